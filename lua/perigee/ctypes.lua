@@ -1,0 +1,183 @@
+-- Describes FFI types, through the undocumented ffi.typeinfo, and derives new ones.
+
+local bit = require("bit")
+local ffi = require("ffi")
+
+local ctypes = {}
+
+---@class perigee.CType
+---@field id integer LuaJIT's number for the type, with qualifiers and typedefs stripped.
+---@field kind "bool"|"signed"|"unsigned"|"float"|"enum"|"struct"|"union"|"pointer"|"reference"|"array"|"complex"|"other"
+---@field size integer? Bytes; nil for void and for a variable-length or incomplete type.
+---@field const boolean
+---@field element perigee.CType? What a pointer, reference or array holds.
+---@field length integer? Of a fixed array.
+---@field fields perigee.CField[]? In order, with the members of an unnamed struct or union lifted in.
+
+---@class perigee.CField
+---@field name string
+---@field offset integer Bytes; for a bit-field, to its storage unit.
+---@field type perigee.CType
+---@field bit_offset integer? From the lowest bit of the storage unit.
+---@field bit_size integer?
+
+-- The encoding of a type's `info` word, from LuaJIT's lj_ctype.h.
+local NUMBER, STRUCT, POINTER, ARRAY, ENUM, TYPEDEF, ATTRIBUTE, FIELD, BITFIELD = 0, 1, 2, 3, 5, 7, 8, 9, 10
+local BOOL, FLOAT, CONST, UNSIGNED = 0x08000000, 0x04000000, 0x02000000, 0x00800000
+local COMPLEX, UNION, REFERENCE = FLOAT, UNSIGNED, UNSIGNED
+local QUALIFIER_ATTRIBUTE, SUBTYPE_ATTRIBUTE = 1, 3
+
+---@type fun(id: integer): { info: integer, size: integer?, sib: integer?, name: string? }
+local typeinfo = rawget(ffi, "typeinfo")
+
+--- busted replaces ffi.typeof with a cache keyed by the first argument alone, which confuses parameterised types and
+--- keeps every cdata that it is shown alive. The real function is one of its upvalues.
+---@param candidate function
+---@return function
+local function unpatched(candidate)
+  for i = 1, debug.getinfo(candidate, "u").nups do
+    local name, value = debug.getupvalue(candidate, i)
+    if name == "original" then return unpatched(value) end
+  end
+  return candidate
+end
+
+--- The library calls this, never ffi.typeof.
+---@type fun(type: any, ...: any): ffi.ctype*
+local typeof = unpatched(ffi.typeof)
+ctypes.typeof = typeof
+
+---@param word integer
+---@param flag integer
+---@return boolean
+local function has(word, flag) return bit.band(word, flag) ~= 0 end
+
+---@param word integer
+---@param shift integer
+---@param mask integer
+---@return integer
+local function bits(word, shift, mask) return bit.band(bit.rshift(word, shift), mask) end
+
+---@param word integer
+---@return "bool"|"float"|"unsigned"|"signed"
+local function number_kind(word)
+  return has(word, BOOL) and "bool" or has(word, FLOAT) and "float" or has(word, UNSIGNED) and "unsigned" or "signed"
+end
+
+---@type table<integer, perigee.CType>
+local described = {}
+local describe_id
+
+---@param id integer? The first member.
+---@return perigee.CField[]
+local function list_fields(id)
+  local fields = {}
+  while id do
+    local member = typeinfo(id)
+    local word, offset = member.info, member.size or 0
+    local tag = bits(word, 28, 15)
+    if tag == FIELD and member.name then
+      fields[#fields + 1] = { name = member.name, offset = offset, type = describe_id(bits(word, 0, 0xffff)) }
+    elseif tag == BITFIELD and member.name then
+      local unit = { id = id, kind = number_kind(word), size = bits(word, 16, 127), const = has(word, CONST) }
+      fields[#fields + 1] =
+        { name = member.name, offset = offset, type = unit, bit_offset = bits(word, 0, 127), bit_size = bits(word, 8, 127) }
+    elseif tag == ATTRIBUTE and bits(word, 16, 255) == SUBTYPE_ATTRIBUTE then
+      for _, inner in ipairs(list_fields(typeinfo(describe_id(bits(word, 0, 0xffff)).id).sib)) do
+        inner.offset = inner.offset + offset
+        fields[#fields + 1] = inner
+      end
+    end
+    id = member.sib
+  end
+  return fields
+end
+
+---@param first integer
+---@return perigee.CType
+function describe_id(first)
+  if described[first] then return described[first] end
+  local id, const = first, false
+  local entry = typeinfo(id)
+  local tag = bits(entry.info, 28, 15)
+  while tag == TYPEDEF or tag == ATTRIBUTE do
+    if tag == ATTRIBUTE and bits(entry.info, 16, 255) == QUALIFIER_ATTRIBUTE then
+      const = const or has(entry.size or 0, CONST)
+    end
+    id = bits(entry.info, 0, 0xffff)
+    entry = typeinfo(id)
+    tag = bits(entry.info, 28, 15)
+  end
+  local word = entry.info
+  ---@type perigee.CType
+  local result = { id = id, kind = "other", size = entry.size, const = const or has(word, CONST) }
+  -- Filed before its parts, so that a struct may point to itself. An incomplete struct may yet be completed.
+  if tag ~= STRUCT or entry.size then described[first] = result end
+  if tag == NUMBER then
+    result.kind = number_kind(word)
+  elseif tag == ENUM then
+    result.kind = "enum"
+  elseif tag == STRUCT then
+    result.kind = has(word, UNION) and "union" or "struct"
+    result.fields = list_fields(entry.sib)
+  elseif tag == POINTER then
+    result.kind = has(word, REFERENCE) and "reference" or "pointer"
+    result.element = describe_id(bits(word, 0, 0xffff))
+  elseif tag == ARRAY then
+    local element = describe_id(bits(word, 0, 0xffff))
+    result.kind = has(word, COMPLEX) and "complex" or "array"
+    result.element = element
+    result.length = entry.size and element.size and element.size > 0 and entry.size / element.size or nil
+  end
+  return result
+end
+
+--- The type of a cdata, or the type that a ctype stands for. The result is shared: do not change it.
+---@param value ffi.cdata*|ffi.ctype*
+---@return perigee.CType
+function ctypes.describe(value)
+  return describe_id(tonumber(typeof(value)) --[[@as integer]])
+end
+
+--- The ctype with a number that `describe` gave. The FFI has no call for this, but a ctype object is only a box around
+--- that number, which `%p` locates.
+---@param id integer
+---@return ffi.ctype*
+function ctypes.of_id(id)
+  local box = typeof("int32_t")
+  ffi.cast("int32_t *", tonumber(("%p"):format(box)))[0] = id
+  return typeof(box)
+end
+jit.off(ctypes.of_id) -- Compiled code takes the box for a constant.
+
+--- Whether the value is a ctype rather than an instance of one.
+---@param value any
+---@return boolean
+function ctypes.is_ctype(value)
+  return type(value) == "cdata" and tonumber(value) == tonumber(typeof(value)) and tostring(value):sub(1, 6) == "ctype<"
+end
+
+---@type table<string, ffi.ctype*>
+local derived = {}
+
+--- ffi.typeof(template, ...) with one ctype for each `$`, made once, because LuaJIT never frees a type.
+---@param template string
+---@param ... ffi.ctype*
+---@return ffi.ctype*
+function ctypes.derive(template, ...)
+  local key = template
+  for i = 1, select("#", ...) do key = key .. " " .. tonumber((select(i, ...))) end
+  derived[key] = derived[key] or typeof(template, ...)
+  return derived[key]
+end
+
+do
+  local sample = typeinfo and ctypes.describe(typeof("struct { char a; const double b[2]; unsigned c : 3, d : 5; }"))
+  local b, d = sample and sample.fields[2], sample and sample.fields[4]
+  local array_ok = b and b.name == "b" and b.offset == 8 and b.type.length == 2 and b.type.element.kind == "float"
+  if not (array_ok and tonumber(ctypes.of_id(sample.id)) == sample.id and d and d.offset == 24 and d.bit_offset == 3 and d.bit_size == 5) then
+    error("perigee: ffi.typeinfo in " .. jit.version .. " does not describe structs as expected; use LuaJIT 2.1", 0)
+  end
+end
+
+return ctypes

@@ -1,0 +1,95 @@
+-- Element types: the C core's table as Lua sees it, and the FFI structs that join it.
+
+local ffi = require("ffi")
+local C = require("perigee.library")
+local ctypes = require("perigee.ctypes")
+local errors = require("perigee.errors")
+local status = require("perigee.status")
+
+local dtype = {}
+
+---@class perigee.DType
+---@field id integer
+---@field name string
+---@field kind "bool"|"signed"|"unsigned"|"float"|"struct"
+---@field size integer
+---@field half boolean The host holds it as the bits in a uint16_t.
+---@field ctype ffi.ctype*
+---@field pointer ffi.ctype*
+---@field buffer ffi.ctype* A variable-length array of it.
+---@field layout perigee.CType
+---@field public string|ffi.ctype* What `a.dtype` gives.
+
+---@type table<integer, perigee.DType>
+dtype.by_id = {}
+---@type table<string, perigee.DType>
+dtype.by_name = {}
+
+local KINDS = { [0] = "bool", "signed", "unsigned", "float", "struct" }
+
+---@param id integer
+---@param ctype ffi.ctype*
+---@return perigee.DType
+local function add(id, ctype)
+  local info = C.perix_dtype_describe(id)
+  local name, kind = ffi.string(info.name), KINDS[tonumber(info.kind)]
+  dtype.by_id[id] = {
+    id = id,
+    name = name,
+    kind = kind,
+    size = info.size,
+    half = kind == "float" and info.size == 2,
+    ctype = ctype,
+    pointer = ctypes.derive("$ *", ctype),
+    buffer = ctypes.derive("$[?]", ctype),
+    layout = ctypes.describe(ctype),
+    public = kind == "struct" and ctype or name,
+  }
+  return dtype.by_id[id]
+end
+
+---@type table<string, perigee.DType>
+local by_kind_and_size = {}
+for id = 0, math.huge do
+  local info = C.perix_dtype_describe(id)
+  if info == nil then break end
+  local entry = add(id, ctypes.typeof(ffi.string(info.host_type)))
+  dtype.by_name[entry.name] = entry
+  if not entry.half then by_kind_and_size[entry.kind .. entry.size] = entry end
+end
+
+---@type table<integer, perigee.DType>
+local structs = {}
+local id_cell = ffi.new("peri_dtype[1]")
+
+--- The dtype that holds values of an FFI type, if there is one.
+---@param layout perigee.CType
+---@return perigee.DType?
+function dtype.of_layout(layout)
+  local kind = layout.kind
+  if kind ~= "struct" and kind ~= "union" then
+    return by_kind_and_size[(kind == "enum" and "signed" or kind) .. tostring(layout.size)]
+  end
+  if not structs[layout.id] and (layout.size or 0) > 0 then
+    local ctype = ctypes.of_id(layout.id)
+    status.call("dtype", C.peri_dtype_define, tostring(ctype):sub(7, -2), layout.size, ffi.alignof(ctype), id_cell)
+    structs[layout.id] = add(id_cell[0], ctype)
+  end
+  return structs[layout.id]
+end
+
+--- A dtype as users give it: a name, or a ctype.
+---@param where string
+---@param value any
+---@return perigee.DType
+function dtype.resolve(where, value)
+  local found = dtype.by_name[value] or ctypes.is_ctype(value) and dtype.of_layout(ctypes.describe(value))
+  if found then return found end
+  if type(value) == "string" then
+    errors.raise("%s: unknown dtype '%s'%s", where, value, errors.suggest(value, dtype.by_name))
+  end
+  errors.raise("%s: expected a dtype's name or the ctype of a struct of fixed size, got %s", where, errors.describe(value))
+  return found --[[@as perigee.DType]]
+end
+
+return dtype

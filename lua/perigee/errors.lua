@@ -1,0 +1,90 @@
+-- Raises errors at the user's line, and words the parts that messages share.
+
+local ctypes = require("perigee.ctypes")
+
+local errors = {}
+
+local OWN_SOURCE = debug.getinfo(1, "S").source:gsub("errors%.lua$", "")
+
+--- Code generated at run time takes a chunk name that starts with this, so that errors skip its frames too.
+errors.GENERATED = "=perigee:"
+
+--- The stack level, as the caller counts it, of the nearest Lua frame outside the library.
+---@return integer level
+---@return debuginfo? frame
+function errors.user_level()
+  local level = 2
+  while true do
+    local frame = debug.getinfo(level, "Sl")
+    if not frame then return 0 end
+    local source = frame.source
+    local own = source:sub(1, #OWN_SOURCE) == OWN_SOURCE or source:sub(1, #errors.GENERATED) == errors.GENERATED
+    if not own and frame.what ~= "C" then return level - 1, frame end
+    level = level + 1
+  end
+end
+
+---@param format string
+---@param ... any
+function errors.raise(format, ...)
+  error(format:format(...), (errors.user_level()))
+end
+
+--- A value as a message shows it: `2.5`, `the string "x"`, `a table`, `cdata<float *>`.
+---@param value any
+---@return string
+function errors.describe(value)
+  local kind = type(value)
+  if kind == "string" then return ("the string %q"):format(#value > 40 and value:sub(1, 40) .. "..." or value) end
+  if kind == "number" then return value % 1 == 0 and math.abs(value) < 1e20 and ("%.0f"):format(value) or tostring(value) end
+  if kind == "nil" or kind == "boolean" then return tostring(value) end
+  if kind ~= "cdata" then return "a " .. kind end
+  local name = tostring(ctypes.typeof(value)):sub(7, -2)
+  if name == "struct peri_array" then return "an array" end
+  if name == "int64_t" or name == "uint64_t" then return tostring(value) end
+  return "cdata<" .. name .. ">"
+end
+
+---@param a string
+---@param b string
+---@return integer
+local function edit_distance(a, b)
+  local row = {}
+  for j = 0, #b do row[j] = j end
+  for i = 1, #a do
+    local diagonal = row[0]
+    row[0] = i
+    for j = 1, #b do
+      local changed = diagonal + (a:byte(i) == b:byte(j) and 0 or 1)
+      diagonal = row[j]
+      row[j] = math.min(changed, row[j] + 1, row[j - 1] + 1)
+    end
+  end
+  return row[#b]
+end
+
+local MOST_NAMES_LISTED = 14
+
+--- The tail of a message about an unknown name: "; did you mean 'dt'?", or else the choices if they are few.
+---@param name any
+---@param known table<any, any> Its string keys are the choices.
+---@return string
+function errors.suggest(name, known)
+  local names = {}
+  for key in pairs(known) do
+    if type(key) == "string" then names[#names + 1] = key end
+  end
+  table.sort(names)
+  if type(name) == "string" then
+    local best, least = nil, math.min(#name, 2 + math.floor(#name / 4))
+    for _, candidate in ipairs(names) do
+      local distance = edit_distance(name:lower(), candidate:lower())
+      if distance < least then best, least = candidate, distance end
+    end
+    if best then return ("; did you mean '%s'?"):format(best) end
+  end
+  if #names == 0 or #names > MOST_NAMES_LISTED then return "" end
+  return "; expected one of " .. table.concat(names, ", ")
+end
+
+return errors

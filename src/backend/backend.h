@@ -1,0 +1,146 @@
+/* The one table behind which a back end hides. Nothing above this layer names a vendor call.
+ *
+ * Any thread may call any entry, with or without the runtime lock, so a back end guards its own state. An entry that
+ * fails sets the message. Once a kernel has trapped or faulted, the entries that queue, query or wait on that device
+ * give PERI_FAULT. Entries with no status do their best and stay quiet. */
+#ifndef PERI_BACKEND_BACKEND_H
+#define PERI_BACKEND_BACKEND_H
+
+#include "base/text.h"
+
+typedef struct backend_device backend_device;
+typedef struct backend_stream backend_stream;
+typedef struct backend_event backend_event;
+typedef struct backend_module backend_module;
+typedef struct backend_function backend_function;
+
+enum { BACKEND_MAX_DEVICES = 16 };
+
+typedef struct device_info {
+  char model[96];
+  char target[64]; /* What `compile` builds for: "sm_90". Devices with one target can share a binary. */
+  int64_t memory_bytes;
+  int32_t multiprocessors; /* How many blocks make progress at once, at the least. */
+  int32_t max_block_threads;
+  int32_t max_block[3];
+  int32_t max_grid[3];
+  int32_t max_shared_bytes; /* Static and dynamic together, for one block. */
+} device_info;
+
+typedef struct pointer_facts {
+  bool known; /* False for ordinary host memory, and the other members are then unset. */
+  peri_memory kind;
+  int ordinal;
+  char *base; /* The allocation or registered range that holds the pointer. */
+  size_t bytes;
+} pointer_facts;
+
+/* The embedded files whose paths start with "perigee/" can be included by those paths. */
+typedef struct compile_request {
+  const char *target;
+  const char *source;
+  const char *file_name;      /* What diagnostics, __FILE__ and assert call the source. */
+  const char *const *options; /* In NVRTC's spelling, one word each: "-DN=4", "-I/dir", "--fmad=false". */
+  int option_count;
+  /* C++ names of kernels and of __device__ or __constant__ variables: "step", "ns::scale<double>". Naming a template
+   * instantiates it. Only a kernel named here can be loaded from the image. */
+  const char *const *names;
+  int name_count;
+  bool debug; /* Make an ELF with DWARF for the source's kernels, variables and types. It is read, never loaded. */
+} compile_request;
+
+typedef struct compile_result {
+  text image;
+  text symbols; /* The ELF symbol of each requested name, in order, each followed by a NUL. */
+} compile_result;
+
+typedef struct function_info {
+  int32_t max_block_threads;
+  int32_t static_shared_bytes;
+} function_info;
+
+typedef struct launch_shape {
+  uint32_t grid[3];
+  uint32_t block[3];
+  uint32_t shared_bytes;
+} launch_shape;
+
+typedef struct backend {
+  const char *name;
+  /* The host's own loads and stores reach this back end's device memory. */
+  bool is_host;
+
+  /* Loads what the back end needs, once. On failure the message says why it is unavailable and what to install. */
+  peri_status (*probe)(int *device_count);
+  /* Appends a line "name version" for each library or tool that it finds. Works whatever `probe` says. */
+  void (*versions)(text *out);
+  /* Cheap: makes no context. */
+  peri_status (*device_describe)(int ordinal, device_info *out);
+  peri_status (*device_open)(int ordinal, backend_device **out);
+  /* The caller has destroyed the streams, events, modules and memory that it made on the device. */
+  void (*device_close)(backend_device *device);
+  /* Lets kernels and copies on `device` reach `peer`'s memory, if the hardware can. */
+  void (*enable_peer)(backend_device *device, backend_device *peer);
+
+  peri_status (*memory_free_bytes)(backend_device *device, int64_t *out);
+  /* Aligned to 256 bytes. */
+  peri_status (*memory_alloc)(backend_device *device, peri_memory kind, size_t bytes, void **out);
+  void (*memory_free)(backend_device *device, peri_memory kind, void *data, size_t bytes);
+  /* Makes host memory reachable, at the same address, from all the back end's devices. Ranges must not overlap. */
+  peri_status (*host_register)(backend_device *device, void *data, size_t bytes, bool read_only);
+  /* May wait for all queued work. */
+  void (*host_unregister)(backend_device *device, void *data);
+  void (*pointer_query)(const void *pointer, pointer_facts *out);
+
+  peri_status (*stream_create)(backend_device *device, backend_stream **out);
+  /* Uses the host program's stream, which stream_destroy then leaves alive. */
+  peri_status (*stream_adopt)(backend_device *device, void *native, backend_stream **out);
+  void *(*stream_native)(backend_stream *stream);
+  void (*stream_destroy)(backend_stream *stream);
+  /* Waits up to about `seconds` for the work queued so far; 0 only asks. */
+  peri_status (*stream_wait)(backend_stream *stream, double seconds, bool *done);
+  /* Later work on the stream waits for the event's present recording, which may be on another device of this back end.
+   * The event can be recorded again or destroyed at once. */
+  peri_status (*stream_follow)(backend_stream *stream, backend_event *event);
+
+  peri_status (*event_create)(backend_device *device, bool timed, backend_event **out);
+  void (*event_destroy)(backend_event *event);
+  peri_status (*event_record)(backend_event *event, backend_stream *stream);
+  peri_status (*event_wait)(backend_event *event, double seconds, bool *done);
+  /* Both events are timed and done. */
+  peri_status (*event_seconds)(backend_event *start, backend_event *end, double *out);
+
+  /* Queues a copy between any two addresses that do not overlap. Neither range crosses the edge of a registration. */
+  peri_status (*copy)(backend_stream *stream, void *target, const void *source, size_t bytes);
+  /* Queues `count` copies of the low `width` bytes (1, 2 or 4) of `pattern`. */
+  peri_status (*fill)(backend_stream *stream, void *target, uint32_t pattern, int width, size_t count);
+
+  /* Appends what decides the compiler's output besides the request: its identity and version, and fixed options. */
+  peri_status (*compiler_identity)(text *out);
+  /* Needs no device. Gives PERI_COMPILE_ERROR with the compiler's diagnostics as the message. The caller starts `out`
+   * from {0} and frees it, whatever the status. */
+  peri_status (*compile)(const compile_request *request, compile_result *out);
+  /* Whether a defined function in a debug image's symbol table is a kernel, from its st_info and st_other. */
+  bool (*is_kernel_symbol)(unsigned info, unsigned other);
+
+  /* Takes an image from `compile`, or the vendor's own formats, with a NUL after its `bytes` bytes. Each load has its
+   * own variables. */
+  peri_status (*module_load)(backend_device *device, const void *image, size_t bytes, backend_module **out);
+  /* Ends the module's functions too. No queued work uses it. */
+  void (*module_unload)(backend_module *module);
+  peri_status (*module_function)(backend_module *module, const char *symbol, backend_function **out,
+                                 function_info *info);
+  peri_status (*module_variable)(backend_module *module, const char *symbol, void **data, size_t *bytes);
+  /* The size of a parameter in the loaded code, or 0 past the last one. PERI_UNAVAILABLE if the driver cannot tell. */
+  peri_status (*function_parameter)(backend_function *function, int index, size_t *bytes);
+  /* `arguments` has one pointer for each parameter; their bytes are copied before this returns. The shape is within
+   * the device's limits and has no zero. Dynamic shared memory may be as large as the device allows. */
+  peri_status (*launch)(backend_stream *stream, backend_function *function, const launch_shape *shape,
+                        void **arguments);
+} backend;
+
+/* In a build without the toolkit, only `name`, `probe`, `versions`, `compiler_identity` and `compile` are set. */
+const backend *cuda_backend(void);
+const backend *cpu_backend(void);
+
+#endif

@@ -1,0 +1,20 @@
+/* The dtype table. */
+#ifndef PERI_BASE_DTYPE_H
+#define PERI_BASE_DTYPE_H
+
+#include "base/binding.h"
+
+enum { DTYPE_FIRST_STRUCT = 64, DTYPE_LIMIT = 4096 };
+
+extern perix_dtype_info dtype_table[DTYPE_LIMIT];
+
+/* These take a dtype that dtype_check has passed, as every array's has. */
+static inline int64_t dtype_size(peri_dtype dtype) { return dtype_table[dtype].size; }
+static inline const char *dtype_name(peri_dtype dtype) { return dtype_table[dtype].name; }
+static inline perix_dtype_class dtype_class(peri_dtype dtype) { return dtype_table[dtype].kind; }
+
+peri_status dtype_check(peri_dtype dtype);
+/* The unsigned integer of 1, 2, 4 or 8 bytes. */
+peri_dtype dtype_unsigned(int64_t size);
+
+#endif

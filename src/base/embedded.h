@@ -1,0 +1,16 @@
+/* The text that the build embeds in the library. */
+#ifndef PERI_BASE_EMBEDDED_H
+#define PERI_BASE_EMBEDDED_H
+
+typedef struct embedded_file {
+  const char *path; /* Relative to kernels/, such as "perigee/view.cuh". */
+  const char *text;
+} embedded_file;
+
+extern const embedded_file embedded_files[];
+extern const int embedded_file_count;
+
+/* perigee.h and every binding.h, preprocessed. */
+extern const char embedded_cdef[];
+
+#endif

@@ -1,0 +1,31 @@
+/* A growing byte string. A failed append sticks, so a builder checks once, at the end. */
+#ifndef PERI_BASE_TEXT_H
+#define PERI_BASE_TEXT_H
+
+#include "perigee.h"
+
+/* Start from {0}. After any append, `data` ends in a NUL that `length` does not count. */
+typedef struct text {
+  char *data;
+  size_t length;
+  size_t capacity;
+  bool failed;
+} text;
+
+void text_append(text *self, const void *bytes, size_t count);
+void text_printf(text *self, const char *format, ...) __attribute__((format(printf, 2, 3)));
+/* PERI_OUT_OF_MEMORY if an append failed. */
+peri_status text_status(const text *self);
+void text_free(text *self);
+
+/* A short phrase returned by value, for messages: `FAIL(..., "%s", phrase_bytes(n).chars)`. */
+typedef struct phrase {
+  char chars[192];
+} phrase;
+
+/* "1.50 GiB" */
+phrase phrase_bytes(int64_t bytes);
+/* "{2, 3}" */
+phrase phrase_shape(int rank, const int64_t *shape);
+
+#endif

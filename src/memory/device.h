@@ -1,0 +1,38 @@
+/* Open devices, and each thread's current one. */
+#ifndef PERI_MEMORY_DEVICE_H
+#define PERI_MEMORY_DEVICE_H
+
+#include "backend/backend.h"
+
+enum { BACKEND_COUNT = 2, MAX_DEVICES = BACKEND_COUNT * BACKEND_MAX_DEVICES };
+
+/* One opening of a device. It is never freed: a reset closes it for good and the next use opens a new one under the
+ * same id. So what is cached for a device is filed under `id` and is valid while this pointer is the same. */
+typedef struct device {
+  peri_device id; /* Below MAX_DEVICES. */
+  char name[16];  /* "cuda:0" */
+  const backend *backend;
+  backend_device *handle; /* NULL after a reset, when the back end's objects for it must be left alone. */
+  device_info info;
+  peri_status failure; /* Not PERI_OK after a fault or a reset. */
+  char *failure_message;
+  peri_stream *default_stream;
+  peri_stream *streams;
+  struct pool *pools;
+  uint32_t peers; /* A bit for each device id that enable_peer has seen. */
+} device;
+
+/* Opens the device at first use. Takes PERI_CURRENT_DEVICE too. */
+peri_status device_get(peri_device id, device **out);
+/* NULL unless that device is open. */
+device *device_if_open(peri_device id);
+/* A back end by name, usable for compiling even if it has no device. */
+peri_status backend_find(const char *name, const backend **out);
+
+peri_status device_explain_failure(const device *self);
+/* Fails if the device has faulted or was reset. */
+static inline peri_status device_check(const device *self) {
+  return self->failure ? device_explain_failure(self) : PERI_OK;
+}
+
+#endif

@@ -1,0 +1,73 @@
+/* Storage: counted bytes that know their device, their kind and the work that last used them. */
+#ifndef PERI_MEMORY_STORAGE_H
+#define PERI_MEMORY_STORAGE_H
+
+#include "memory/stream.h"
+
+enum { USAGE_READERS = 3 };
+
+/* The last write, and the last read on each stream since. */
+typedef struct usage {
+  mark write;
+  mark reads[USAGE_READERS];
+} usage;
+
+enum storage_flag {
+  STORAGE_READ_ONLY = 1,
+  STORAGE_EXPOSED = 2,   /* It can change unseen, so it is never read late. */
+  STORAGE_BLOCKING = 4,  /* Work on it finishes before the call that queued it returns. */
+  STORAGE_ALIASED = 8,   /* Another storage has covered some of the same addresses. */
+  STORAGE_ON_DEVICE = 16 /* Unified memory that a device used last. */
+};
+
+struct peri_storage {
+  char *data; /* NULL while `pending` is set, and for no bytes. */
+  int64_t bytes;
+  device *device;
+  peri_memory kind;
+  uint32_t flags;
+  int32_t refs;
+  int32_t host_clearance; /* A perix_clearance, which Lua reads before each direct access. */
+  usage usage;
+  struct expression *pending; /* What will fill it. */
+  struct operand *readers;    /* The pending expressions' operands that view it. */
+  struct block *block;        /* Where pool memory came from. */
+  struct loan *loan;          /* Where anyone else's memory came from. */
+};
+
+/* How the expression layer, above, hears of the storage that it has a stake in. */
+typedef struct storage_hooks {
+  peri_status (*evaluate)(peri_storage *self);
+  peri_status (*before_write)(peri_storage *self, int64_t begin, int64_t end);
+  void (*discard)(peri_storage *self);
+} storage_hooks;
+
+extern const storage_hooks *storage_listener;
+
+/* New storage has one reference. This one has no memory until storage_allocate. */
+peri_status storage_declare(device *on, peri_memory kind, int64_t bytes, peri_storage **out);
+peri_status storage_allocate(peri_storage *self);
+peri_status storage_create(device *on, peri_memory kind, int64_t bytes, peri_storage **out);
+
+/* Storage over device memory that is not the pool's, such as a module's variable. With no bytes it only stands for
+ * something that queued work needs, such as the module's code. The owner is released after the last reference and the
+ * last use, under the lock, and never from within storage_release. That happens after a reset too. */
+peri_status storage_borrow(device *on, void *data, int64_t bytes, peri_owner owner, peri_storage **out);
+/* Points borrowed storage somewhere else. The caller has waited for it and has moved the contents. */
+peri_status storage_repoint(peri_storage *self, void *data);
+
+static inline void storage_retain(peri_storage *self) { self->refs++; }
+/* Takes NULL too. Never waits. */
+void storage_release(peri_storage *self);
+
+/* What an address belongs to. */
+typedef struct address_info {
+  bool reachable;        /* False for ordinary host memory, and for pool memory that no array holds. */
+  peri_storage *storage; /* NULL for memory that another library allocated. No reference is added. */
+  peri_device device;
+  peri_memory kind;
+} address_info;
+
+address_info address_lookup(const void *pointer);
+
+#endif

@@ -1,0 +1,64 @@
+/* Streams, and marks of how far each has come.
+ *
+ * Every piece of queued work takes the next number of its stream. Nothing is asked of the back end until someone needs
+ * to wait for a number that is not yet known to be done. */
+#ifndef PERI_MEMORY_STREAM_H
+#define PERI_MEMORY_STREAM_H
+
+#include "memory/device.h"
+
+/* A place in a stream. One with no stream is always done. */
+typedef struct mark {
+  peri_stream *stream;
+  uint64_t number;
+} mark;
+
+enum { STREAM_HISTORY = 32, STREAM_FOLLOWED = 8 };
+
+/* Never freed, as marks point to it: a released stream waits to be handed out again. */
+struct peri_stream {
+  device *device;
+  backend_stream *handle;
+  uint64_t queued; /* The number of the newest work. */
+  uint64_t done;   /* Work up to this number is known to have finished. */
+  int32_t refs;
+  bool adopted; /* The host program queues on it too, so it is never known to be idle. */
+  peri_stream *next;
+  backend_event *signal; /* Recorded for other streams to follow. */
+  backend_event *probe;  /* Recorded to learn, without waiting, when `probe_number` is done. */
+  uint64_t probe_number;
+  mark followed[STREAM_FOLLOWED];      /* Places in other streams that this one is already behind. */
+  const char *history[STREAM_HISTORY]; /* Kernel names by number, to blame for a fault. */
+  peri_storage *scratch;               /* Work space for the built-in kernels on this stream. */
+};
+
+/* The stream that this thread's work on the device goes to. */
+peri_stream *stream_current(device *on);
+peri_status stream_create(device *on, peri_stream **out);
+
+static inline bool mark_known_done(mark at) { return !at.stream || at.number <= at.stream->done; }
+/* Asks the back end, but does not wait. Work on a lost device counts as done. */
+bool mark_poll(mark at);
+/* Waits on the host, with the lock let go. */
+peri_status mark_wait(mark at);
+/* The same, but SIGINT does not end it: for work on memory that nothing else keeps alive. */
+peri_status mark_wait_fully(mark at);
+/* Orders the stream's later work after `at`. */
+peri_status stream_follow(peri_stream *self, mark at);
+
+/* Numbers the work just queued. `kernel` is a name that lasts for ever, or NULL for a copy. */
+static inline mark stream_advance(peri_stream *self, const char *kernel) {
+  self->history[++self->queued % STREAM_HISTORY] = kernel;
+  return (mark){self, self->queued};
+}
+
+static inline mark stream_end(peri_stream *self) { return (mark){self, self->queued}; }
+
+/* Passes on the status of a back-end call. A fault marks the device as lost, and the message names the suspects. */
+peri_status device_report(device *on, peri_status status);
+/* Waits for every stream of the device. */
+peri_status device_wait(device *on);
+/* Whether all of its streams are done, without waiting. */
+bool device_poll(device *on);
+
+#endif

@@ -1,0 +1,35 @@
+-- Writes the C file that embeds the FFI declarations and the files under kernels/.
+-- Usage: luajit tools/embed.lua OUTPUT CDEF KERNEL_FILE...
+
+---@param path string
+---@return string
+local function read(path)
+  local file = assert(io.open(path, "rb"))
+  local text = file:read("*a")
+  file:close()
+  return text
+end
+
+---@param text string
+---@return string
+local function literal(text)
+  local escaped = text:gsub('[%c"\\?\128-\255]', function(c)
+    return c == "\n" and '\\n"\n"' or ("\\%03o"):format(c:byte())
+  end)
+  return '"' .. escaped .. '"'
+end
+
+local cdef = read(arg[2]):gsub("#pragma[^\n]*", "")
+local lines = {
+  '#include "base/embedded.h"',
+  "const char embedded_cdef[] = " .. literal(cdef) .. ";",
+  "const embedded_file embedded_files[] = {",
+}
+for i = 3, #arg do
+  lines[#lines + 1] = ("{%s, %s},"):format(literal((arg[i]:gsub("^kernels/", ""))), literal(read(arg[i])))
+end
+lines[#lines + 1] = ("{0, 0}};\nconst int embedded_file_count = %d;\n"):format(#arg - 2)
+
+local output = assert(io.open(arg[1], "wb"))
+assert(output:write(table.concat(lines, "\n")))
+assert(output:close())
