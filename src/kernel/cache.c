@@ -1,0 +1,110 @@
+/* Reads and writes cache entries. An entry is a checksum, then the whole key and the parts as a record. */
+#include "kernel/cache.h"
+
+#include "base/map.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { READ_CHUNK_BYTES = 16384 };
+
+bool file_read(const char *path, text *out) {
+  const int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (file < 0) return false;
+  struct stat facts;
+  ssize_t count = -1;
+  if (fstat(file, &facts) == 0 && S_ISREG(facts.st_mode)) {
+    char chunk[READ_CHUNK_BYTES];
+    do {
+      count = read(file, chunk, sizeof chunk);
+      if (count >= 0) text_append(out, chunk, (size_t)count);
+    } while (count > 0 || (count < 0 && errno == EINTR));
+  }
+  close(file);
+  return count == 0 && !out->failed;
+}
+
+static bool entry_path(const text *key, char path[PATH_MAX]) {
+  static const struct {
+    const char *variable;
+    const char *folder;
+  } places[] = {{"PERIGEE_CACHE_DIR", ""}, {"XDG_CACHE_HOME", "/perigee"}, {"HOME", "/.cache/perigee"}};
+  for (size_t i = 0; i < sizeof places / sizeof *places; i++) {
+    const char *root = getenv(places[i].variable);
+    if (!root || !*root) continue;
+    const uint64_t name = hash_bytes(key->data, key->length);
+    return snprintf(path, PATH_MAX, "%s%s/%016" PRIx64 ".kernel", root, places[i].folder, name) < PATH_MAX;
+  }
+  return false;
+}
+
+static bool unpack(const text *entry, const text *key, text *parts, int count) {
+  uint64_t checksum = 0;
+  if (entry->length < sizeof checksum) return false;
+  memcpy(&checksum, entry->data, sizeof checksum);
+  slice rest = {entry->data + sizeof checksum, entry->length - sizeof checksum};
+  slice item;
+  if (checksum != hash_bytes(rest.data, rest.length) || !record_take(&rest, &item)) return false;
+  if (item.length != key->length || memcmp(item.data, key->data, item.length) != 0) return false;
+  for (int i = 0; i < count; i++) {
+    if (!record_take(&rest, &item)) return false;
+    text_append(&parts[i], item.data, item.length);
+    if (parts[i].failed) return false;
+  }
+  return true;
+}
+
+bool cache_load(const text *key, text *parts, int count) {
+  char path[PATH_MAX];
+  text entry = {0};
+  const bool found = entry_path(key, path) && file_read(path, &entry) && unpack(&entry, key, parts, count);
+  text_free(&entry);
+  for (int i = 0; i < count && !found; i++) text_free(&parts[i]);
+  return found;
+}
+
+/* Entries are code that will run, so only their owner may add to a folder made here. */
+static void make_parents(char *path) {
+  for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+    *slash = '\0';
+    mkdir(path, S_IRWXU);
+    *slash = '/';
+  }
+}
+
+static bool write_all(int file, const void *data, size_t bytes) {
+  for (size_t done = 0; done < bytes;) {
+    const ssize_t count = write(file, (const char *)data + done, bytes - done);
+    if (count < 0 && errno != EINTR) return false;
+    if (count > 0) done += (size_t)count;
+  }
+  return true;
+}
+
+/* A reader sees the old file or the new one. If a crash leaves the new one short, the checksum shows it. */
+static void replace_file(const char *path, const text *body) {
+  char draft[PATH_MAX];
+  if (snprintf(draft, sizeof draft, "%s.XXXXXX", path) >= PATH_MAX) return;
+  make_parents(draft);
+  const int file = mkostemp(draft, O_CLOEXEC);
+  if (file < 0) return;
+  const uint64_t checksum = hash_bytes(body->data, body->length);
+  const bool written = write_all(file, &checksum, sizeof checksum) && write_all(file, body->data, body->length);
+  if (close(file) != 0 || !written || rename(draft, path) != 0) unlink(draft);
+}
+
+void cache_store(const text *key, const text *parts, int count) {
+  char path[PATH_MAX];
+  if (!entry_path(key, path)) return;
+  text body = {0};
+  record_put(&body, key->data, key->length);
+  for (int i = 0; i < count; i++) record_put(&body, parts[i].data, parts[i].length);
+  if (!body.failed) replace_file(path, &body);
+  text_free(&body);
+}
