@@ -11,6 +11,26 @@ local function keep_symbols()
   if filter then symbols("On") else flags({ "Symbols" }) end
 end
 
+-- premake4 names an object after its file alone, so memory/device.c and backend/cuda/device.c would overwrite each
+-- other. Each source is therefore compiled through a one-line file whose name holds the whole path.
+local function unit_for(source)
+  local relative = source:gsub("^src/", "")
+  local unit = build .. "/units/" .. relative:gsub("/", "-")
+  if not os.isfile(unit) then
+    os.mkdir(build .. "/units")
+    local file = assert(io.open(unit, "w"))
+    file:write('#include "', relative, '"\n')
+    file:close()
+  end
+  return unit
+end
+
+local units = { build .. "/embedded.c" }
+for _, source in ipairs(os.matchfiles("src/**.c")) do
+  local needs_toolkit = source:find("^src/backend/cuda/") and not source:find("/table%.c$")
+  if cuda_include ~= "" or not needs_toolkit then units[#units + 1] = unit_for(source) end
+end
+
 local configs = {
   { name = "release", compile = { "-O2" }, link = {} },
   { name = "debug", compile = { "-O0" }, link = {} },
@@ -34,7 +54,7 @@ kind("SharedLib")
 language("C")
 location(build)
 targetname("perigee")
-files({ "src/**.c", build .. "/embedded.c" })
+files(units)
 includedirs({ "src" })
 defines({ "_GNU_SOURCE" })
 buildoptions({ "-std=c11", "-fPIC", "-fvisibility=hidden", "-pthread", "-Wall", "-Wextra", "-Wshadow" })

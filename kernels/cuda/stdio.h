@@ -1,0 +1,6 @@
+// Stands in for <stdio.h> under NVRTC, which already has printf.
+#include <stddef.h>
+
+namespace std {
+using ::printf;
+}

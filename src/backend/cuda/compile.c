@@ -1,0 +1,210 @@
+/* Compiles CUDA source with NVRTC. */
+#include "backend/cuda/entries.h"
+#include "backend/cuda/toolkit.h"
+#include "base/embedded.h"
+#include "base/error.h"
+#include "base/heap.h"
+#include "base/map.h"
+
+#include <ctype.h>
+#include <elf.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* The bit of st_other that marks a kernel in a cubin. */
+enum { STO_CUDA_ENTRY = 0x10 };
+
+static const char LIBRARY_PREFIX[] = "perigee/";
+static const char STAND_IN_PREFIX[] = "cuda/";
+
+static const char *const FIXED_OPTIONS[] = {"--device-as-default-execution-space", "--device-int128"};
+
+/* Strings for NVRTC, each followed by a NUL. */
+typedef struct word_list {
+  text bytes;
+  int count;
+} word_list;
+
+static void end_word(word_list *list) {
+  text_append(&list->bytes, "", 1);
+  list->count++;
+}
+
+#define ADD_WORD(list, ...) (text_printf(&(list)->bytes, __VA_ARGS__), end_word(list))
+
+static const char *next_word(const char *word) { return word + strlen(word) + 1; }
+
+/* A new array of pointers into the list, or NULL when out of memory. */
+static const char **index_words(const word_list *list) {
+  if (text_status(&list->bytes) != PERI_OK) return NULL;
+  const char **words = heap_alloc((size_t)list->count * sizeof *words);
+  for (int i = 0; words && i < list->count; i++) words[i] = i ? next_word(words[i - 1]) : list->bytes.data;
+  return words;
+}
+
+static bool starts_with(const char *string, const char *prefix) { return strncmp(string, prefix, strlen(prefix)) == 0; }
+
+static peri_status check(const cuda_compiler *nvrtc, nvrtcResult result) {
+  if (result == NVRTC_SUCCESS) return PERI_OK;
+  if (result == NVRTC_ERROR_OUT_OF_MEMORY) return FAIL(PERI_OUT_OF_MEMORY, "out of memory: NVRTC cannot allocate");
+  return FAIL(PERI_COMPILE_ERROR, "NVRTC failed: %s", nvrtc->nvrtcGetErrorString(result));
+}
+
+/* The stand-in "cuda/stdint.h" serves both <stdint.h> and <cstdint>. */
+static peri_status create_program(const cuda_compiler *nvrtc, const compile_request *request, nvrtcProgram *out) {
+  const char **texts = heap_alloc(2 * (size_t)embedded_file_count * sizeof *texts);
+  if (!texts) return PERI_OUT_OF_MEMORY;
+  word_list names = {0};
+  for (const embedded_file *file = embedded_files; file < embedded_files + embedded_file_count; file++) {
+    const int first = names.count;
+    if (starts_with(file->path, LIBRARY_PREFIX)) {
+      ADD_WORD(&names, "%s", file->path);
+    } else if (starts_with(file->path, STAND_IN_PREFIX)) {
+      const char *name = file->path + strlen(STAND_IN_PREFIX);
+      ADD_WORD(&names, "%s", name);
+      ADD_WORD(&names, "c%.*s", (int)strcspn(name, "."), name);
+    }
+    for (int i = first; i < names.count; i++) texts[i] = file->text;
+  }
+  const char **paths = index_words(&names);
+  peri_status status = PERI_OUT_OF_MEMORY;
+  if (paths)
+    status =
+        check(nvrtc, nvrtc->nvrtcCreateProgram(out, request->source, request->file_name, names.count, texts, paths));
+  heap_free(paths);
+  heap_free(texts);
+  text_free(&names.bytes);
+  return status;
+}
+
+/* A card that this NVRTC does not know gets PTX for the nearest older one, which the driver finishes. A debug image is
+ * only read, so there the older card's own code will do. */
+static peri_status add_target(const cuda_compiler *nvrtc, const compile_request *request, word_list *options) {
+  static const char prefix[] = "sm_";
+  const long wanted = starts_with(request->target, prefix) ? strtol(request->target + strlen(prefix), NULL, 10) : 0;
+  if (wanted <= 0) return FAIL(PERI_INVALID, "expected a target such as sm_90, got '%s'", request->target);
+  int nearest = 0;
+  for (int i = 0; i < nvrtc->architecture_count && nvrtc->architectures[i] <= wanted; i++)
+    nearest = nvrtc->architectures[i];
+  if (nearest == 0)
+    return FAIL(PERI_UNAVAILABLE, "NVRTC %d.%d no longer compiles for %s; set CUDA_HOME to an older toolkit",
+                nvrtc->major, nvrtc->minor, request->target);
+  if (nearest == wanted)
+    ADD_WORD(options, "-arch=%s", request->target);
+  else
+    ADD_WORD(options, "-arch=%s_%d", request->debug ? "sm" : "compute", nearest);
+  return PERI_OK;
+}
+
+static bool has_option(const compile_request *request, const char *short_name, const char *long_name) {
+  for (int i = 0; i < request->option_count; i++)
+    if (starts_with(request->options[i], short_name) || starts_with(request->options[i], long_name)) return true;
+  return false;
+}
+
+static peri_status list_options(const cuda_compiler *nvrtc, const compile_request *request, word_list *options) {
+  if (!has_option(request, "-arch", "--gpu-architecture")) TRY(add_target(nvrtc, request, options));
+  if (!has_option(request, "-std", "--std")) ADD_WORD(options, "-std=c++17");
+  for (size_t i = 0; i < sizeof FIXED_OPTIONS / sizeof *FIXED_OPTIONS; i++) ADD_WORD(options, "%s", FIXED_OPTIONS[i]);
+  /* From 12.9 NVRTC starts the driver to keep a cache of its own, which would only repeat Perigee's. */
+  if (nvrtc->major > 12 || nvrtc->minor >= 9) ADD_WORD(options, "--no-cache");
+  if (request->debug) ADD_WORD(options, "-G");
+  for (int i = 0; i < request->option_count; i++) ADD_WORD(options, "%s", request->options[i]);
+  if (*nvrtc->toolkit->include) {
+    ADD_WORD(options, "-I%s", nvrtc->toolkit->include);
+    ADD_WORD(options, "-I%s/cccl", nvrtc->toolkit->include);
+  }
+  return PERI_OK;
+}
+
+/* NVRTC hands over each of its outputs by a pair of calls. */
+static peri_status fetch(const cuda_compiler *nvrtc, nvrtcProgram program,
+                         nvrtcResult (*measure)(nvrtcProgram, size_t *), nvrtcResult (*get)(nvrtcProgram, char *),
+                         text *out) {
+  size_t bytes = 0;
+  TRY(check(nvrtc, measure(program, &bytes)));
+  if (bytes == 0) return PERI_OK;
+  char *buffer = heap_alloc(bytes);
+  if (!buffer) return PERI_OUT_OF_MEMORY;
+  const peri_status status = check(nvrtc, get(program, buffer));
+  text_append(out, buffer, bytes);
+  heap_free(buffer);
+  return status != PERI_OK ? status : text_status(out);
+}
+
+static peri_status explain_failure(const cuda_compiler *nvrtc, nvrtcProgram program, nvrtcResult result) {
+  text log = {0};
+  peri_status status = fetch(nvrtc, program, nvrtc->nvrtcGetProgramLogSize, nvrtc->nvrtcGetProgramLog, &log);
+  size_t length = log.data ? strlen(log.data) : 0;
+  while (length > 0 && isspace((unsigned char)log.data[length - 1])) length--;
+  if (status == PERI_OK) status = check(nvrtc, result);
+  if (status == PERI_COMPILE_ERROR && length > 0) error_set("%.*s", (int)length, log.data);
+  text_free(&log);
+  return status;
+}
+
+static peri_status run_compiler(const cuda_compiler *nvrtc, nvrtcProgram program, const compile_request *request) {
+  word_list options = {0};
+  peri_status status = list_options(nvrtc, request, &options);
+  const char **words = status == PERI_OK ? index_words(&options) : NULL;
+  if (words) {
+    const nvrtcResult result = nvrtc->nvrtcCompileProgram(program, options.count, words);
+    if (result != NVRTC_SUCCESS) status = explain_failure(nvrtc, program, result);
+  } else if (status == PERI_OK) {
+    status = PERI_OUT_OF_MEMORY;
+  }
+  heap_free(words);
+  text_free(&options.bytes);
+  return status;
+}
+
+static peri_status build(const cuda_compiler *nvrtc, nvrtcProgram program, const compile_request *request,
+                         const word_list *addresses, compile_result *out) {
+  TRY(text_status(&addresses->bytes));
+  const char *address = addresses->bytes.data;
+  for (int i = 0; i < addresses->count; i++, address = next_word(address))
+    TRY(check(nvrtc, nvrtc->nvrtcAddNameExpression(program, address)));
+  TRY(run_compiler(nvrtc, program, request));
+
+  address = addresses->bytes.data;
+  for (int i = 0; i < addresses->count; i++, address = next_word(address)) {
+    const char *symbol = NULL;
+    TRY(check(nvrtc, nvrtc->nvrtcGetLoweredName(program, address, &symbol)));
+    text_append(&out->symbols, symbol, strlen(symbol) + 1);
+  }
+  TRY(text_status(&out->symbols));
+  TRY(fetch(nvrtc, program, nvrtc->nvrtcGetCUBINSize, nvrtc->nvrtcGetCUBIN, &out->image));
+  if (!out->image.length) TRY(fetch(nvrtc, program, nvrtc->nvrtcGetPTXSize, nvrtc->nvrtcGetPTX, &out->image));
+  return out->image.length ? PERI_OK : FAIL(PERI_COMPILE_ERROR, "with these options NVRTC makes no code to load");
+}
+
+peri_status cuda_compile(const compile_request *request, compile_result *out) {
+  const cuda_compiler *nvrtc = NULL;
+  TRY(cuda_compiler_load(&nvrtc));
+  nvrtcProgram program = NULL;
+  TRY(create_program(nvrtc, request, &program));
+  /* NVRTC wants a variable named by its address, and takes a kernel either way. */
+  word_list addresses = {0};
+  for (int i = 0; i < request->name_count; i++) ADD_WORD(&addresses, "&%s", request->names[i]);
+  const peri_status status = build(nvrtc, program, request, &addresses, out);
+  text_free(&addresses.bytes);
+  nvrtc->nvrtcDestroyProgram(&program);
+  return status;
+}
+
+peri_status cuda_compiler_identity(text *out) {
+  const cuda_toolkit *toolkit = NULL;
+  TRY(cuda_toolkit_find(&toolkit));
+  text_printf(out, "%s %" PRId64 " %" PRId64 " %s", toolkit->library, toolkit->library_bytes, toolkit->library_modified,
+              toolkit->include);
+  for (size_t i = 0; i < sizeof FIXED_OPTIONS / sizeof *FIXED_OPTIONS; i++) text_printf(out, " %s", FIXED_OPTIONS[i]);
+  for (const embedded_file *file = embedded_files; file < embedded_files + embedded_file_count; file++)
+    if (starts_with(file->path, LIBRARY_PREFIX) || starts_with(file->path, STAND_IN_PREFIX))
+      text_printf(out, " %" PRIx64, hash_bytes(file->text, strlen(file->text)));
+  return text_status(out);
+}
+
+bool cuda_is_kernel_symbol(unsigned info, unsigned other) {
+  return ELF64_ST_TYPE(info) == STT_FUNC && (other & STO_CUDA_ENTRY);
+}
