@@ -1,32 +1,73 @@
-# A thin front to premake5.lua. `make` builds; CONFIG is release, debug, sanitize or tsan.
+# A thin front to premake5.lua and tools/. docs/install.md describes the targets and the variables.
 
 CONFIG ?= release
 BUILD ?= build
-CUDA_HOME ?= /usr/local/cuda
-CUDA_INCLUDE := $(patsubst %/cuda.h,%,$(wildcard $(CUDA_HOME)/include/cuda.h))
-PREMAKE := $(if $(shell command -v premake5),premake5,premake4 --file=premake5.lua)
+LUAJIT ?= luajit
+CUDA_HOME ?= $(if $(wildcard /usr/local/cuda/include/cuda.h),/usr/local/cuda,/usr)
+CUDA_INCLUDE := $(and $(wildcard $(CUDA_HOME)/include/cuda.h),$(wildcard $(CUDA_HOME)/include/nvrtc.h),\
+  $(abspath $(CUDA_HOME)/include))
+PREMAKE = $(if $(shell command -v premake5),premake5,premake4 --file=premake5.lua)
+JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+OUTPUT := $(abspath $(BUILD)/$(CONFIG))
 
-SOURCES := $(sort $(shell find src -name '*.c'))
+SOURCES := $(sort $(shell find src bench -name '*.c'))
 KERNELS := $(sort $(shell find kernels -type f))
 FFI_HEADERS := src/perigee.h $(sort $(wildcard src/*/binding.h))
 
-.PHONY: all clean FORCE
+ifeq ($(filter $(CONFIG),release debug sanitize tsan),)
+  $(error CONFIG must be release, debug, sanitize or tsan, got '$(CONFIG)')
+endif
+
+# A CFLAGS given on the command line must add to Premake's flags, not replace them.
+MAKEOVERRIDES :=
+MAKEFLAGS += --no-print-directory
+
+.PHONY: all demo test bench lint clean FORCE
 
 all: $(BUILD)/Makefile $(BUILD)/embedded.c
-	@$(MAKE) --no-print-directory -C $(BUILD) config=$(CONFIG)
+	@mkdir -p $(OUTPUT) $(BUILD)/obj/$(CONFIG)/perigee $(BUILD)/obj/$(CONFIG)/floors
+	@$(MAKE) $(JOBS) -C $(BUILD) config=$(CONFIG) > $(BUILD)/$(CONFIG).log
+	@if grep -q 'Linking perigee' $(BUILD)/$(CONFIG).log; then echo 'Built $(BUILD)/$(CONFIG)/libperigee.so'; fi
+ifeq ($(CUDA_INCLUDE),)
+	@echo 'This build is CPU-only: the CUDA toolkit was not found. Set CUDA_HOME to it to build for GPUs.'
+endif
 
-# Rewritten only when a file comes or goes, which no time stamp would show.
+demo:
+	@tools/packages build
+	@$(MAKE) all
+	@tools/with-build $(OUTPUT) bin/perigee examples/nbody.lua
+
+test:
+	@tools/packages build test
+	@$(MAKE) all
+	@PERIGEE_CACHE_DIR=$(abspath $(BUILD))/cache tools/with-build $(OUTPUT) tools/test $(SPECS)
+
+bench: all
+	@tools/with-build $(OUTPUT) bin/perigee bench/run.lua $(ROWS)
+
+lint:
+	@CUDA_INCLUDE=$(CUDA_INCLUDE) tools/lint $(CHECKS)
+
+clean:
+	rm -rf $(BUILD)
+
+# Rewrites the target only if it does not already hold this text, so that a change of text acts as a time stamp.
+remember = @mkdir -p $(@D); echo '$(1)' | cmp -s - $@ || echo '$(1)' > $@
+
+$(BUILD)/settings: FORCE
+	$(call remember,$(CUDA_INCLUDE) $(CC) $(CFLAGS) $(LDFLAGS))
+
 $(BUILD)/inputs: FORCE
-	@mkdir -p $(BUILD)
-	@echo '$(CUDA_INCLUDE) $(SOURCES) $(KERNELS)' | cmp -s - $@ || echo '$(CUDA_INCLUDE) $(SOURCES) $(KERNELS)' > $@
+	$(call remember,$(SOURCES) $(KERNELS))
 
-$(BUILD)/Makefile: premake5.lua $(BUILD)/inputs
-	@PERIGEE_BUILD_DIR=$(BUILD) PERIGEE_CUDA_INCLUDE=$(CUDA_INCLUDE) $(PREMAKE) gmake > /dev/null
+# Premake's makefiles notice neither new flags nor a source that has gone.
+$(BUILD)/Makefile: premake5.lua $(BUILD)/settings $(BUILD)/inputs
+	@command -v $(firstword $(PREMAKE)) > /dev/null || { echo 'Premake is missing: run tools/packages build'; exit 1; }
+	@rm -rf $(BUILD)/*/*.so $(if $(filter-out %/inputs,$?),$(BUILD)/obj)
+	@PERIGEE_BUILD_DIR=$(BUILD) PERIGEE_CUDA_INCLUDE=$(CUDA_INCLUDE) $(PREMAKE) gmake > $(BUILD)/premake.log || \
+	  { cat $(BUILD)/premake.log; exit 1; }
 	@touch $@
 
 $(BUILD)/embedded.c: tools/embed.lua $(KERNELS) $(FFI_HEADERS) $(BUILD)/inputs
 	@$(CC) -E -P -DPERI_FFI -Isrc $(addprefix -include ,$(FFI_HEADERS)) -x c /dev/null -o $(BUILD)/cdef.h
-	@luajit tools/embed.lua $@ $(BUILD)/cdef.h $(KERNELS)
-
-clean:
-	rm -rf $(BUILD)
+	@$(LUAJIT) tools/embed.lua $@ $(BUILD)/cdef.h $(KERNELS)

@@ -3,6 +3,17 @@
 local build = os.getenv("PERIGEE_BUILD_DIR") or "build"
 local cuda_include = os.getenv("PERIGEE_CUDA_INCLUDE") or ""
 
+local CONFIGS = {
+  { name = "release", compile = { "-O2" }, link = {} },
+  { name = "debug", compile = { "-O0" }, link = {} },
+  {
+    name = "sanitize",
+    compile = { "-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-fno-omit-frame-pointer" },
+    link = { "-fsanitize=address,undefined" },
+  },
+  { name = "tsan", compile = { "-O1", "-fsanitize=thread" }, link = { "-fsanitize=thread" } },
+}
+
 local function when(name)
   if filter then filter("configurations:" .. name) else configuration(name) end
 end
@@ -25,50 +36,45 @@ local function unit_for(source)
   return unit
 end
 
-local units = { build .. "/embedded.c" }
-for _, source in ipairs(os.matchfiles("src/**.c")) do
-  local needs_toolkit = source:find("^src/backend/cuda/") and not source:find("/table%.c$")
-  if cuda_include ~= "" or not needs_toolkit then units[#units + 1] = unit_for(source) end
+local function shared_library(name, sources, libraries)
+  project(name)
+  kind("SharedLib")
+  language("C")
+  location(build)
+  targetname(name)
+  files(sources)
+  includedirs({ "src" })
+  defines({ "_GNU_SOURCE" })
+  buildoptions({ "-std=c11", "-fPIC", "-fvisibility=hidden", "-pthread", "-Wall", "-Wextra", "-Wshadow" })
+  -- nodelete: finalizers may run after Lua has closed the library.
+  linkoptions({ "-pthread", "-Wl,-z,nodelete", "-Wl,-Bsymbolic", "-Wl,--no-as-needed" })
+  linkoptions(libraries)
+  keep_symbols()
+  if cuda_include ~= "" then
+    defines({ "PERI_HAVE_CUDA" })
+    buildoptions({ "-isystem " .. cuda_include })
+  end
+  for _, config in ipairs(CONFIGS) do
+    when(config.name)
+    targetdir(build .. "/" .. config.name)
+    buildoptions(config.compile)
+    linkoptions(config.link)
+  end
 end
 
-local configs = {
-  { name = "release", compile = { "-O2" }, link = {} },
-  { name = "debug", compile = { "-O0" }, link = {} },
-  {
-    name = "sanitize",
-    compile = { "-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-fno-omit-frame-pointer" },
-    link = { "-fsanitize=address,undefined" },
-  },
-  { name = "tsan", compile = { "-O1", "-fsanitize=thread" }, link = { "-fsanitize=thread" } },
-}
-
 local names = {}
-for i, config in ipairs(configs) do names[i] = config.name end
+for i, config in ipairs(CONFIGS) do names[i] = config.name end
 
 solution("perigee")
 configurations(names)
 location(build)
 
-project("perigee")
-kind("SharedLib")
-language("C")
-location(build)
-targetname("perigee")
-files(units)
-includedirs({ "src" })
-defines({ "_GNU_SOURCE" })
-buildoptions({ "-std=c11", "-fPIC", "-fvisibility=hidden", "-pthread", "-Wall", "-Wextra", "-Wshadow" })
--- nodelete: finalizers may run after Lua has closed the library.
-linkoptions({ "-pthread", "-Wl,-z,nodelete", "-Wl,-Bsymbolic", "-Wl,--no-as-needed", "-ldw", "-lelf", "-ldl", "-lm" })
-keep_symbols()
-if cuda_include ~= "" then
-  defines({ "PERI_HAVE_CUDA" })
-  buildoptions({ "-isystem " .. cuda_include })
+local units = { build .. "/embedded.c" }
+for _, source in ipairs(os.matchfiles("src/**.c")) do
+  local needs_toolkit = source:find("^src/backend/cuda/") and not source:find("/table%.c$")
+  if cuda_include ~= "" or not needs_toolkit then units[#units + 1] = unit_for(source) end
 end
+shared_library("perigee", units, { "-ldw", "-lelf", "-ldl", "-lm" })
 
-for _, config in ipairs(configs) do
-  when(config.name)
-  targetdir(build .. "/" .. config.name)
-  buildoptions(config.compile)
-  linkoptions(config.link)
-end
+-- What the benchmarks compare against. It is built with the library so that a built tree can run them anywhere.
+if cuda_include ~= "" then shared_library("floors", { "bench/*.c" }, { "-ldl" }) end

@@ -12,8 +12,8 @@ static const char DRIVER_LIBRARY[] = "libcuda.so.1";
 
 enum { OLDEST_DRIVER = 12000 };
 
-/* Faults that the oldest supported headers do not name. */
-enum { ERROR_CONTAINED = 226, ERROR_TENSOR_MEMORY_LEAK = 721 };
+/* Faults that older headers do not name. */
+enum { ERROR_CONTAINED = 226, ERROR_TENSOR_MEMORY_LEAK = 721, ERROR_MPS_CLIENT_TERMINATED = 810 };
 
 cuda_driver cuda;
 
@@ -70,7 +70,7 @@ bool cuda_is_fault(CUresult result) {
   case CUDA_ERROR_LAUNCH_FAILED:
   case CUDA_ERROR_ECC_UNCORRECTABLE:
   case CUDA_ERROR_NVLINK_UNCORRECTABLE:
-  case CUDA_ERROR_MPS_CLIENT_TERMINATED:
+  case ERROR_MPS_CLIENT_TERMINATED:
   case CUDA_ERROR_EXTERNAL_DEVICE:
   case CUDA_ERROR_CONTEXT_IS_DESTROYED:
   case ERROR_CONTAINED:

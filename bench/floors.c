@@ -1,0 +1,61 @@
+/* The floors that the benchmarks compare against: bare driver calls from C, with nothing of Perigee's in the way.
+ *
+ * It is loaded into the benchmark's own process and uses the context that Perigee has made current there. */
+#include "floors.h"
+
+#include "backend/cuda/symbols.h"
+
+#include <cuda.h>
+#include <stdint.h>
+
+#define DRIVER_CALLS(X)                                                                                                \
+  X(cuGetErrorName)                                                                                                    \
+  X(cuStreamCreate)                                                                                                    \
+  X(cuStreamSynchronize)                                                                                               \
+  X(cuModuleLoadData)                                                                                                  \
+  X(cuModuleGetFunction)                                                                                               \
+  X(cuLaunchKernel)                                                                                                    \
+  X(cuMemcpyDtoDAsync)
+
+static struct {
+#define DECLARE(name) __typeof__(name) *(name);
+  DRIVER_CALLS(DECLARE)
+#undef DECLARE
+} cuda;
+
+static CUstream stream;
+
+static const char *problem(CUresult result) {
+  const char *name = NULL;
+  if (result == CUDA_SUCCESS) return NULL;
+  return cuda.cuGetErrorName(result, &name) == CUDA_SUCCESS ? name : "unknown error";
+}
+
+const char *floors_open(void) {
+#define SLOT(name) {SYMBOL_NAME(name), &cuda.name},
+  static const symbol_slot slots[] = {DRIVER_CALLS(SLOT)};
+#undef SLOT
+  void *driver = dlopen("libcuda.so.1", RTLD_LAZY);
+  if (!driver) return dlerror();
+  if (symbols_bind(driver, slots, sizeof slots / sizeof *slots)) return dlerror();
+  return problem(cuda.cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
+}
+
+const char *floors_sync(void) { return problem(cuda.cuStreamSynchronize(stream)); }
+
+const char *floors_load(const char *image, const char *name, void **function) {
+  CUmodule module = NULL;
+  const CUresult loaded = cuda.cuModuleLoadData(&module, image);
+  return problem(loaded != CUDA_SUCCESS ? loaded : cuda.cuModuleGetFunction((CUfunction *)function, module, name));
+}
+
+const char *floors_launch(void *function, unsigned grid, unsigned block, void **arguments, int count) {
+  CUresult result = CUDA_SUCCESS;
+  for (int i = 0; i < count && result == CUDA_SUCCESS; i++)
+    result = cuda.cuLaunchKernel(function, grid, 1, 1, block, 1, 1, 0, stream, arguments, NULL);
+  return problem(result);
+}
+
+const char *floors_copy(void *target, const void *source, size_t bytes) {
+  return problem(cuda.cuMemcpyDtoDAsync((uintptr_t)target, (uintptr_t)source, bytes, stream));
+}

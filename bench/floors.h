@@ -1,0 +1,17 @@
+/* The floors' functions. floors.lua gives this file, less its preprocessor lines, to ffi.cdef.
+ *
+ * Each gives NULL, or the name of what went wrong. Work goes to one stream of the floors' own. */
+#include <stddef.h>
+
+#pragma GCC visibility push(default)
+
+const char *floors_open(void);
+const char *floors_sync(void);
+/* Loads a cubin, for the life of the process, and finds one of its kernels. */
+const char *floors_load(const char *image, const char *name, void **function);
+/* Queues `count` launches. */
+const char *floors_launch(void *function, unsigned grid, unsigned block, void **arguments, int count);
+/* Queues a copy within the device. */
+const char *floors_copy(void *target, const void *source, size_t bytes);
+
+#pragma GCC visibility pop
