@@ -1,0 +1,39 @@
+/* Stacks for fibers, and the switch from one to another. */
+#ifndef PERI_BACKEND_CPU_FIBER_H
+#define PERI_BACKEND_CPU_FIBER_H
+
+#include "perigee.h"
+
+/* For each function whose frame may be on a fiber's stack, of which the sanitizers know nothing. */
+#define ON_FIBER __attribute__((no_sanitize("address", "thread")))
+
+enum {
+  FIBER_STACK_BYTES = (512 + 64) * 1024, /* What CUDA allows a thread, and room for printf. */
+  RUNNER_STACK_BYTES = 2 * 1024 * 1024,
+  STACK_GUARD_BYTES = 64 * 1024
+};
+
+#if defined(__x86_64__) && !defined(PERI_PORTABLE_FIBERS)
+#define FIBER_FAST_SWITCH
+typedef struct fiber_context {
+  void *stack_pointer;
+} fiber_context;
+#else
+#include <ucontext.h>
+typedef struct fiber_context {
+  ucontext_t registers;
+  void (*start)(void *argument);
+  void *argument;
+} fiber_context;
+#endif
+
+/* Gives the high end of a new stack, or NULL. */
+char *fiber_stack_create(void);
+void fiber_stack_free(char *top);
+
+/* The next switch to `self` calls `start`, which never returns. `colour` should differ among the fibers that take
+ * turns, so that their frames fall in different cache sets. */
+void fiber_prepare(fiber_context *self, char *top, unsigned colour, void (*start)(void *argument), void *argument);
+void fiber_switch(fiber_context *from, fiber_context *to);
+
+#endif

@@ -1,0 +1,13 @@
+/* The threads that help every stream with work that can be split. */
+#ifndef PERI_BACKEND_CPU_POOL_H
+#define PERI_BACKEND_CPU_POOL_H
+
+#include "backend/cpu/runner.h"
+
+typedef void pool_body(runner *on, const void *work, uint64_t first, uint64_t end);
+
+/* Covers [0, count) with guarded calls of `body`, handed out in rising order, and returns when all have ended. The
+ * calling runner takes part, so a stream moves on even while another holds the whole pool. */
+void pool_run(runner *on, backend_device *device, pool_body *body, const void *work, uint64_t count);
+
+#endif

@@ -1,0 +1,182 @@
+/* Finds the host's C++ compiler and runs it, with no shell in between. */
+#include "backend/cpu/toolchain.h"
+
+#include "base/error.h"
+#include "base/heap.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { COMMAND_BYTES = 1024, VERSION_BYTES = 256 };
+
+static const char BLANKS[] = " \t";
+static const char *const USUAL_COMMANDS[] = {"g++", "c++", "clang++"};
+/* Each would let something that the disk cache cannot see change the output, or would translate the diagnostics. */
+static const char *const HIDDEN_VARIABLES[] = {"CPATH=", "CPLUS_INCLUDE_PATH=", "LD_PRELOAD=", "LC_ALL=", "TMPDIR="};
+
+static pthread_once_t find_once = PTHREAD_ONCE_INIT;
+static char command[COMMAND_BYTES];
+static bool found;
+
+static pthread_mutex_t version_lock = PTHREAD_MUTEX_INITIALIZER;
+static char version[VERSION_BYTES];
+
+static bool is_installed(const char *words) {
+  const int length = (int)strcspn(words, BLANKS);
+  const char *folder = memchr(words, '/', (size_t)length) ? "" : getenv("PATH");
+  for (folder = folder ? folder : "/bin:/usr/bin";; folder++) {
+    const int folder_length = (int)strcspn(folder, ":");
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%.*s%s%.*s", folder_length, folder, folder_length ? "/" : "", length, words);
+    if (access(path, X_OK) == 0) return true;
+    folder += folder_length;
+    if (!*folder) return false;
+  }
+}
+
+static void find(void) {
+  const char *chosen = getenv("CXX");
+  if (chosen) snprintf(command, sizeof command, "%s", chosen + strspn(chosen, BLANKS));
+  if (*command) {
+    found = is_installed(command);
+    return;
+  }
+  for (size_t i = 0; !found && i < sizeof USUAL_COMMANDS / sizeof *USUAL_COMMANDS; i++) {
+    found = is_installed(USUAL_COMMANDS[i]);
+    if (found) snprintf(command, sizeof command, "%s", USUAL_COMMANDS[i]);
+  }
+}
+
+peri_status toolchain_find(void) {
+  pthread_once(&find_once, find);
+  if (found) return PERI_OK;
+  if (*command)
+    return FAIL(PERI_UNAVAILABLE, "CXX names the C++ compiler '%s', which was not found; correct or unset CXX",
+                command);
+  return FAIL(PERI_UNAVAILABLE, "no C++ compiler was found; install g++ (apt install g++), or name one in CXX");
+}
+
+void arguments_add_words(text *arguments, const char *words) {
+  for (words += strspn(words, BLANKS); *words; words += strspn(words, BLANKS)) {
+    const size_t length = strcspn(words, BLANKS);
+    ADD_ARGUMENT(arguments, "%.*s", (int)length, words);
+    words += length;
+  }
+}
+
+/* A new array of the strings, ending in NULL. */
+static char **list_strings(const text *strings) {
+  if (text_status(strings) != PERI_OK) return NULL;
+  size_t count = 0;
+  for (size_t at = 0; at < strings->length; at++) count += !strings->data[at];
+  char **list = heap_alloc((count + 1) * sizeof *list);
+  for (size_t i = 0; list && i < count; i++) list[i] = i ? list[i - 1] + strlen(list[i - 1]) + 1 : strings->data;
+  return list;
+}
+
+static void gather_environment(const char *folder, text *out) {
+  for (char **variable = environ; variable && *variable; variable++) {
+    bool hidden = false;
+    for (size_t i = 0; i < sizeof HIDDEN_VARIABLES / sizeof *HIDDEN_VARIABLES; i++)
+      hidden |= strncmp(*variable, HIDDEN_VARIABLES[i], strlen(HIDDEN_VARIABLES[i])) == 0;
+    if (!hidden) ADD_ARGUMENT(out, "%s", *variable);
+  }
+  ADD_ARGUMENT(out, "LC_ALL=C");
+  if (folder) ADD_ARGUMENT(out, "TMPDIR=%s", folder);
+}
+
+/* Gives 0 or an errno. */
+static int spawn(char **words, char **environment, int output, pid_t *child) {
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  sigset_t signals;
+  sigemptyset(&signals);
+  posix_spawnattr_setsigmask(&attributes, &signals);
+  sigaddset(&signals, SIGCHLD);
+  posix_spawnattr_setsigdefault(&attributes, &signals);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+  int problem = posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
+  if (!problem) problem = posix_spawn_file_actions_adddup2(&actions, output, STDERR_FILENO);
+  if (!problem) problem = posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  if (!problem) problem = posix_spawnp(child, words[0], &actions, &attributes, words, environment);
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&actions);
+  return problem;
+}
+
+static peri_status await_exit(pid_t child, text *log) {
+  int outcome = 0;
+  while (waitpid(child, &outcome, 0) < 0) {
+    /* The host program reaps its children itself. Warnings are off, so only the log can tell. */
+    if (errno != EINTR) return log->length && strstr(log->data, "error") ? PERI_COMPILE_ERROR : text_status(log);
+  }
+  if (WIFSIGNALED(outcome) && WTERMSIG(outcome) == SIGINT) return FAIL(PERI_INTERRUPTED, "interrupted");
+  if (WIFSIGNALED(outcome)) text_printf(log, "%s was ended by signal %d\n", command, WTERMSIG(outcome));
+  TRY(text_status(log));
+  return outcome == 0 ? PERI_OK : PERI_COMPILE_ERROR;
+}
+
+static peri_status run_listed(char **words, char **environment, text *log) {
+  int ends[2];
+  if (pipe2(ends, O_CLOEXEC) != 0) return FAIL(PERI_UNAVAILABLE, "cannot run %s: %s", command, strerror(errno));
+  pid_t child = 0;
+  const int problem = spawn(words, environment, ends[1], &child);
+  close(ends[1]);
+  if (!problem) descriptor_read(ends[0], log);
+  close(ends[0]);
+  if (!problem) return await_exit(child, log);
+  return FAIL(problem == ENOMEM ? PERI_OUT_OF_MEMORY : PERI_UNAVAILABLE, "cannot run %s: %s", command,
+              strerror(problem));
+}
+
+peri_status toolchain_run(const text *arguments, const char *folder, text *log) {
+  TRY(toolchain_find());
+  TRY(text_status(arguments));
+  text line = {0};
+  arguments_add_words(&line, command);
+  text_append(&line, arguments->data, arguments->length);
+  text variables = {0};
+  gather_environment(folder, &variables);
+  char **words = list_strings(&line);
+  char **environment = list_strings(&variables);
+  const peri_status status = words && environment ? run_listed(words, environment, log) : PERI_OUT_OF_MEMORY;
+  heap_free(environment);
+  heap_free(words);
+  text_free(&variables);
+  text_free(&line);
+  return status;
+}
+
+static peri_status ask_version(void) {
+  text arguments = {0};
+  text log = {0};
+  ADD_ARGUMENT(&arguments, "--version");
+  peri_status status = toolchain_run(&arguments, NULL, &log);
+  if (status == PERI_OK && log.length)
+    snprintf(version, sizeof version, "%.*s", (int)strcspn(log.data, "\n"), log.data);
+  else if (status == PERI_OK || status == PERI_COMPILE_ERROR)
+    status = FAIL(PERI_UNAVAILABLE, "'%s --version' failed; CXX must name g++ or clang++", command);
+  text_free(&log);
+  text_free(&arguments);
+  return status;
+}
+
+peri_status toolchain_describe(const char **command_out, const char **version_out) {
+  pthread_mutex_lock(&version_lock);
+  const peri_status status = *version ? PERI_OK : ask_version();
+  pthread_mutex_unlock(&version_lock);
+  TRY(status);
+  *command_out = command;
+  *version_out = version;
+  return PERI_OK;
+}

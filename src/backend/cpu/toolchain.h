@@ -1,0 +1,37 @@
+/* The host's C++ compiler, and the private folder that one build works in. */
+#ifndef PERI_BACKEND_CPU_TOOLCHAIN_H
+#define PERI_BACKEND_CPU_TOOLCHAIN_H
+
+#include "base/text.h"
+
+#include <limits.h>
+
+/* Whether $CXX, or else g++, c++ or clang++, is installed. Starts nothing. */
+peri_status toolchain_find(void);
+/* The command, and the first line of what it says to --version. Both last for ever. */
+peri_status toolchain_describe(const char **command, const char **version);
+
+/* A command's arguments are kept in one text, each followed by a NUL. */
+#define ADD_ARGUMENT(arguments, ...) (text_printf(arguments, __VA_ARGS__), text_append(arguments, "", 1))
+/* Adds each of the blank-separated words. */
+void arguments_add_words(text *arguments, const char *words);
+
+/* Runs the compiler with its temporary files in `folder`, which may be NULL, and appends what it prints to `log`. If it
+ * fails, this gives PERI_COMPILE_ERROR and leaves the message to the caller. */
+peri_status toolchain_run(const text *arguments, const char *folder, text *log);
+
+typedef struct workspace {
+  char path[PATH_MAX / 2];
+} workspace;
+
+peri_status workspace_create(workspace *self);
+void workspace_remove(const workspace *self);
+/* Makes the folders in `name` too. */
+peri_status workspace_write(const workspace *self, const char *name, const void *data, size_t bytes);
+peri_status workspace_read(const workspace *self, const char *name, text *out);
+
+/* These give 0 or an errno. */
+int descriptor_write(int descriptor, const void *data, size_t bytes);
+int descriptor_read(int descriptor, text *out);
+
+#endif
