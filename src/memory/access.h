@@ -24,6 +24,8 @@ peri_status access_order(peri_stream *stream, const access_span *spans, int coun
 /* Records the work just queued, and waits for it if a storage asks for that. `kernel` is as for stream_advance. */
 peri_status access_commit(peri_stream *stream, const char *kernel, const access_span *spans, int count);
 
+/* Whether the host could use the span now. Does not wait. */
+bool access_is_idle(access_span span);
 /* Prepares the span and waits until the host may use it. */
 peri_status access_from_host(access_span span);
 

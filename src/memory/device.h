@@ -19,6 +19,8 @@ typedef struct device {
   peri_stream *default_stream;
   peri_stream *streams;
   struct pool *pools;
+  struct staging *staging;
+  int32_t waiters; /* Threads that are in a back-end call on it without the lock. */
   uint32_t peers; /* A bit for each device id that enable_peer has seen. */
 } device;
 
@@ -26,6 +28,12 @@ typedef struct device {
 peri_status device_get(peri_device id, device **out);
 /* NULL unless that device is open. */
 device *device_if_open(peri_device id);
+/* The device that `ordinal` stands for in that back end. */
+peri_device device_id(const backend *of, int ordinal);
+/* Replaces PERI_CURRENT_DEVICE, and checks that the device exists, without opening it. */
+peri_status device_resolve(peri_device *id);
+/* Lets the next use open the device anew. */
+void device_forget(const device *self);
 /* A back end by name, usable for compiling even if it has no device. */
 peri_status backend_find(const char *name, const backend **out);
 

@@ -2,6 +2,7 @@
 #ifndef PERI_MEMORY_STORAGE_H
 #define PERI_MEMORY_STORAGE_H
 
+#include "memory/binding.h"
 #include "memory/stream.h"
 
 enum { USAGE_READERS = 3 };
@@ -12,12 +13,18 @@ typedef struct usage {
   mark reads[USAGE_READERS];
 } usage;
 
+/* Without waiting: whether the work that a read, or a write, would come after is done. */
+bool usage_poll(const usage *self, bool write);
+peri_status usage_wait(const usage *self, bool write);
+
 enum storage_flag {
   STORAGE_READ_ONLY = 1,
   STORAGE_EXPOSED = 2,   /* It can change unseen, so it is never read late. */
   STORAGE_BLOCKING = 4,  /* Work on it finishes before the call that queued it returns. */
   STORAGE_ALIASED = 8,   /* Another storage has covered some of the same addresses. */
-  STORAGE_ON_DEVICE = 16 /* Unified memory that a device used last. */
+  STORAGE_ON_DEVICE = 16, /* Unified memory that a device used last. */
+  STORAGE_UNMAPPED = 32, /* Wrapped memory that has lost its registration. */
+  STORAGE_RAW = 64 /* Stands, during one copy, for the caller's own memory, which nothing keeps alive afterwards. */
 };
 
 struct peri_storage {
@@ -57,6 +64,8 @@ peri_status storage_borrow(device *on, void *data, int64_t bytes, peri_owner own
 peri_status storage_repoint(peri_storage *self, void *data);
 
 static inline void storage_retain(peri_storage *self) { self->refs++; }
+/* Says that someone outside has the address, and may change the bytes at any time from now on. */
+peri_status storage_expose(peri_storage *self);
 /* Takes NULL too. Never waits. */
 void storage_release(peri_storage *self);
 

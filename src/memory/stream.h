@@ -22,7 +22,7 @@ struct peri_stream {
   uint64_t queued; /* The number of the newest work. */
   uint64_t done;   /* Work up to this number is known to have finished. */
   int32_t refs;
-  bool adopted; /* The host program queues on it too, so it is never known to be idle. */
+  bool adopted; /* The host program may destroy it at any time, so `signal` is recorded after all work, for waits. */
   peri_stream *next;
   backend_event *signal; /* Recorded for other streams to follow. */
   backend_event *probe;  /* Recorded to learn, without waiting, when `probe_number` is done. */
@@ -34,7 +34,11 @@ struct peri_stream {
 
 /* The stream that this thread's work on the device goes to. */
 peri_stream *stream_current(device *on);
-peri_status stream_create(device *on, peri_stream **out);
+void stream_make_current(peri_stream *self);
+/* A stream with one reference: a new or released one, or with `adopt` the host program's `native` one. */
+peri_status stream_open(device *on, bool adopt, void *native, peri_stream **out);
+/* Destroys what the back end holds for it. */
+void stream_close(peri_stream *self);
 
 static inline bool mark_known_done(mark at) { return !at.stream || at.number <= at.stream->done; }
 /* Asks the back end, but does not wait. Work on a lost device counts as done. */
@@ -43,6 +47,8 @@ bool mark_poll(mark at);
 peri_status mark_wait(mark at);
 /* The same, but SIGINT does not end it: for work on memory that nothing else keeps alive. */
 peri_status mark_wait_fully(mark at);
+/* Waits, like mark_wait, for an event that was recorded at `at`. */
+peri_status mark_wait_event(mark at, backend_event *event);
 /* Orders the stream's later work after `at`. */
 peri_status stream_follow(peri_stream *self, mark at);
 
@@ -56,9 +62,13 @@ static inline mark stream_end(peri_stream *self) { return (mark){self, self->que
 
 /* Passes on the status of a back-end call. A fault marks the device as lost, and the message names the suspects. */
 peri_status device_report(device *on, peri_status status);
+/* Marks the device as lost. The message is the current one. */
+void device_lose(device *on, peri_status failure);
 /* Waits for every stream of the device. */
 peri_status device_wait(device *on);
 /* Whether all of its streams are done, without waiting. */
 bool device_poll(device *on);
+/* Waits with the lock held, so that the device is still idle on return. */
+void device_quiesce(device *on);
 
 #endif

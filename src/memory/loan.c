@@ -1,0 +1,291 @@
+/* Wraps memory that others own, and gives it back when nothing needs it. */
+#include "memory/loan.h"
+
+#include "base/error.h"
+#include "base/heap.h"
+#include "memory/pool.h"
+#include "memory/registry.h"
+
+/* Past either of these, retired loans are waited for, so that their owners cannot pile up behind a busy device. */
+enum { MOST_RETIRED = 256, MOST_RETIRED_BYTES = 256 << 20 };
+
+typedef struct loan {
+  peri_storage *storage;
+  peri_owner owner;
+  peri_storage *parent; /* The pool storage that the memory lies in, if it does. */
+  bool registers;       /* Ordinary host memory, which the back end has to be told of. */
+  struct loan *next;    /* Among the retired. */
+} loan;
+
+static ranges loans;
+static loan *retired;
+static int64_t retired_count;
+static int64_t retired_bytes;
+
+static char *end_of(const peri_storage *storage) { return storage->data ? storage->data + storage->bytes : NULL; }
+
+bool foreign_find(const void *pointer, foreign_memory *out) {
+  const backend *asked = NULL;
+  for (peri_device id = 0; id < MAX_DEVICES; id++) {
+    const device *open = device_if_open(id);
+    if (!open || open->backend == asked) continue;
+    asked = open->backend;
+    if (registry_next(asked, pointer, (const char *)pointer + 1, NULL)) continue;
+    pointer_facts facts = {0};
+    asked->pointer_query(pointer, &facts);
+    if (!facts.known) continue;
+    *out = (foreign_memory){device_id(asked, facts.ordinal), facts.kind, asked, facts.base + facts.bytes};
+    return true;
+  }
+  return false;
+}
+
+peri_storage *loan_find(const void *pointer) {
+  const char *at = pointer;
+  peri_storage *best = NULL;
+  for (range *each = NULL; (each = ranges_next(&loans, at, at + 1, each));) {
+    peri_storage *storage = ((loan *)each->value)->storage;
+    if (storage->refs > 0 && !storage->device->failure && (!best || end_of(storage) > end_of(best))) best = storage;
+  }
+  return best;
+}
+
+bool loan_step_alias(const access_span *span, alias_walk *walk) {
+  const peri_storage *self = span->storage;
+  if (span->begin == span->end || !self->data) return false;
+  const char *begin = self->data + span->begin;
+  if (!walk->past_pool) {
+    walk->past_pool = true;
+    if (!self->block && pool_find(begin, &walk->storage) && walk->storage) return true;
+  }
+  while ((walk->at = ranges_next(&loans, begin, self->data + span->end, walk->at))) {
+    walk->storage = ((loan *)walk->at->value)->storage;
+    if (walk->storage != self) return true;
+  }
+  return false;
+}
+
+static peri_status list(loan *self) {
+  peri_storage *storage = self->storage;
+  if (storage->bytes == 0) return PERI_OK;
+  TRY(ranges_add(&loans, (range){storage->data, end_of(storage), self}));
+  const access_span whole = {storage, 0, storage->bytes, false};
+  for (alias_walk walk = {0}; loan_step_alias(&whole, &walk);) {
+    walk.storage->flags |= STORAGE_ALIASED;
+    storage->flags |= STORAGE_ALIASED;
+  }
+  return PERI_OK;
+}
+
+static void unlist(const loan *self) {
+  if (self->storage->bytes) ranges_remove(&loans, self->storage->data, self);
+}
+
+static peri_status lend(device *on, peri_memory kind, char *data, int64_t bytes, peri_storage **out) {
+  peri_storage *storage = NULL;
+  TRY(storage_declare(on, kind, bytes, &storage));
+  loan *self = heap_alloc(sizeof *self);
+  storage->data = bytes ? data : NULL;
+  storage->flags |= STORAGE_EXPOSED;
+  if (self) self->storage = storage;
+  if (!self || list(self) != PERI_OK) {
+    heap_free(self);
+    storage_release(storage);
+    return PERI_OUT_OF_MEMORY;
+  }
+  storage->loan = self;
+  *out = storage;
+  return PERI_OK;
+}
+
+peri_status storage_borrow(device *on, void *data, int64_t bytes, peri_owner owner, peri_storage **out) {
+  TRY(lend(on, PERI_MEMORY_DEVICE, data, bytes, out));
+  (*out)->loan->owner = owner;
+  return PERI_OK;
+}
+
+peri_status storage_repoint(peri_storage *self, void *data) {
+  if (self->bytes == 0 || data == self->data) return PERI_OK;
+  TRY(ranges_add(&loans, (range){data, (char *)data + self->bytes, self->loan}));
+  unlist(self->loan);
+  self->data = data;
+  return PERI_OK;
+}
+
+peri_status loan_map(loan *self) {
+  peri_storage *storage = self->storage;
+  if (!self->registers) return storage->flags & STORAGE_UNMAPPED ? FAIL(PERI_INVALID, "the wrapped memory is gone") : PERI_OK;
+  storage->flags |= STORAGE_UNMAPPED;
+  TRY(device_check(storage->device));
+  TRY(registry_cover(storage->device, storage->data, end_of(storage), storage->flags & STORAGE_READ_ONLY));
+  storage->flags &= ~(uint32_t)STORAGE_UNMAPPED;
+  return PERI_OK;
+}
+
+/* Where wrapped memory turns out to live. */
+typedef struct origin {
+  device *device;
+  peri_memory kind;
+  peri_storage *parent;
+  bool registers;
+} origin;
+
+static peri_status trace(char *data, int64_t bytes, origin *found) {
+  foreign_memory foreign;
+  char *end = NULL;
+  if (bytes == 0) return PERI_OK;
+  if (pool_find(data, &found->parent)) {
+    if (!found->parent) return FAIL(PERI_INVALID, "the memory at %p belonged to an array that has been freed", (void *)data);
+    TRY(storage_expose(found->parent));
+    found->device = found->parent->device;
+    found->kind = found->parent->kind;
+    end = end_of(found->parent);
+  } else if (foreign_find(data, &foreign) &&
+             (foreign.kind == PERI_MEMORY_DEVICE || foreign.backend == found->device->backend)) {
+    if (foreign.kind == PERI_MEMORY_DEVICE) TRY(device_get(foreign.device, &found->device));
+    found->kind = foreign.kind;
+    end = foreign.end;
+  }
+  found->registers = !end;
+  if (!end || bytes <= end - data) return PERI_OK;
+  return FAIL(PERI_INVALID, "the array needs %s but the allocation ends %s after the pointer", phrase_bytes(bytes).chars,
+              phrase_bytes(end - data).chars);
+}
+
+peri_status loan_wrap(device *on, char *data, int64_t bytes, uint32_t flags, peri_owner owner, peri_storage **out) {
+  TRY(loans_settle(SETTLE_UNOWNED));
+  origin found = {.device = on, .kind = PERI_MEMORY_HOST};
+  TRY(trace(data, bytes, &found));
+  peri_storage *storage = NULL;
+  TRY(lend(found.device, found.kind, data, bytes, &storage));
+  loan *self = storage->loan;
+  storage->flags |= flags;
+  self->registers = found.registers;
+  self->parent = found.parent;
+  if (self->parent) storage_retain(self->parent);
+  const peri_status status = loan_map(self);
+  if (status) {
+    /* It has no owner yet, so it is settled at once, with whatever part was registered. */
+    storage_release(storage);
+    (void)loans_settle(SETTLE_UNOWNED);
+    return status;
+  }
+  self->owner = owner;
+  *out = storage;
+  return PERI_OK;
+}
+
+void loan_retire(loan *self) {
+  self->next = retired;
+  retired = self;
+  retired_count++;
+  retired_bytes += self->storage->bytes;
+}
+
+static bool is_mapped_for(const loan *self, const backend *of) {
+  return self->registers && self->storage->device->backend == of && !self->storage->device->failure;
+}
+
+/* The first of the loan's registrations that no other single loan keeps whole. */
+static range *find_spare_registration(const loan *self) {
+  const peri_storage *storage = self->storage;
+  const backend *of = storage->device->backend;
+  for (range *each = NULL; self->registers && (each = registry_next(of, storage->data, end_of(storage), each));) {
+    range *other = NULL;
+    while ((other = ranges_next(&loans, each->begin, each->end, other)))
+      if (other->value != self && is_mapped_for(other->value, of) && other->begin <= each->begin && other->end >= each->end)
+        break;
+    if (!other) return each;
+  }
+  return NULL;
+}
+
+/* Other loans may have shared a part of it, and get registrations of their own. One that cannot tries again when it is
+ * next used. */
+static void unregister(range spare) {
+  const backend *of = registry_device(&spare)->backend;
+  for (peri_device id = 0; id < MAX_DEVICES; id++)
+    if (device_if_open(id) && device_if_open(id)->backend == of) device_quiesce(device_if_open(id));
+  registry_remove(spare);
+  for (range *other = NULL; (other = ranges_next(&loans, spare.begin, spare.end, other));)
+    if (is_mapped_for(other->value, of)) (void)loan_map(other->value);
+}
+
+static void give_back(loan *self) {
+  unlist(self);
+  for (const range *spare = NULL; (spare = find_spare_registration(self));) unregister(*spare);
+  if (self->owner.release) self->owner.release(self->owner.context);
+  peri_storage *parent = self->parent;
+  *self = (loan){.storage = self->storage, .next = self->next};
+  storage_release(parent);
+}
+
+/* Whether giving it back would not wait. Otherwise `busy` is a device that it would wait for. */
+static bool is_ready(const loan *self, device **busy) {
+  const usage *past = &self->storage->usage;
+  *busy = self->storage->device;
+  for (int r = 0; r <= USAGE_READERS; r++) {
+    const mark use = r < USAGE_READERS ? past->reads[r] : past->write;
+    if (mark_poll(use)) continue;
+    *busy = use.stream->device;
+    return false;
+  }
+  if (!find_spare_registration(self)) return true;
+  for (peri_device id = 0; id < MAX_DEVICES; id++) {
+    *busy = device_if_open(id);
+    if (*busy && (*busy)->backend == self->storage->device->backend && !device_poll(*busy)) return false;
+  }
+  return true;
+}
+
+peri_status loans_settle(settle_effort effort) {
+  if (effort == SETTLE_QUICK && (retired_count > MOST_RETIRED || retired_bytes > MOST_RETIRED_BYTES)) effort = SETTLE_ALL;
+  const device *waited = NULL;
+  for (loan **link = &retired; *link;) {
+    loan *self = *link;
+    const bool urgent = effort == SETTLE_ALL || !self->owner.release;
+    device *busy = NULL;
+    if ((urgent || effort == SETTLE_QUICK) && is_ready(self, &busy)) {
+      *link = self->next;
+      retired_count--;
+      retired_bytes -= self->storage->bytes;
+      give_back(self);
+      heap_free(self->storage);
+      heap_free(self);
+    } else if (!urgent) {
+      link = &self->next;
+    } else if (busy == waited) {
+      device_quiesce(busy); /* Another thread keeps it busy whenever the lock is let go. */
+    } else {
+      if (device_wait(busy) == PERI_INTERRUPTED) return PERI_INTERRUPTED;
+      waited = busy;
+      link = &retired;
+    }
+  }
+  return PERI_OK;
+}
+
+void loans_revoke(bool (*matches)(peri_owner owner, const void *key), const void *key) {
+  for (size_t i = 0; i < loans.count;) {
+    loan *self = loans.items[i].value;
+    if (!matches(self->owner, key)) {
+      i++;
+      continue;
+    }
+    for (device *busy = NULL; !is_ready(self, &busy);) device_quiesce(busy);
+    give_back(self);
+    self->storage->flags |= STORAGE_UNMAPPED;
+  }
+}
+
+void loans_leave_device(const device *lost) {
+  for (size_t i = 0; i < loans.count; i++) {
+    peri_storage *storage = ((loan *)loans.items[i].value)->storage;
+    if (storage->device == lost) storage->host_clearance = PERIX_MUST_WAIT;
+    for (range *each = NULL; (each = registry_next(lost->backend, storage->data, end_of(storage), each));) {
+      if (registry_device(each) != lost) continue;
+      unregister(*each);
+      each = NULL;
+    }
+  }
+}

@@ -1,0 +1,260 @@
+/* Size-class free lists over segments that come from the back end. */
+#include "memory/pool.h"
+
+#include "base/error.h"
+#include "base/heap.h"
+#include "base/ranges.h"
+#include "base/runtime.h"
+
+enum {
+  SMALLEST_BLOCK = 256,
+  CLASS_BITS = 3, /* Eight classes between powers of two waste at most an eighth. */
+  CLASS_COUNT = 64 << CLASS_BITS,
+  PAGE_BYTES = 2 << 20, /* The driver's unit. Small blocks share a segment up to this size. */
+  MOST_BLOCKS = 64,
+  KIND_COUNT = PERI_MEMORY_UNIFIED + 1,
+  SPARE_SHARE = 4 /* Before it grows, a pool with more than this share of the device unused is trimmed. */
+};
+
+typedef struct block {
+  struct segment *segment;
+  struct block *next; /* In the free list. */
+  peri_storage *holder;
+  usage usage;
+  uint32_t residence; /* STORAGE_ON_DEVICE or 0. */
+} block;
+
+typedef struct segment {
+  struct pool *pool;
+  struct segment *next;
+  char *data;
+  int64_t block_bytes;
+  int size_class;
+  int block_count;
+  int used;
+  block blocks[];
+} segment;
+
+typedef struct pool {
+  device *device;
+  peri_memory kind;
+  int64_t reserved;
+  int64_t used;
+  segment *segments;
+  block *free[CLASS_COUNT];
+} pool;
+
+static ranges all_segments;
+
+static int64_t round_up(int64_t value, int64_t step) { return (value + step - 1) / step * step; }
+
+/* The class of a request, and the size of a new block for it. */
+static int classify(int64_t bytes, int64_t *block_bytes) {
+  const uint64_t last = (uint64_t)round_up(bytes, SMALLEST_BLOCK) - 1;
+  const unsigned shift = 63U - (unsigned)__builtin_clzll(last) - CLASS_BITS;
+  const int64_t whole_class = (int64_t)(((last >> shift) + 1) << shift);
+  const int64_t whole_pages = round_up(bytes, PAGE_BYTES);
+  *block_bytes = whole_class < whole_pages ? whole_class : whole_pages;
+  return (int)((shift << CLASS_BITS) + (last >> shift));
+}
+
+static int64_t segment_bytes(const segment *self) { return self->block_bytes * self->block_count; }
+
+static void free_segment(segment *self) {
+  pool *owner = self->pool;
+  ranges_remove(&all_segments, self->data, self);
+  owner->device->backend->memory_free(owner->device->handle, owner->kind, self->data, (size_t)segment_bytes(self));
+  owner->reserved -= segment_bytes(self);
+  counters.reserved_bytes -= (double)segment_bytes(self);
+  heap_free(self);
+}
+
+static bool is_spare(const segment *self) {
+  for (int i = 0; i < self->block_count; i++) {
+    const block *part = &self->blocks[i];
+    if (part->holder || !mark_known_done(part->usage.write)) return false;
+    for (int r = 0; r < USAGE_READERS; r++)
+      if (!mark_known_done(part->usage.reads[r])) return false;
+  }
+  return true;
+}
+
+static void free_spare_segments(pool *self) {
+  enum { DOOMED = -1 };
+  for (segment *each = self->segments; each; each = each->next)
+    if (is_spare(each)) each->used = DOOMED;
+  for (int size_class = 0; size_class < CLASS_COUNT; size_class++) {
+    for (block **link = &self->free[size_class]; *link;) {
+      if ((*link)->segment->used == DOOMED)
+        *link = (*link)->next;
+      else
+        link = &(*link)->next;
+    }
+  }
+  for (segment **link = &self->segments; *link;) {
+    segment *each = *link;
+    if (each->used != DOOMED) {
+      link = &each->next;
+      continue;
+    }
+    *link = each->next;
+    free_segment(each);
+  }
+}
+
+peri_status pool_trim(device *on) {
+  TRY(device_wait(on));
+  /* Another device's copies may have been the last readers. */
+  for (peri_device id = 0; id < MAX_DEVICES; id++)
+    if (device_if_open(id)) (void)device_poll(device_if_open(id));
+  for (int kind = 0; on->pools && kind < KIND_COUNT; kind++) free_spare_segments(&on->pools[kind]);
+  return PERI_OK;
+}
+
+static int64_t reserved_on(const device *on) {
+  int64_t total = 0;
+  for (int kind = 0; kind < KIND_COUNT; kind++) total += on->pools[kind].reserved;
+  return total;
+}
+
+static peri_status refuse(const pool *self, int64_t bytes, const char *why, int64_t bound) {
+  static const char *const kinds[] = {"device", "host", "unified"};
+  int64_t used = 0;
+  for (int kind = 0; kind < KIND_COUNT; kind++) used += self->device->pools[kind].used;
+  return FAIL(PERI_OUT_OF_MEMORY,
+              "out of memory on %s: cannot allocate %s of %s memory, with %s in arrays and %s %s; "
+              "release arrays sooner with a:free() or gpu.scope",
+              self->device->name, phrase_bytes(bytes).chars, kinds[self->kind], phrase_bytes(used).chars,
+              phrase_bytes(bound).chars, why);
+}
+
+static peri_status reserve(const pool *self, int64_t bytes, void **out) {
+  device *on = self->device;
+  if (settings.memory_limit && bytes > settings.memory_limit - reserved_on(on))
+    return refuse(self, bytes, "allowed by PERIGEE_MEMORY_LIMIT", settings.memory_limit);
+  int64_t free_bytes = 0;
+  const int64_t unified = on->pools[PERI_MEMORY_UNIFIED].reserved;
+  if (self->kind == PERI_MEMORY_UNIFIED || (self->kind == PERI_MEMORY_DEVICE && unified > 0)) {
+    /* Oversubscription can hang the card. Unified memory takes none of it until touched, so count it all as owed. */
+    TRY(device_report(on, on->backend->memory_free_bytes(on->handle, &free_bytes)));
+    if (bytes > free_bytes - unified)
+      return refuse(self, bytes, "free, which unified memory may not exceed", free_bytes > unified ? free_bytes - unified : 0);
+  }
+  const peri_status status = on->backend->memory_alloc(on->handle, self->kind, (size_t)bytes, out);
+  if (status != PERI_OUT_OF_MEMORY) return device_report(on, status);
+  TRY(device_report(on, on->backend->memory_free_bytes(on->handle, &free_bytes)));
+  return refuse(self, bytes, "free on the device", free_bytes);
+}
+
+static peri_status reserve_or_trim(const pool *self, int64_t bytes, void **out) {
+  if (self->reserved - self->used > self->device->info.memory_bytes / SPARE_SHARE) TRY(pool_trim(self->device));
+  const peri_status status = reserve(self, bytes, out);
+  if (status != PERI_OUT_OF_MEMORY) return status;
+  TRY(pool_trim(self->device));
+  return reserve(self, bytes, out);
+}
+
+static void push_free(block *self) {
+  block **list = &self->segment->pool->free[self->segment->size_class];
+  self->next = *list;
+  *list = self;
+}
+
+static peri_status grow(pool *self, int size_class, int64_t block_bytes) {
+  int64_t count = PAGE_BYTES / block_bytes;
+  count = count < 1 ? 1 : count > MOST_BLOCKS ? MOST_BLOCKS : count;
+  void *data = NULL;
+  TRY(reserve_or_trim(self, count * block_bytes, &data));
+  segment *added = heap_alloc(sizeof *added + (size_t)count * sizeof(block));
+  if (!added || ranges_add(&all_segments, (range){data, (char *)data + count * block_bytes, added}) != PERI_OK) {
+    self->device->backend->memory_free(self->device->handle, self->kind, data, (size_t)(count * block_bytes));
+    heap_free(added);
+    return PERI_OUT_OF_MEMORY;
+  }
+  *added = (segment){self, self->segments, data, block_bytes, size_class, (int)count, 0};
+  self->segments = added;
+  self->reserved += segment_bytes(added);
+  counters.reserved_bytes += (double)segment_bytes(added);
+  while (count-- > 0) {
+    added->blocks[count].segment = added;
+    push_free(&added->blocks[count]);
+  }
+  return PERI_OK;
+}
+
+static peri_status open_pools(device *on) {
+  on->pools = heap_alloc(KIND_COUNT * sizeof(pool));
+  if (!on->pools) return PERI_OUT_OF_MEMORY;
+  for (int kind = 0; kind < KIND_COUNT; kind++) {
+    on->pools[kind].device = on;
+    on->pools[kind].kind = (peri_memory)kind;
+  }
+  return PERI_OK;
+}
+
+static void count_use(const peri_storage *storage, int sign) {
+  segment *home = storage->block->segment;
+  home->used += sign;
+  home->pool->used += sign * home->block_bytes;
+  counters.live_bytes += (double)(sign * storage->bytes);
+  if (counters.live_bytes > counters.peak_bytes) counters.peak_bytes = counters.live_bytes;
+}
+
+peri_status pool_take(peri_storage *storage) {
+  if (!storage->device->pools) TRY(open_pools(storage->device));
+  pool *self = &storage->device->pools[storage->kind];
+  int64_t block_bytes = 0;
+  const int size_class = classify(storage->bytes, &block_bytes);
+  block **link = &self->free[size_class];
+  while (*link && (*link)->segment->block_bytes < storage->bytes) link = &(*link)->next;
+  if (!*link) {
+    TRY(grow(self, size_class, block_bytes));
+    link = &self->free[size_class];
+  }
+  block *taken = *link;
+  *link = taken->next;
+  taken->holder = storage;
+  storage->block = taken;
+  storage->data = taken->segment->data + (taken - taken->segment->blocks) * taken->segment->block_bytes;
+  storage->usage = taken->usage;
+  storage->flags |= taken->residence;
+  count_use(storage, 1);
+  return PERI_OK;
+}
+
+void pool_give(peri_storage *storage) {
+  block *given = storage->block;
+  count_use(storage, -1);
+  given->holder = NULL;
+  given->usage = storage->usage;
+  given->residence = storage->flags & STORAGE_ON_DEVICE;
+  push_free(given);
+  storage->block = NULL;
+  storage->data = NULL;
+}
+
+void pool_close(device *on) {
+  for (int kind = 0; on->pools && kind < KIND_COUNT; kind++) {
+    for (segment *each = on->pools[kind].segments, *next = NULL; each; each = next) {
+      next = each->next;
+      for (int i = 0; i < each->block_count; i++) {
+        peri_storage *holder = each->blocks[i].holder;
+        if (!holder) continue;
+        holder->host_clearance = PERIX_MUST_WAIT;
+        pool_give(holder);
+      }
+      free_segment(each);
+    }
+  }
+  heap_free(on->pools);
+  on->pools = NULL;
+}
+
+bool pool_find(const void *pointer, peri_storage **holder) {
+  const char *at = pointer;
+  const range *found = ranges_next(&all_segments, at, at + 1, NULL);
+  if (!found) return false;
+  const segment *home = found->value;
+  *holder = home->blocks[(at - home->data) / home->block_bytes].holder;
+  return true;
+}

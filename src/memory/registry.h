@@ -1,0 +1,19 @@
+/* The host memory that Perigee has registered with each back end. A back end's ranges never overlap. */
+#ifndef PERI_MEMORY_REGISTRY_H
+#define PERI_MEMORY_REGISTRY_H
+
+#include "base/ranges.h"
+#include "memory/device.h"
+
+/* Registers what is not yet registered of [begin, end). After a failure the parts that worked stay registered. */
+peri_status registry_cover(device *on, char *begin, char *end, bool read_only);
+/* Walks the back end's registrations that meet [begin, end), as ranges_next does. */
+range *registry_next(const backend *of, const char *begin, const char *end, range *previous);
+/* The device through which it was made. */
+device *registry_device(const range *registration);
+/* No work may be queued on any device of the back end. */
+void registry_remove(range registration);
+/* How many of the `bytes` from `begin` come before the next edge of a registration, which a copy must not cross. */
+size_t registry_run(const backend *of, const char *begin, size_t bytes);
+
+#endif

@@ -1,0 +1,99 @@
+/* The life of a storage, and the look-up from an address to it. */
+#include "memory/storage.h"
+
+#include "base/error.h"
+#include "base/heap.h"
+#include "base/runtime.h"
+#include "memory/access.h"
+#include "memory/loan.h"
+#include "memory/pool.h"
+
+const storage_hooks *storage_listener;
+
+bool usage_poll(const usage *self, bool write) {
+  for (int r = 0; write && r < USAGE_READERS; r++)
+    if (!mark_poll(self->reads[r])) return false;
+  return mark_poll(self->write);
+}
+
+peri_status usage_wait(const usage *self, bool write) {
+  const usage before = *self; /* The lock is let go below. */
+  for (int r = 0; write && r < USAGE_READERS; r++) TRY(mark_wait(before.reads[r]));
+  return mark_wait(before.write);
+}
+
+peri_status storage_declare(device *on, peri_memory kind, int64_t bytes, peri_storage **out) {
+  TRY(device_check(on));
+  peri_storage *self = heap_alloc(sizeof *self);
+  if (!self) return PERI_OUT_OF_MEMORY;
+  self->bytes = bytes;
+  self->device = on;
+  self->kind = kind;
+  self->flags = kind == PERI_MEMORY_DEVICE ? 0 : STORAGE_EXPOSED;
+  self->refs = 1;
+  *out = self;
+  return PERI_OK;
+}
+
+peri_status storage_allocate(peri_storage *self) { return self->bytes && !self->data ? pool_take(self) : PERI_OK; }
+
+peri_status storage_create(device *on, peri_memory kind, int64_t bytes, peri_storage **out) {
+  peri_storage *self = NULL;
+  TRY(storage_declare(on, kind, bytes, &self));
+  const peri_status status = storage_allocate(self);
+  if (status)
+    storage_release(self);
+  else
+    *out = self;
+  return status;
+}
+
+peri_status storage_expose(peri_storage *self) {
+  const access_span whole = {self, 0, self->bytes, !(self->flags & STORAGE_READ_ONLY)};
+  TRY(access_prepare(&whole, 1));
+  self->flags |= STORAGE_EXPOSED;
+  return PERI_OK;
+}
+
+/* All ones is a NaN in every float type and -1 in every signed one. */
+static void poison(peri_storage *self) {
+  const access_span whole = {self, 0, self->bytes, true};
+  peri_stream *stream = self->device->default_stream;
+  if (self->device->failure || access_order(stream, &whole, 1) != PERI_OK) return;
+  if (self->device->backend->fill(stream->handle, self->data, 0xff, 1, (size_t)self->bytes) == PERI_OK)
+    self->usage.write = stream_advance(stream, NULL);
+}
+
+void storage_release(peri_storage *self) {
+  if (!self || --self->refs > 0) return;
+  if (self->pending) storage_listener->discard(self);
+  if (self->loan) {
+    loan_retire(self->loan);
+    return;
+  }
+  if (self->block && settings.debug) poison(self);
+  if (self->block) pool_give(self);
+  heap_free(self);
+}
+
+address_info address_lookup(const void *pointer) {
+  peri_storage *holder = NULL;
+  const bool pooled = pool_find(pointer, &holder);
+  if (!pooled) holder = loan_find(pointer);
+  if (holder) return (address_info){true, holder, holder->device->id, holder->kind};
+  foreign_memory foreign;
+  if (pooled || !foreign_find(pointer, &foreign)) return (address_info){0};
+  return (address_info){true, NULL, foreign.device, foreign.kind};
+}
+
+static peri_status describe_pointer(const void *pointer, peri_device *id, peri_memory *kind) {
+  const address_info found = address_lookup(pointer);
+  if (!found.reachable) return FAIL(PERI_INVALID, "no device can reach the address %p", pointer);
+  *id = found.device;
+  *kind = found.kind;
+  return PERI_OK;
+}
+
+peri_status perix_pointer_info(const void *pointer, peri_device *id, peri_memory *kind) {
+  return LOCKED(describe_pointer(pointer, id, kind));
+}
