@@ -208,7 +208,7 @@ static void unregister(range spare) {
     if (device_if_open(id) && device_if_open(id)->backend == of) device_quiesce(device_if_open(id));
   registry_remove(spare);
   for (range *other = NULL; (other = ranges_next(&loans, spare.begin, spare.end, other));)
-    if (is_mapped_for(other->value, of)) (void)loan_map(other->value);
+    if (is_mapped_for(other->value, of) && ((loan *)other->value)->storage->refs > 0) (void)loan_map(other->value);
 }
 
 static void give_back(loan *self) {

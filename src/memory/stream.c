@@ -6,6 +6,8 @@
 #include "base/runtime.h"
 #include "memory/binding.h"
 
+enum { TICKET_BYTES = STREAM_TICKETS * sizeof(uint32_t) };
+
 static _Thread_local peri_stream *current[MAX_DEVICES];
 
 peri_stream *stream_current(device *on) {
@@ -20,8 +22,24 @@ void stream_close(peri_stream *self) {
   if (self->handle) table->stream_destroy(self->handle);
   if (self->signal) table->event_destroy(self->signal);
   if (self->probe) table->event_destroy(self->probe);
+  if (self->tickets) table->memory_free(self->device->handle, PERI_MEMORY_DEVICE, self->tickets, TICKET_BYTES);
+  self->tickets = NULL;
   self->handle = NULL;
   self->signal = self->probe = NULL;
+}
+
+peri_status stream_tickets(peri_stream *self, void **out) {
+  device *on = self->device;
+  if (!self->tickets) {
+    void *fresh = NULL;
+    TRY(device_report(on, on->backend->memory_alloc(on->handle, PERI_MEMORY_DEVICE, TICKET_BYTES, &fresh)));
+    const peri_status status = on->backend->fill(self->handle, fresh, 0, 1, TICKET_BYTES);
+    if (status) on->backend->memory_free(on->handle, PERI_MEMORY_DEVICE, fresh, TICKET_BYTES);
+    TRY(device_report(on, status));
+    self->tickets = fresh;
+  }
+  *out = self->tickets;
+  return PERI_OK;
 }
 
 static peri_status attach(peri_stream *self, bool adopt, void *native) {

@@ -13,7 +13,7 @@ typedef struct mark {
   uint64_t number;
 } mark;
 
-enum { STREAM_HISTORY = 32, STREAM_FOLLOWED = 8 };
+enum { STREAM_HISTORY = 32, STREAM_FOLLOWED = 8, STREAM_TICKETS = 4096 };
 
 /* Never freed, as marks point to it: a released stream waits to be handed out again. */
 struct peri_stream {
@@ -29,7 +29,7 @@ struct peri_stream {
   uint64_t probe_number;
   mark followed[STREAM_FOLLOWED];      /* Places in other streams that this one is already behind. */
   const char *history[STREAM_HISTORY]; /* Kernel names by number, to blame for a fault. */
-  peri_storage *scratch;               /* Work space for the built-in kernels on this stream. */
+  void *tickets;
 };
 
 /* The stream that this thread's work on the device goes to. */
@@ -37,6 +37,9 @@ peri_stream *stream_current(device *on);
 void stream_make_current(peri_stream *self);
 /* A stream with one reference: a new or released one, or with `adopt` the host program's `native` one. */
 peri_status stream_open(device *on, bool adopt, void *native, peri_stream **out);
+/* STREAM_TICKETS 32-bit counters in device memory, for the blocks of one kernel to agree on which came last. A kernel
+ * finds them zero and leaves them zero. */
+peri_status stream_tickets(peri_stream *self, void **out);
 /* Destroys what the back end holds for it. */
 void stream_close(peri_stream *self);
 

@@ -52,11 +52,7 @@ static peri_status reset(peri_device id) {
     sched_yield();
     runtime_relock();
   }
-  for (peri_stream *stream = on->streams; stream; stream = stream->next) {
-    storage_release(stream->scratch);
-    stream->scratch = NULL;
-    stream_close(stream);
-  }
+  for (peri_stream *stream = on->streams; stream; stream = stream->next) stream_close(stream);
   loans_leave_device(on);
   staging_close(on);
   pool_close(on);

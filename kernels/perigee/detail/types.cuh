@@ -31,6 +31,14 @@ template <class T> constexpr bool is_half = same<T, f16> || same<T, bf16>;
 template <class T> constexpr bool is_float = same<T, f32> || same<T, f64>;
 template <class T> constexpr bool is_signed = T(-1) < T(0);
 
+template <bool, class A, class> struct Chosen {
+  using Type = A;
+};
+template <class A, class B> struct Chosen<false, A, B> {
+  using Type = B;
+};
+template <bool First, class A, class B> using Choose = typename Chosen<First, A, B>::Type;
+
 // The low bytes of `from`, as a To.
 template <class To, class From> PERIGEE_INLINE To from_bits(From from) {
   To to;

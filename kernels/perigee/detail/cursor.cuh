@@ -1,0 +1,109 @@
+// Finds a thread's elements in each array of a program, and moves them in packs of up to 16 bytes.
+// src/array/layout.c fills the parameter structs, word by word.
+#pragma once
+#include "perigee/detail/types.cuh"
+
+namespace perigee {
+namespace detail {
+
+template <class Program> struct Operands {
+  char *data[Program::arrays];
+  u64 scalars[Program::scalars ? Program::scalars : 1];
+};
+
+template <int Arrays> struct Dimension {
+  u64 extent, magic, shift;
+  i64 stride[Arrays];
+
+  PERIGEE_INLINE u32 divide(u32 n) const { return (__umulhi(n, u32(magic)) + n) >> u32(shift); }
+  PERIGEE_INLINE u64 divide(u64 n) const { return (__umul64hi(n, magic) + n) >> u32(shift); }
+};
+
+// Dimensions, innermost first. The innermost counts packs.
+template <class Program, int Rank> struct Walk {
+  using Index = typename Program::Index;
+  using Offset = typename Program::Offset;
+
+  u64 packs;
+  u64 row; // Elements in the innermost dimension.
+  Dimension<Program::arrays> dimensions[Rank];
+
+  // Adds the place of pack `index` to each array's offset, and says how many elements the pack has.
+  template <int Width> PERIGEE_INLINE int locate(Index index, Offset (&offset)[Program::arrays]) const {
+    int filled = Width;
+#pragma unroll
+    for (int d = 0; d < Rank; d++) {
+      const Index outer = d + 1 < Rank ? dimensions[d].divide(index) : 0;
+      const Index here = index - outer * Index(dimensions[d].extent);
+      if (Width > 1 && d == 0 && Index(row) - here * Width < Width) filled = int(Index(row) - here * Width);
+#pragma unroll
+      for (int a = 0; a < Program::arrays; a++) offset[a] = Offset(Index(offset[a]) + here * Index(dimensions[d].stride[a]));
+      index = outer;
+    }
+    return filled;
+  }
+};
+
+// What one instruction moves.
+template <int Bytes> struct alignas(Bytes) Word {
+  u32 parts[Bytes / 4];
+};
+template <> struct Word<2> {
+  u16 part;
+};
+template <> struct Word<1> {
+  u8 part;
+};
+
+template <int Width, class T> PERIGEE_INLINE void load_pack(T *values, const void *from) {
+  const auto word = *static_cast<const Word<Width * sizeof(T)> *>(from);
+  memcpy(values, &word, sizeof word);
+}
+
+// Stores the first `filled` of the values.
+template <int Width, class T> PERIGEE_INLINE void store_pack(void *to, const T *values, int filled) {
+  if (filled == Width) {
+    Word<Width * sizeof(T)> word;
+    memcpy(&word, values, sizeof word);
+    *static_cast<decltype(word) *>(to) = word;
+    return;
+  }
+#pragma unroll
+  for (int i = 0; i < Width - 1; i++)
+    if (i < filled) static_cast<T *>(to)[i] = values[i];
+}
+
+// `depth` packs of each array. A lane past the end reads as zero.
+template <class Program> struct Cursor {
+  static constexpr int width = Program::width, depth = Program::depth;
+
+  const Operands<Program> &operands;
+  typename Program::Offset offset[depth][Program::arrays];
+  int filled[depth];
+
+  template <class T> PERIGEE_INLINE void load(int array, T (&values)[width * depth]) const {
+    const bool splat = Program::splat >> array & 1;
+#pragma unroll
+    for (int k = 0; k < depth; k++) {
+      const char *from = operands.data[array] + offset[k][array];
+      if (filled[k] == width && !splat) {
+        load_pack<width>(values + k * width, from);
+        continue;
+      }
+#pragma unroll
+      for (int i = 0; i < width; i++)
+        values[k * width + i] = (splat ? 0 : i) < filled[k] ? reinterpret_cast<const T *>(from)[splat ? 0 : i] : T();
+    }
+  }
+
+  // A view of other bytes as bool may hold more than 0 and 1.
+  PERIGEE_INLINE void load(int array, bool (&values)[width * depth]) const {
+    u8 bytes[width * depth];
+    load(array, bytes);
+#pragma unroll
+    for (int i = 0; i < width * depth; i++) values[i] = bytes[i] != 0;
+  }
+};
+
+} // namespace detail
+} // namespace perigee

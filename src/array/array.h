@@ -1,0 +1,49 @@
+/* Making arrays, and the questions that the layers above ask of one. */
+#ifndef PERI_ARRAY_ARRAY_H
+#define PERI_ARRAY_ARRAY_H
+
+#include "array/binding.h"
+#include "base/dtype.h"
+#include "base/error.h"
+#include "memory/access.h"
+
+/* Fails for a released array, and for one whose device is lost. */
+static inline peri_status array_check(const peri_array *self) {
+  if (!self || !self->_storage) return FAIL(PERI_INVALID, "the array has been freed");
+  return device_check(self->_storage->device);
+}
+
+static inline int64_t array_count(const peri_array *self) {
+  int64_t count = 1;
+  for (int d = 0; d < self->_rank; d++) count *= self->_shape[d];
+  return count;
+}
+
+static inline int64_t array_bytes(const peri_array *self) { return array_count(self) * dtype_size(self->_dtype); }
+
+/* The first element. Its storage must not be pending. */
+static inline char *array_data(const peri_array *self) {
+  return self->_storage->data ? self->_storage->data + self->_offset : NULL;
+}
+
+/* Sets the dtype, shape and row-major strides of an array with no storage, after checking that its size fits. */
+peri_status array_lay_out(peri_array *out, peri_dtype dtype, int rank, const int64_t *shape);
+peri_status array_create(peri_array *out, device *on, peri_memory kind, peri_dtype dtype, int rank,
+                         const int64_t *shape);
+/* Hands `view`, which borrows its storage, to the caller with a reference of its own. */
+peri_status array_publish(peri_array *out, const peri_array *view);
+void array_release(peri_array *self);
+
+bool array_is_contiguous(const peri_array *self);
+bool array_same_shape(const peri_array *a, const peri_array *b);
+/* Whether the two name the same elements, in the same order. */
+bool array_same_view(const peri_array *a, const peri_array *b);
+/* Whether the two may share an address. Neither is pending. */
+bool array_may_overlap(const peri_array *a, const peri_array *b);
+/* Fails if two elements may share an address, as in a broadcast view. */
+peri_status array_check_writable(const peri_array *self);
+
+/* A view of `self` with the given shape, which borrows its storage. */
+peri_status array_broadcast(peri_array *out, const peri_array *self, int rank, const int64_t *shape);
+
+#endif

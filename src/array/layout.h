@@ -1,0 +1,42 @@
+/* How a kernel walks several arrays at once: the fewest dimensions, the widest accesses, the narrowest indices. */
+#ifndef PERI_ARRAY_LAYOUT_H
+#define PERI_ARRAY_LAYOUT_H
+
+#include "array/program.h"
+
+enum { PACK_BYTES = 16, BLOCK_THREADS = 256 };
+
+/* Start with `arrays` set and `rank` 0. */
+typedef struct layout {
+  int arrays;
+  int rank; /* Innermost first. */
+  int64_t extent[PERI_MAX_RANK];
+  int64_t stride[PERI_MAX_RANK][MOST_ARRAYS];
+} layout;
+
+/* Adds dimension `d` of `shape`, outside the others, with each array broadcast to that shape. */
+void layout_add(layout *self, const peri_array *shape, int d, const peri_array *const *arrays);
+/* Orders the dimensions by one array's strides and merges those that step evenly. At least one is left. */
+void layout_collapse(layout *self, int lead);
+/* The widest pack that the first `count` arrays allow along `inner`'s innermost dimension, or 1. `outer` may be NULL.
+ * Sets the recipe's `width` and `splat`. */
+void layout_choose_width(recipe *out, const layout *inner, const layout *outer, const peri_array *const *arrays,
+                         int count);
+/* How many packs there are. */
+int64_t layout_packs(const layout *self, int width);
+/* Whether 32 bits might not hold an index below `count`, or an offset within one of the spans. */
+bool layout_needs_wide(int64_t count, const access_span *spans, int span_count);
+
+/* A kernel's parameter struct, whose members are all 64 bits wide. */
+typedef struct words {
+  int count;
+  uint64_t word[MOST_ARRAYS + MOST_STEPS + 16 + (PERI_MAX_RANK + 2) * (MOST_ARRAYS + 3)];
+} words;
+
+static inline void words_add(words *self, uint64_t word) { self->word[self->count++] = word; }
+/* Starts with `Operands` of detail/cursor.cuh. */
+void words_begin(words *self, const program *plan);
+/* Adds a `Walk` of detail/cursor.cuh. */
+void words_add_walk(words *self, const layout *walk, int width, bool wide);
+
+#endif

@@ -1,0 +1,11 @@
+/* Runs a program once for each element. */
+#ifndef PERI_ARRAY_MAP_H
+#define PERI_ARRAY_MAP_H
+
+#include "array/program.h"
+
+/* Converts each output into its target. The targets have memory and one shape, which is not empty and which the inputs
+ * broadcast to, and they overlap an input only element for element. */
+peri_status map_launch(program *plan, const peri_array *targets);
+
+#endif

@@ -1,0 +1,80 @@
+/* Promotion, and the meeting of Lua's untyped numbers with dtypes. */
+#include "array/op.h"
+
+#include "base/dtype.h"
+#include "base/error.h"
+
+#include <math.h>
+#include <string.h>
+
+#define ROW(name, arity, rule, costly, code) {{#name, arity}, RULE_##rule, costly, code},
+const op_row op_table[OP_COUNT] = {OPS(ROW) ROW(convert, 1, ANY, false, "a")};
+#undef ROW
+
+const perix_op_info *perix_op_describe(int32_t op) { return op >= 0 && op < OP_convert ? &op_table[op].info : NULL; }
+
+peri_dtype dtype_promote(peri_dtype a, peri_dtype b) {
+  if (a == b) return a;
+  /* The classes run bool, signed, unsigned, float. Put the later, or else the wider, in b. */
+  if (dtype_class(a) > dtype_class(b) || (dtype_class(a) == dtype_class(b) && dtype_size(a) > dtype_size(b))) {
+    const peri_dtype first = a;
+    a = b;
+    b = first;
+  }
+  if (dtype_class(a) == PERIX_FLOAT && dtype_size(a) == dtype_size(b)) return PERI_FLOAT32;
+  if (dtype_class(a) != PERIX_SIGNED || dtype_class(b) != PERIX_UNSIGNED) return b;
+  if (dtype_size(a) > dtype_size(b)) return a;
+  return b == PERI_UINT64 ? PERI_FLOAT32 : PERI_INT16 + (b - PERI_UINT8);
+}
+
+peri_status op_work_dtype(op_code op, peri_dtype common, peri_dtype *out) {
+  const op_rule rule = op_table[op].rule;
+  *out = common;
+  if (dtype_class(common) == PERIX_FLOAT) return PERI_OK;
+  if (rule == RULE_NUMBER && common == PERI_BOOL)
+    return FAIL(PERI_INVALID, "not defined for bool arrays; convert with astype");
+  if (rule == RULE_COUNT && common == PERI_BOOL) *out = PERI_INT8;
+  if (rule == RULE_FLOAT) *out = dtype_size(common) == 1 ? PERI_FLOAT16 : PERI_FLOAT32;
+  if (rule == RULE_QUOTIENT) *out = PERI_FLOAT32;
+  return PERI_OK;
+}
+
+double scalar_number(const perix_scalar *value) {
+  if (value->kind == PERIX_SCALAR_NUMBER) return value->number;
+  return value->kind == PERIX_SCALAR_UNSIGNED ? (double)(uint64_t)value->integer : (double)value->integer;
+}
+
+bool scalar_fits(const perix_scalar *value, peri_dtype dtype) {
+  const perix_dtype_class kind = dtype_class(dtype);
+  if (kind == PERIX_FLOAT || value->kind == PERIX_SCALAR_BOOLEAN) return true;
+  if (kind == PERIX_BOOLEAN) return false;
+  const int bits = 8 * (int)dtype_size(dtype) - (kind == PERIX_SIGNED);
+  if (value->kind == PERIX_SCALAR_NUMBER) {
+    const double limit = ldexp(1, bits);
+    const double number = value->number;
+    return number == floor(number) && number < limit && number >= (kind == PERIX_SIGNED ? -limit : 0);
+  }
+  const bool negative = value->kind == PERIX_SCALAR_SIGNED && value->integer < 0;
+  const uint64_t magnitude = negative ? ~(uint64_t)value->integer : (uint64_t)value->integer;
+  return (!negative || kind == PERIX_SIGNED) && (bits == 64 || magnitude >> (unsigned)bits == 0);
+}
+
+uint64_t scalar_encode(const perix_scalar *value, peri_dtype dtype) {
+  const double number = scalar_number(value);
+  uint64_t bits = 0;
+  if (dtype == PERI_FLOAT32) {
+    const float narrow = (float)number;
+    memcpy(&bits, &narrow, sizeof narrow);
+  } else if (dtype == PERI_FLOAT64) {
+    memcpy(&bits, &number, sizeof number);
+  } else if (dtype_class(dtype) == PERIX_FLOAT) {
+    bits = perix_half_encode(dtype, number);
+  } else if (dtype == PERI_BOOL) {
+    bits = number != 0;
+  } else if (value->kind != PERIX_SCALAR_NUMBER) {
+    bits = (uint64_t)value->integer;
+  } else {
+    bits = number < 0 ? (uint64_t)(int64_t)number : (uint64_t)number;
+  }
+  return bits;
+}

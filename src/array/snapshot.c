@@ -1,0 +1,91 @@
+/* Keeps the old values for the pending expressions that a write would otherwise change.
+ *
+ * Most of them are dead temporaries that the collector has yet to find, so none is computed: they move to a copy. */
+#include "array/assign.h"
+#include "array/expression.h"
+#include "memory/copy.h"
+
+/* With more readers than this a write moves them all, or a loop of writes would pass over the same ones each time. */
+enum { MOST_BYSTANDERS = 64, KEPT_ALIGNMENT = 256 };
+
+typedef struct write_range {
+  int64_t begin;
+  int64_t end;
+} write_range;
+
+static bool is_affected(const operand *reader, write_range written) {
+  const access_span read = access_of(&reader->view, false);
+  return read.begin < written.end && written.begin < read.end;
+}
+
+/* The view with each repeated dimension cut down to one element. */
+static peri_array distinct_part(const peri_array *view) {
+  peri_array part = *view;
+  for (int d = 0; d < part._rank; d++)
+    if (part._strides[d] == 0) part._shape[d] = 1;
+  return part;
+}
+
+/* One flat copy of `hull` serves every reader. It keeps their alignment, and so the kernels that they compile to. */
+static peri_status copy_hull(access_span hull, write_range written) {
+  peri_storage *storage = hull.storage;
+  peri_storage *copy = NULL;
+  const int64_t lead = hull.begin % KEPT_ALIGNMENT;
+  TRY(storage_create(storage->device, PERI_MEMORY_DEVICE, lead + hull.end - hull.begin, &copy));
+  const peri_status status = copy_flat((access_span){copy, lead, copy->bytes, true}, hull);
+  for (operand *reader = storage->readers, *next = NULL; reader && !status; reader = next) {
+    next = reader->next;
+    if (!is_affected(reader, written)) continue;
+    peri_array moved = reader->view;
+    moved._storage = copy;
+    moved._offset += lead - hull.begin;
+    operand_redirect(reader, &moved);
+  }
+  storage_release(copy);
+  return status;
+}
+
+/* Gathers just the elements of one reader's view, for it and for the readers after it that have the same view. */
+static peri_status copy_view(operand *first) {
+  const peri_array view = first->view;
+  const peri_array part = distinct_part(&view);
+  peri_array copy = {0};
+  peri_array moved = {0};
+  TRY(array_clone(&copy, &part, view._storage->device));
+  const peri_status status = array_broadcast(&moved, &copy, view._rank, view._shape);
+  for (operand *reader = first, *next = NULL; reader && !status; reader = next) {
+    next = reader->next;
+    if (array_same_view(&reader->view, &view)) operand_redirect(reader, &moved);
+  }
+  array_release(&copy);
+  return status;
+}
+
+peri_status snapshot_readers(peri_storage *storage, int64_t begin, int64_t end) {
+  write_range written = {begin, end};
+  int bystanders = 0;
+  for (const operand *reader = storage->readers; reader; reader = reader->next) bystanders += !is_affected(reader, written);
+  if (bystanders > MOST_BYSTANDERS) written = (write_range){0, storage->bytes};
+
+  access_span hull = {storage, storage->bytes, 0, false};
+  int64_t read_bytes = 0;
+  const operand *previous = NULL;
+  for (const operand *reader = storage->readers; reader; reader = reader->next) {
+    if (!is_affected(reader, written) || (previous && array_same_view(&previous->view, &reader->view))) continue;
+    const access_span read = access_of(&reader->view, false);
+    const peri_array part = distinct_part(&reader->view);
+    if (read.begin < hull.begin) hull.begin = read.begin;
+    if (read.end > hull.end) hull.end = read.end;
+    if (read_bytes < storage->bytes) read_bytes += array_bytes(&part);
+    previous = reader;
+  }
+  if (!previous) return PERI_OK;
+  if (hull.end - hull.begin <= 2 * read_bytes) return copy_hull(hull, written);
+  for (operand **link = &storage->readers; *link;) {
+    if (is_affected(*link, written))
+      TRY(copy_view(*link));
+    else
+      link = &(*link)->next;
+  }
+  return PERI_OK;
+}
