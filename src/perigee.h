@@ -19,7 +19,7 @@ extern "C" {
 
 #define PERI_VERSION "0.1.0"
 
-typedef enum peri_status {
+enum {
   PERI_OK,
   PERI_INVALID,       /* A bad argument. */
   PERI_OUT_OF_MEMORY, /* Nothing was changed: release something and call again. */
@@ -28,7 +28,8 @@ typedef enum peri_status {
   PERI_DEVICE_ERROR, /* The driver refused one call; the device still works. */
   PERI_FAULT,        /* A kernel trapped or faulted; the device is lost until it is reset. */
   PERI_INTERRUPTED   /* SIGINT ended a wait; the work is still queued. */
-} peri_status;
+};
+typedef int32_t peri_status;
 
 const char *peri_version(void);
 /* The message of this thread's last failure, valid until its next call. */
@@ -80,7 +81,8 @@ typedef struct peri_stream peri_stream;
 
 /* ---- Arrays ---- */
 
-typedef enum peri_memory { PERI_MEMORY_DEVICE, PERI_MEMORY_HOST, PERI_MEMORY_UNIFIED } peri_memory;
+enum { PERI_MEMORY_DEVICE, PERI_MEMORY_HOST, PERI_MEMORY_UNIFIED };
+typedef int32_t peri_memory;
 
 enum { PERI_MAX_RANK = 8 };
 

@@ -45,6 +45,26 @@ function errors.describe(value)
   return "cdata<" .. name .. ">"
 end
 
+---@param where string
+---@param value any
+function errors.check_function(where, value)
+  if type(value) ~= "function" then errors.raise("%s: expected a function, got %s", where, errors.describe(value)) end
+end
+
+--- `errors.finally(clean_up, pcall(fn))` cleans up, and then gives `fn`'s results or raises its error again.
+---@param clean_up fun(...: any) Is shown the results, if there are any.
+---@param ok boolean
+---@param ... any
+---@return any ...
+function errors.finally(clean_up, ok, ...)
+  if ok then
+    clean_up(...)
+    return ...
+  end
+  clean_up()
+  error((...), 0)
+end
+
 ---@param a string
 ---@param b string
 ---@return integer

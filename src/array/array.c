@@ -116,7 +116,7 @@ peri_status array_broadcast(peri_array *out, const peri_array *self, int rank, c
 
 static peri_status check_spec(const peri_array_spec *spec, device **on) {
   TRY(dtype_check(spec->dtype));
-  if (spec->memory > PERI_MEMORY_UNIFIED) return FAIL(PERI_INVALID, "there is no memory kind %u", spec->memory);
+  if (spec->memory < 0 || spec->memory > PERI_MEMORY_UNIFIED) return FAIL(PERI_INVALID, "there is no memory kind %d", spec->memory);
   return device_get(spec->device, on);
 }
 
@@ -185,4 +185,5 @@ void peri_array_release(peri_array *array) {
 peri_memory perix_array_memory(const peri_array *array) { return array->_storage->kind; }
 peri_device perix_array_device(const peri_array *array) { return array->_storage->device->id; }
 bool perix_array_is_contiguous(const peri_array *array) { return array_is_contiguous(array); }
+bool perix_array_is_read_only(const peri_array *array) { return array->_storage->flags & STORAGE_READ_ONLY; }
 bool perix_array_is_wrap(const peri_array *array) { return array->_storage && array->_storage->loan; }

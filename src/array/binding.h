@@ -11,6 +11,7 @@
 peri_memory perix_array_memory(const peri_array *array);
 peri_device perix_array_device(const peri_array *array);
 bool perix_array_is_contiguous(const peri_array *array);
+bool perix_array_is_read_only(const peri_array *array);
 /* Whether someone else owns its memory. */
 bool perix_array_is_wrap(const peri_array *array);
 

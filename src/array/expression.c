@@ -37,7 +37,7 @@ static void discard(peri_storage *storage) {
 
 /* Computes pending storages of one shape and device in one kernel. */
 static peri_status evaluate_together(peri_storage *const *storages, int count) {
-  expression *roots[MOST_OUTPUTS];
+  expression *roots[MOST_OUTPUTS] = {NULL};
   peri_array targets[MOST_OUTPUTS];
   program plan;
   for (int i = 0; i < count; i++) {

@@ -20,7 +20,7 @@ bool operand_can_fuse(const operand *self) {
          array_is_contiguous(&self->view);
 }
 
-static int add_step(walk *self, step added) {
+static int add_step(walk *self, recipe_step added) {
   recipe *steps = &self->program->recipe;
   self->full |= steps->step_count == MOST_STEPS;
   if (self->full) return 0;
@@ -36,13 +36,13 @@ static int add_input(walk *self, const peri_array *view) {
   self->full |= steps->input_count == MOST_INPUTS;
   if (self->full) return 0;
   plan->arrays[steps->input_count] = view;
-  return add_step(self, (step){.op = STEP_INPUT, .dtype = (uint8_t)view->_dtype, .from = {steps->input_count++}});
+  return add_step(self, (recipe_step){.op = STEP_INPUT, .dtype = (uint8_t)view->_dtype, .from = {steps->input_count++}});
 }
 
 static int add_scalar(walk *self, const operand *value) {
   recipe *steps = &self->program->recipe;
   if (steps->scalar_count < MOST_STEPS) self->program->scalars[steps->scalar_count] = value->scalar;
-  return add_step(self, (step){.op = STEP_SCALAR, .dtype = (uint8_t)value->view._dtype, .from = {steps->scalar_count++}});
+  return add_step(self, (recipe_step){.op = STEP_SCALAR, .dtype = (uint8_t)value->view._dtype, .from = {steps->scalar_count++}});
 }
 
 /* An expression is kept once recomputing it has cost enough: for other kernels, or for each element that it is
@@ -77,7 +77,7 @@ static int add_operand(walk *self, operand *each, int *cost) {
 }
 
 static void add_expression(walk *self, expression *node) {
-  step added = {.op = (uint8_t)node->op, .dtype = (uint8_t)node->result._dtype, .work = (uint8_t)node->work};
+  recipe_step added = {.op = (uint8_t)node->op, .dtype = (uint8_t)node->result._dtype, .work = (uint8_t)node->work};
   int cost = op_table[node->op].costly ? COST_OF_COSTLY_STEP : COST_OF_STEP;
   for (int i = 0; i < node->arity && !self->full; i++)
     added.from[i] = (uint8_t)add_operand(self, &node->operands[i], &cost);

@@ -14,12 +14,12 @@ enum {
 
 enum { STEP_INPUT = OP_COUNT, STEP_SCALAR };
 
-typedef struct step {
+typedef struct recipe_step {
   uint8_t op;    /* An op_code, STEP_INPUT or STEP_SCALAR. */
   uint8_t dtype; /* Of its value. */
   uint8_t work;
   uint8_t from[MOST_OPERANDS]; /* Earlier steps; for the last two kinds, the number of the input or scalar. */
-} step;
+} recipe_step;
 
 /* All that a kernel's source depends on, and nothing else: its bytes, up to the last step, are the kernel's key. */
 typedef struct recipe {
@@ -35,11 +35,11 @@ typedef struct recipe {
   uint8_t outputs[MOST_OUTPUTS]; /* Steps. */
   uint8_t output_dtypes[MOST_OUTPUTS];
   uint8_t step_count;
-  step steps[MOST_STEPS];
+  recipe_step steps[MOST_STEPS];
 } recipe;
 
 static inline size_t recipe_bytes(const recipe *self) {
-  return offsetof(recipe, steps) + self->step_count * sizeof(step);
+  return offsetof(recipe, steps) + self->step_count * sizeof(recipe_step);
 }
 
 typedef struct program {

@@ -6,7 +6,7 @@ static const char *type_of(int dtype) { return dtype_table[dtype].kernel_type; }
 static void write_functions(text *source, const recipe *self) {
   static const char *const parameters[] = {"T a", "T a, T b", "T a, T b, T c"};
   bool written[OP_COUNT] = {false};
-  for (const step *each = self->steps; each < self->steps + self->step_count; each++) {
+  for (const recipe_step *each = self->steps; each < self->steps + self->step_count; each++) {
     if (each->op >= OP_convert || written[each->op]) continue;
     const op_row *row = &op_table[each->op];
     written[each->op] = true;
@@ -16,13 +16,13 @@ static void write_functions(text *source, const recipe *self) {
 }
 
 /* No dtype holds both a signed integer and a uint64. */
-static bool compares_across_signs(const recipe *self, const step *each) {
+static bool compares_across_signs(const recipe *self, const recipe_step *each) {
   return op_table[each->op].rule == RULE_COMPARE && dtype_class(each->work) == PERIX_FLOAT &&
          dtype_class(self->steps[each->from[0]].dtype) != PERIX_FLOAT &&
          dtype_class(self->steps[each->from[1]].dtype) != PERIX_FLOAT;
 }
 
-static void write_call(text *source, const recipe *self, const step *each) {
+static void write_call(text *source, const recipe *self, const recipe_step *each) {
   const op_row *row = &op_table[each->op];
   text_printf(source, "cast<%s>(op_%s(", type_of(each->dtype), row->info.name);
   if (compares_across_signs(self, each)) {
@@ -37,7 +37,7 @@ static void write_call(text *source, const recipe *self, const step *each) {
 }
 
 static void write_step(text *source, const recipe *self, int index) {
-  const step *each = &self->steps[index];
+  const recipe_step *each = &self->steps[index];
   const char *type = type_of(each->dtype);
   text_printf(source, "      const %s v%d = ", type, index);
   if (each->op == STEP_INPUT)
@@ -53,7 +53,7 @@ static void write_step(text *source, const recipe *self, int index) {
 
 static void write_run(text *source, const recipe *self) {
   text_printf(source, "  template <class Cursor> static PERIGEE_INLINE void run(Cursor &at, const u64 *scalar) {\n");
-  for (const step *each = self->steps; each < self->steps + self->step_count; each++)
+  for (const recipe_step *each = self->steps; each < self->steps + self->step_count; each++)
     if (each->op == STEP_INPUT)
       text_printf(source, "    %s in%d[lanes];\n    at.load(%d, in%d);\n", type_of(each->dtype), each->from[0],
                   each->from[0], each->from[0]);

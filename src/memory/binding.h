@@ -48,7 +48,8 @@ peri_status perix_event_record(perix_event **out, peri_stream *stream);
 peri_status perix_event_sync(perix_event *event);
 peri_status perix_event_done(perix_event *event, bool *out);
 peri_status perix_event_seconds(perix_event *start, perix_event *end, double *out);
-peri_status perix_stream_follow(peri_stream *stream, perix_event *event);
+/* Puts the later work of the stream after the event. */
+peri_status perix_event_precede(perix_event *event, peri_stream *stream);
 void perix_event_release(perix_event *event);
 
 /* ---- Memory ---- */

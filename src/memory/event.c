@@ -66,7 +66,7 @@ static peri_status follow(peri_stream *stream, const perix_event *event) {
   return device_report(on, on->backend->stream_follow(stream->handle, event->handle));
 }
 
-peri_status perix_stream_follow(peri_stream *stream, perix_event *event) { return LOCKED(follow(stream, event)); }
+peri_status perix_event_precede(perix_event *event, peri_stream *stream) { return LOCKED(follow(stream, event)); }
 
 void perix_event_release(perix_event *event) {
   if (!event || !runtime_enter()) return;

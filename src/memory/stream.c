@@ -113,10 +113,13 @@ static peri_status share_current(peri_device id, peri_stream **out) {
 
 peri_status perix_stream_current(peri_stream **out, peri_device id) { return LOCKED(share_current(id, out)); }
 
-peri_status perix_stream_use(peri_stream *stream) {
-  stream_make_current(stream);
+static peri_status use(peri_stream *self) {
+  TRY(device_check(self->device));
+  stream_make_current(self);
   return PERI_OK;
 }
+
+peri_status perix_stream_use(peri_stream *stream) { return LOCKED(use(stream)); }
 
 static peri_status get_native(peri_stream *self, void **out) {
   TRY(device_check(self->device));

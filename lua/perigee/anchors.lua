@@ -1,0 +1,70 @@
+-- Keeps the owners of wrapped memory alive until the C core says that it is done with them.
+
+local ffi = require("ffi")
+local C = require("perigee.library")
+
+local anchors = {}
+
+--- How many owners are held.
+anchors.count = 0
+
+--- By key. Strong, and one step from the registry, so that letting go takes a single collection.
+---@type table<integer, any>
+local held = {}
+local next_key = 0
+local KEY_LIMIT = 2 ^ 31 - 1
+
+local opened = ffi.new("perix_mailbox *[1]")
+if C.perix_mailbox_open(opened) ~= 0 then error("perigee: " .. ffi.string(C.peri_last_error()), 0) end
+local mailbox = opened[0]
+
+-- When the Lua state closes, this runs before any object's memory is freed.
+local closer = newproxy(true)
+getmetatable(closer).__gc = function()
+  C.perix_mailbox_close(mailbox)
+  mailbox = nil
+end
+held[0] = closer
+
+--- Lets go of the owners that the core has finished with.
+function anchors.drain()
+  while anchors.count > 0 and mailbox do
+    local key = C.perix_mailbox_take(mailbox)
+    if key == 0 then return end
+    held[key] = nil
+    anchors.count = anchors.count - 1
+  end
+end
+
+--- Ends the wraps that are over, as far as that needs no long wait, and lets go of their owners.
+function anchors.settle()
+  C.perix_settle()
+  anchors.drain()
+end
+
+--- peri_array_wrap, with a Lua value as the owner, or none.
+---@param owner any
+---@param out perigee.Array
+---@param spec ffi.cdata*
+---@param data ffi.cdata*
+---@param strides ffi.cdata*?
+---@param flags integer
+---@return integer status
+function anchors.wrap(owner, out, spec, data, strides, flags)
+  local ticket = ffi.new("peri_owner")
+  local owned = type(owner) ~= "nil" and mailbox
+  if owned then
+    repeat next_key = next_key % KEY_LIMIT + 1 until type(held[next_key]) == "nil"
+    local key = next_key
+    local code = C.perix_mailbox_owner(mailbox, key, ticket)
+    if code ~= 0 then return code end
+    held[key] = owner
+    anchors.count = anchors.count + 1
+  end
+  local code = C.peri_array_wrap(out, spec, data, strides, flags, ticket)
+  if code ~= 0 and owned then C.perix_mailbox_cancel(ticket) end
+  anchors.drain()
+  return code
+end
+
+return anchors

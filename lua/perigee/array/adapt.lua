@@ -1,0 +1,85 @@
+-- Conversions that alias where they can and copy where they must.
+
+local C = require("perigee.library")
+local buffer = require("perigee.array.buffer")
+local ctypes = require("perigee.ctypes")
+local device = require("perigee.device")
+local errors = require("perigee.errors")
+local handle = require("perigee.array.handle")
+local host = require("perigee.array.host")
+local move = require("perigee.array.move")
+local placement = require("perigee.array.placement")
+local wrap = require("perigee.array.wrap")
+
+local adapt = {}
+
+--- The value as an array. An array, a host view, an FFI array or a string is aliased if it already is what the options
+--- ask for; anything else is copied.
+---@param value any
+---@param given perigee.Options?
+---@return perigee.Array
+function adapt.asarray(value, given)
+  if host.is(value) then value = host.array_of("asarray", value) end
+  if handle.is(value) then
+    local kind, memory, id = placement.read("asarray", given, value)
+    local same = kind.id == value._dtype and memory == C.perix_array_memory(value) and id == C.perix_array_device(value)
+    return same and handle.share("asarray", value) or move.array(value, given)
+  end
+  local source = buffer.describe("asarray", value)
+  if source and source.owns then
+    local kind, memory, id = placement.read("asarray", given, source.dtype)
+    if kind == source.dtype and (memory == C.PERI_MEMORY_HOST or not (given and given.memory)) then
+      return wrap.buffer("asarray", source, { device = id >= 0 and device.name(id) or nil }, value)
+    end
+  end
+  return move.array(value, given)
+end
+
+local converters = {}
+
+---@param value ffi.cdata*
+---@return any
+function converters.array(value)
+  if not host.is(value) then
+    local layout = ctypes.describe(value)
+    if ctypes.is_ctype(value) or (layout.kind == "reference" and layout.element or layout).kind ~= "array" then return value end
+  end
+  return adapt.asarray(value)
+end
+
+---@param value any
+---@return any
+function converters.host(value)
+  if not handle.is(value) then return value end
+  local reachable = value.memory ~= "device" and C.perix_array_is_contiguous(value)
+  return host.view(reachable and value or move.to(value, "host"))
+end
+
+--- Converts a value, or all the values in nested tables, to arrays or to host views. Tables are copied, with their
+--- metatables and their sharing; values that are neither arrays nor FFI arrays stay as they are.
+---@param value any
+---@param target "array"|"host"
+---@return any
+function adapt.adapt(value, target)
+  local convert = converters[target]
+  if not convert then errors.raise('adapt: expected "array" or "host", got %s', errors.describe(target)) end
+  local done = {}
+  ---@param part any
+  ---@return any
+  local function visit(part)
+    if type(part) ~= "table" and type(part) ~= "cdata" then return part end
+    if done[part] then return done[part] end
+    if type(part) == "cdata" then
+      done[part] = convert(part)
+    else
+      local copy = {}
+      done[part] = copy
+      for key, inner in next, part do copy[key] = visit(inner) end
+      debug.setmetatable(copy, debug.getmetatable(part))
+    end
+    return done[part]
+  end
+  return visit(value)
+end
+
+return adapt

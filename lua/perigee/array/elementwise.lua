@@ -1,0 +1,107 @@
+-- The element-wise functions, made from the C core's table of operations.
+
+local ffi = require("ffi")
+local C = require("perigee.library")
+local args = require("perigee.array.args")
+local cells = require("perigee.cells")
+local errors = require("perigee.errors")
+local handle = require("perigee.array.handle")
+local status = require("perigee.status")
+
+local elementwise = {}
+
+---@alias perigee.Operand perigee.Array|number|boolean|ffi.cdata*
+
+--- By name.
+---@type table<string, fun(a: perigee.Operand, b: perigee.Operand?, c: perigee.Operand?): perigee.Array>
+elementwise.functions = {}
+
+local scalars, is_array = cells.scalars, handle.is
+
+--- An array is given back. Anything else goes into a scalar cell, and gives nil.
+---@param where string
+---@param slot integer
+---@param value any
+---@return perigee.Array?
+local function operand(where, slot, value)
+  if type(value) == "number" then
+    scalars[slot].kind, scalars[slot].number = C.PERIX_SCALAR_NUMBER, value
+    return nil
+  end
+  if is_array(value) then return value end
+  local boxed, unsigned = args.is_boxed(value)
+  if not boxed and type(value) ~= "boolean" then
+    local hint = (type(value) == "table" or type(value) == "cdata") and "; gpu.asarray makes an array of it" or ""
+    errors.raise("%s: operand %d must be an array or a number, got %s%s", where, slot + 1, errors.describe(value), hint)
+  end
+  scalars[slot].kind = not boxed and C.PERIX_SCALAR_BOOLEAN or unsigned and C.PERIX_SCALAR_UNSIGNED or C.PERIX_SCALAR_SIGNED
+  scalars[slot].integer = value
+  return nil
+end
+
+---@param name string
+---@param op integer
+---@param arity integer
+---@return function
+local function applier(name, op, arity)
+  return function(a, b, c, extra)
+    if type((select(arity, b, c, extra))) ~= "nil" then
+      errors.raise("%s: takes %d operand%s; there is no output argument", name, arity, arity > 1 and "s" or "")
+    end
+    local result = handle.new()
+    a = operand(name, 0, a)
+    if arity > 1 then b = operand(name, 1, b) end
+    if arity > 2 then c = operand(name, 2, c) end
+    local code = C.perix_apply(result, op, a, b, c, scalars)
+    if code ~= 0 then status.recover(name, code, C.perix_apply, result, op, a, b, c, scalars) end
+    return result
+  end
+end
+
+---@param name string
+---@param op integer
+---@return function
+local function updater(name, op)
+  return function(target, b)
+    handle.check(name, target)
+    b = operand(name, 1, b)
+    local code = C.perix_update(target, op, b, scalars)
+    if code ~= 0 then status.recover(name, code, C.perix_update, target, op, b, scalars) end
+    return target
+  end
+end
+
+local IN_PLACE = { add = true, subtract = true, multiply = true, divide = true }
+
+for op = 0, math.huge do
+  local info = C.perix_op_describe(op)
+  if info == nil then break end
+  local name = ffi.string(info.name)
+  elementwise.functions[name] = applier(name, op, info.arity)
+  if IN_PLACE[name] then elementwise.functions[name .. "_"] = updater(name .. "_", op) end
+end
+
+---@type any
+local one = ffi.new("const peri_array *[1]")
+
+--- The list holds bare addresses, so the arrays come along as arguments, which keeps them alive.
+---@param ... perigee.Array
+---@return integer status
+local function evaluate(...)
+  local count = select("#", ...)
+  local list = count == 1 and one or ffi.new("const peri_array *[?]", count)
+  for i = 1, count do list[i - 1] = select(i, ...) end
+  return C.perix_evaluate(list, count)
+end
+
+--- Launches whatever is pending of the arrays, several results in one kernel where it can, and gives them back. It does
+--- not wait.
+---@param ... perigee.Array
+---@return perigee.Array ...
+function elementwise.eval(...)
+  for i = 1, select("#", ...) do handle.check("eval", (select(i, ...))) end
+  status.call("eval", evaluate, ...)
+  return ...
+end
+
+return elementwise

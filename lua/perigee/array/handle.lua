@@ -1,0 +1,100 @@
+-- The array object: the C struct itself, with a finalizer. What it does for each key and operator is in meta.lua.
+
+local ffi = require("ffi")
+local C = require("perigee.library")
+local collector = require("perigee.collector")
+local ctypes = require("perigee.ctypes")
+local dtype = require("perigee.dtype")
+local errors = require("perigee.errors")
+local scope = require("perigee.scope")
+local status = require("perigee.status")
+
+local handle = {}
+
+--- An n-dimensional view of storage on a device.
+---@class perigee.Array
+---@field shape integer[]
+---@field dtype string|ffi.ctype*
+---@field memory "device"|"host"|"unified"
+---@field device string
+---@field _storage ffi.cdata*
+---@field _dtype integer
+---@field _rank integer
+---@field _shape any
+---@field _strides any
+---@field [any] any
+
+---@type any
+local Array = ctypes.typeof("peri_array")
+handle.Array = Array
+
+handle.MEMORY_NAMES = { [C.PERI_MEMORY_DEVICE] = "device", [C.PERI_MEMORY_HOST] = "host", [C.PERI_MEMORY_UNIFIED] = "unified" }
+
+local istype, pace = ffi.istype, collector.pace
+
+--- A released array, for C to fill.
+---@return perigee.Array
+function handle.new()
+  pace()
+  local array = Array()
+  if scope.open > 0 then scope.track(array) end
+  return array
+end
+
+--- Calls a C function whose first parameter is a new array, and gives that array.
+---@param where string
+---@param f function|ffi.cdata*
+---@param ... any
+---@return perigee.Array
+function handle.make(where, f, ...)
+  local array = handle.new()
+  status.call(where, f, array, ...)
+  return array
+end
+
+---@param value any
+---@return boolean
+function handle.is(value) return istype(Array, value) end
+
+--- Raises unless the value is an array that has not been freed.
+---@param where string
+---@param value any
+function handle.check(where, value)
+  if not istype(Array, value) then errors.raise("%s: expected an array, got %s", where, errors.describe(value)) end
+  if value._storage == nil then errors.raise("%s: the array has been freed", where) end
+end
+
+--- A second handle to the same elements, which is freed apart from the first.
+---@param where string
+---@param array perigee.Array
+---@return perigee.Array
+function handle.share(where, array) return handle.make(where, C.peri_array_share, array) end
+
+---@param array perigee.Array
+---@return perigee.DType
+function handle.dtype(array) return dtype.by_id[array._dtype] end
+
+---@param array perigee.Array
+---@param d integer From 1.
+---@return integer
+function handle.extent(array, d)
+  return tonumber(array._shape[d - 1]) --[[@as integer]]
+end
+
+---@param array perigee.Array
+---@return integer[]
+function handle.shape(array)
+  local shape = {}
+  for d = 1, array._rank do shape[d] = handle.extent(array, d) end
+  return shape
+end
+
+---@param array perigee.Array
+---@return integer
+function handle.count(array)
+  local count = 1
+  for d = 1, array._rank do count = count * handle.extent(array, d) end
+  return count
+end
+
+return handle

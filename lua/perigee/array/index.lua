@@ -1,0 +1,145 @@
+-- a[i] and a[{ ... }], read and assigned.
+
+local ffi = require("ffi")
+local C = require("perigee.library")
+local args = require("perigee.array.args")
+local cells = require("perigee.cells")
+local element = require("perigee.array.element")
+local errors = require("perigee.errors")
+local handle = require("perigee.array.handle")
+local move = require("perigee.array.move")
+local status = require("perigee.status")
+
+local index = {}
+
+local cuts, floor = cells.cuts, math.floor
+
+---@param given any
+---@param extent integer
+---@return integer position From 1, but not yet checked.
+local function position_of(given, extent)
+  local position = args.integer("index", "an index", given)
+  return position < 0 and position + extent + 1 or position
+end
+
+---@param what string
+---@param d integer
+---@param extent integer
+local function out_of_range(what, d, extent)
+  errors.raise("index: %s is out of range for dimension %d, which has %.0f elements, counted from 1", what, d, extent)
+end
+
+---@param range table
+---@param d integer
+---@param extent integer
+local function cut_range(range, d, extent)
+  local cut, parts = cuts[d - 1], #range
+  if parts > 3 or parts == 0 and next(range) ~= nil then
+    errors.raise("index: a range is {}, {first, last} or {first, last, step}")
+  elseif parts == 0 then
+    cut.start, cut.count, cut.step = 0, extent, 1
+    return
+  end
+  local first, last = position_of(range[1], extent), position_of(range[parts == 1 and 1 or 2], extent)
+  local step = parts == 3 and args.integer("index", "a step", range[3]) or 1
+  if step == 0 then errors.raise("index: the step is 0") end
+  local count = math.max(0, floor((last - first) / step) + 1)
+  -- An empty range may stand just outside the array, as {1, 0} does.
+  local slack = count == 0 and 1 or 0
+  if math.min(first, last) < 1 - slack or math.max(first, last) > extent + slack then
+    out_of_range(("the range {%.0f, %.0f}"):format(tonumber(range[1]), tonumber(range[2] or range[1])), d, extent)
+  end
+  cut.start, cut.count, cut.step = first - 1, count, step
+end
+
+--- Fills one cut, and says whether it keeps the dimension.
+---@param array perigee.Array
+---@param d integer
+---@param given any
+---@return boolean
+local function cut_dimension(array, d, given)
+  local extent = handle.extent(array, d)
+  if type(given) == "table" then
+    cut_range(given, d, extent)
+    return true
+  end
+  local position = position_of(given, extent)
+  if position < 1 or position > extent then out_of_range(errors.describe(given), d, extent) end
+  cuts[d - 1].start, cuts[d - 1].count = position - 1, -1
+  return false
+end
+
+--- Fills the cuts for a key. Gives their number and, if they pick one element, its offset in bytes.
+---@param array perigee.Array
+---@param key any
+---@return integer count
+---@return number? offset
+local function parse(array, key)
+  handle.check("index", array)
+  local is_list = type(key) == "table"
+  local count = is_list and #key or 1
+  if count > array._rank then errors.raise("index: %d indices for an array of %d dimensions", count, array._rank) end
+  if count == 0 and next(key) ~= nil then errors.raise("index: expected a list of indices and ranges") end
+  local single, offset = count == array._rank, 0
+  for d = 1, count do
+    if cut_dimension(array, d, is_list and key[d] or not is_list and key) then single = false end
+    offset = offset + tonumber(cuts[d - 1].start * array._strides[d - 1])
+  end
+  return count, single and offset or nil
+end
+
+---@param array perigee.Array
+---@param count integer
+---@return perigee.Array
+local function slice(array, count)
+  local view = handle.new()
+  local code = C.perix_slice(view, array, cuts, count)
+  if code ~= 0 then status.recover("index", code, C.perix_slice, view, array, cuts, count) end
+  return view
+end
+
+--- Room for one element.
+---@param kind perigee.DType
+---@return ffi.cdata*
+local function cell_for(kind) return kind.kind == "struct" and kind.buffer(1) or ffi.cast(kind.pointer, cells.word) end
+
+--- The element `offset` bytes after the first.
+---@param where string
+---@param array perigee.Array
+---@param offset number
+---@return any
+function index.element(where, array, offset)
+  local kind = handle.dtype(array)
+  local cell = cell_for(kind)
+  local code = C.perix_element_get(array, offset, cell)
+  if code ~= 0 then status.recover(where, code, C.perix_element_get, array, offset, cell) end
+  return (element.load(kind, cell, 0))
+end
+
+---@param array perigee.Array
+---@param key any
+---@return any
+function index.get(array, key)
+  local count, offset = parse(array, key)
+  if offset then return index.element("index", array, offset) end
+  return slice(array, count)
+end
+
+---@param array perigee.Array
+---@param key any
+---@param value any
+function index.set(array, key, value)
+  local count, offset = parse(array, key)
+  if offset and not handle.is(value) then
+    local kind = handle.dtype(array)
+    local cell = cell_for(kind)
+    element.store("assignment", kind, cell, 0, value)
+    status.call("assignment", C.perix_element_set, array, offset, cell)
+    return
+  end
+  local view = slice(array, count)
+  move.assign("assignment", view, value)
+  C.peri_array_release(view)
+end
+
+return index

@@ -1,0 +1,98 @@
+-- Gives arrays their methods, properties and operators. Returns the array functions by name.
+
+local ffi = require("ffi")
+local C = require("perigee.library")
+local ask = require("perigee.array.ask")
+local create = require("perigee.array.create")
+local device = require("perigee.device")
+local elementwise = require("perigee.array.elementwise")
+local errors = require("perigee.errors")
+local handle = require("perigee.array.handle")
+local host = require("perigee.array.host")
+local index = require("perigee.array.index")
+local move = require("perigee.array.move")
+local reduce = require("perigee.array.reduce")
+local show = require("perigee.array.print")
+local view = require("perigee.array.view")
+
+---@type table<string, function>
+local methods = { eval = elementwise.eval, host = host.view, with_data = host.with_data, unsafe_ptr = host.unsafe_ptr }
+for _, group in ipairs({ ask, elementwise.functions, reduce, view }) do
+  for name, fn in pairs(group) do methods[name] = fn end
+end
+for name in ("astype clone contiguous copy_from copy_to fill_ to"):gmatch("%S+") do methods[name] = move[name] end
+for name in ("empty_like full_like ones_like zeros_like"):gmatch("%S+") do methods[name] = create[name] end
+
+---@type table<string, fun(array: perigee.Array): any>
+local properties = {
+  shape = handle.shape,
+  dtype = function(array) return handle.dtype(array).public end,
+  memory = function(array) return handle.MEMORY_NAMES[C.perix_array_memory(array)] end,
+  device = function(array) return device.name(C.perix_array_device(array)) end,
+}
+
+---@param array perigee.Array
+---@param key string
+---@return any
+local function property(array, key)
+  if not properties[key] then
+    local known = {}
+    for name in pairs(methods) do known[name] = true end
+    for name in pairs(properties) do known[name] = true end
+    errors.raise("an array has no '%s'%s", key, errors.suggest(key, known))
+  end
+  handle.check(key, array)
+  return properties[key](array)
+end
+
+local functions = elementwise.functions
+local meta = {
+  __add = functions.add,
+  __sub = functions.subtract,
+  __mul = functions.multiply,
+  __div = functions.divide,
+  __mod = functions.remainder,
+  __pow = functions.pow,
+  __tostring = show,
+}
+
+function meta.__unm(array) return functions.negative(array) end
+
+function meta.__gc(array) C.peri_array_release(array) end
+
+function meta.__index(array, key)
+  if type(key) == "string" then return methods[key] or property(array, key) end
+  return index.get(array, key)
+end
+
+function meta.__newindex(array, key, value)
+  if type(key) == "string" then errors.raise("cannot set '%s' on an array", key) end
+  index.set(array, key, value)
+end
+
+function meta.__len(array)
+  handle.check("#", array)
+  if array._rank == 0 then errors.raise("#: the array has no dimensions; item() gives its value") end
+  return handle.extent(array, 1)
+end
+
+function meta.__concat(a, b) return tostring(a) .. tostring(b) end
+
+function meta.__lt()
+  errors.raise("Lua's <, <=, > and >= cannot give an array; write a:lt(b), a:le(b), a:gt(b) or a:ge(b)")
+end
+meta.__le = meta.__lt
+
+function meta.__eq(a, b)
+  if rawequal(a, b) then return true end
+  local other = b
+  if not handle.is(a) then other = a end
+  if type(other) == "number" or handle.is(other) or type(other) == "cdata" and tonumber(other) then
+    errors.raise("Lua's == and ~= cannot give an array; write a:eq(b) or a:ne(b), or rawequal to compare handles")
+  end
+  return false
+end
+
+ffi.metatype(handle.Array, meta)
+
+return methods

@@ -1,0 +1,114 @@
+-- Shows an array as text. Of a large one it fetches only the corners.
+
+local C = require("perigee.library")
+local handle = require("perigee.array.handle")
+local tables = require("perigee.array.tables")
+
+local MOST_SHOWN = 1000
+local EDGE = 3
+local LINE_WIDTH = 100
+--- Stands for what is left out.
+local GAP = {}
+
+local DIGITS = { float16 = "%.4g", bfloat16 = "%.3g", float32 = "%.6g", float64 = "%.12g" }
+
+---@param value any
+---@param format string? For floats.
+---@return string
+local function show_number(value, format)
+  if type(value) ~= "number" then return (tostring(value):gsub("U?LL$", "")) end
+  return (format or value % 1 == 0 and "%.0f" or "%.6g"):format(value)
+end
+
+---@param value any
+---@param layout perigee.CType
+---@return string
+local function show_aggregate(value, layout)
+  local parts = {}
+  for i, field in ipairs(layout.fields or {}) do parts[i] = field.name .. " = " .. show_aggregate(value[field.name], field.type) end
+  for i = 1, layout.kind == "array" and math.min(layout.length or 0, 2 * EDGE + 1) or 0 do
+    parts[i] = i > 2 * EDGE and "..." or show_aggregate(value[i - 1], layout.element)
+  end
+  return (layout.fields or layout.kind == "array") and "{" .. table.concat(parts, ", ") .. "}" or show_number(value)
+end
+
+--- The first and last `edge` entries of each dimension, as nested tables with a GAP between the two.
+---@param array perigee.Array
+---@param at table The indices so far.
+---@param edge integer
+---@return table
+local function fetch_edges(array, at, edge)
+  local d, level = #at + 1, {}
+  local extent = handle.extent(array, d)
+  for part, range in ipairs(extent > 2 * edge and { { 1, edge }, { extent - edge + 1, extent } } or { { 1, extent } }) do
+    if part > 1 then level[#level + 1] = GAP end
+    if d == array._rank then
+      at[d] = range
+      local piece = array[at]
+      for _, value in ipairs(tables.read("tostring", piece)) do level[#level + 1] = value end
+      C.peri_array_release(piece)
+    else
+      for i = range[1], range[2] do
+        at[d] = i
+        level[#level + 1] = fetch_edges(array, at, edge)
+      end
+    end
+  end
+  at[d] = nil
+  return level
+end
+
+--- Replaces each value by its text, and gives the greatest width.
+---@param level table
+---@param kind perigee.DType
+---@return integer
+local function spell(level, kind)
+  local width = 0
+  for i, value in ipairs(level) do
+    if type(value) ~= "table" then
+      level[i] = kind.kind == "struct" and show_aggregate(value, kind.layout) or show_number(value, DIGITS[kind.name])
+    end
+    width = math.max(width, type(value) == "table" and spell(value, kind) or #level[i])
+  end
+  return width
+end
+
+---@param level table
+---@param depth integer
+---@param rank integer
+---@param width integer
+---@return string
+local function lay_out(level, depth, rank, width)
+  local per_line = depth < rank and 1 or math.max(1, math.floor((LINE_WIDTH - depth) / (width + 2)))
+  local line_break = (depth < rank - 1 and ",\n\n" or ",\n") .. (" "):rep(depth)
+  local parts = {}
+  for i, entry in ipairs(level) do
+    if i > 1 then parts[#parts + 1] = (i - 1) % per_line == 0 and line_break or ", " end
+    parts[#parts + 1] = entry == GAP and "..."
+      or depth < rank and lay_out(entry, depth + 1, rank, width)
+      or (" "):rep(width - #entry) .. entry
+  end
+  return "{" .. table.concat(parts) .. "}"
+end
+
+---@param array perigee.Array
+---@return string
+local function body(array)
+  local kind, rank, count = handle.dtype(array), array._rank, handle.count(array)
+  if count == 0 then return "{}" end
+  local edge = EDGE
+  while edge > 1 and (2 * edge) ^ rank > MOST_SHOWN do edge = edge - 1 end
+  local whole = { count > MOST_SHOWN and fetch_edges(array, {}, edge) or tables.read("tostring", array) }
+  local width = spell(whole, kind)
+  return rank == 0 and whole[1] or lay_out(whole[1], 1, rank, width)
+end
+
+---@param array perigee.Array
+---@return string
+return function(array)
+  if array._storage == nil then return "[freed array]" end
+  local extents = {}
+  for d, extent in ipairs(handle.shape(array)) do extents[d] = ("%.0f"):format(extent) end
+  local size = #extents > 0 and table.concat(extents, "x") or "scalar"
+  return ("%s\n[%s %s, %s memory on %s]"):format(body(array), handle.dtype(array).name, size, array.memory, array.device)
+end

@@ -1,0 +1,109 @@
+-- Nested Lua tables to arrays and back.
+
+local ffi = require("ffi")
+local C = require("perigee.library")
+local args = require("perigee.array.args")
+local ctypes = require("perigee.ctypes")
+local dtype = require("perigee.dtype")
+local element = require("perigee.array.element")
+local errors = require("perigee.errors")
+local handle = require("perigee.array.handle")
+local new_table = require("table.new")
+local status = require("perigee.status")
+
+local tables = {}
+
+--- The most that ffi.new gives.
+local BUFFER_LIMIT = 2 ^ 31 - 256
+
+---@param where string
+---@param kind perigee.DType
+---@param count integer
+---@return ffi.cdata*
+local function new_buffer(where, kind, count)
+  if count * kind.size > BUFFER_LIMIT then errors.raise("%s: %.0f elements are too many for a Lua table", where, count) end
+  return kind.buffer(count)
+end
+
+--- Whether a value is a level of nesting. A table with named fields is one struct.
+---@param value any
+---@return boolean
+function tables.is_level(value) return type(value) == "table" and (type(value[1]) ~= "nil" or next(value) == nil) end
+
+--- The shape of nested tables, going by their first entries, and the first element.
+---@param where string
+---@param value any
+---@return integer[]
+---@return any
+function tables.measure(where, value)
+  local shape = {}
+  while tables.is_level(value) do
+    if #shape == C.PERI_MAX_RANK then errors.raise("%s: the tables nest more than %d deep", where, C.PERI_MAX_RANK) end
+    shape[#shape + 1], value = #value, value[1]
+  end
+  return shape, value
+end
+
+--- The dtype that an element's type asks for, if it is not the default.
+---@param value any
+---@return perigee.DType?
+function tables.dtype_of(value)
+  if type(value) == "boolean" then return dtype.by_name.bool end
+  if type(value) ~= "cdata" or ctypes.is_ctype(value) or handle.is(value) then return nil end
+  local layout = ctypes.describe(value)
+  return dtype.of_layout(layout.kind == "reference" and layout.element or layout)
+end
+
+--- The elements of nested tables of the given shape, checked and in row-major order.
+---@param where string
+---@param value any
+---@param shape integer[]
+---@param kind perigee.DType
+---@return ffi.cdata* buffer
+function tables.flatten(where, value, shape, kind)
+  local count = 1
+  for _, extent in ipairs(shape) do count = count * extent end
+  local flat, at, store = new_buffer(where, kind, count), 0, element.store
+  ---@param level any
+  ---@param d integer
+  local function walk(level, d)
+    if type(level) ~= "table" or args.length(where, "each level of nesting", level) ~= shape[d] then
+      local got = type(level) == "table" and #level or errors.describe(level)
+      errors.raise("%s: the tables are ragged: expected %d entries in dimension %d, got %s", where, shape[d], d, got)
+    end
+    if d < #shape then
+      for i = 1, shape[d] do walk(level[i], d + 1) end
+      return
+    end
+    for i = 1, shape[d] do store(where, kind, flat, at + i - 1, level[i]) end
+    at = at + shape[d]
+  end
+  if #shape == 0 then store(where, kind, flat, 0, value) else walk(value, 1) end
+  return flat
+end
+
+---@param where string
+---@param array perigee.Array
+---@return any
+function tables.read(where, array)
+  handle.check(where, array)
+  local kind, shape = handle.dtype(array), handle.shape(array)
+  local flat, at, load = new_buffer(where, kind, handle.count(array)), 0, element.load
+  status.call(where, C.peri_array_read, array, flat, ffi.sizeof(flat))
+  ---@param d integer
+  ---@return table
+  local function nest(d)
+    local level = new_table(shape[d], 0)
+    if d < #shape then
+      for i = 1, shape[d] do level[i] = nest(d + 1) end
+      return level
+    end
+    for i = 1, shape[d] do level[i] = load(kind, flat, at + i - 1) end
+    at = at + shape[d]
+    return level
+  end
+  if #shape == 0 then return (load(kind, flat, 0)) end
+  return nest(1)
+end
+
+return tables

@@ -1,0 +1,144 @@
+-- The functions that give another view of an array's elements. Each aliases or raises.
+
+local C = require("perigee.library")
+local args = require("perigee.array.args")
+local cells = require("perigee.cells")
+local dtype = require("perigee.dtype")
+local errors = require("perigee.errors")
+local handle = require("perigee.array.handle")
+
+local view = {}
+
+---@param where string
+---@param f function|ffi.cdata*
+---@param array perigee.Array
+---@param shape any
+---@param extra any
+---@return perigee.Array
+local function with_shape(where, f, array, shape, extra)
+  handle.check(where, array)
+  if type(extra) ~= "nil" then errors.raise("%s: give the shape as one table, such as {2, 3}", where) end
+  return handle.make(where, f, array, cells.shape, args.shape(where, shape, cells.shape))
+end
+
+--- The same elements, in row-major order, in another shape. One extent may be -1.
+---@param array perigee.Array
+---@param shape integer|integer[]
+---@param ... nil
+---@return perigee.Array
+function view.reshape(array, shape, ...) return with_shape("reshape", C.perix_reshape, array, shape, ...) end
+
+--- The array broadcast to a shape. The view cannot be written.
+---@param array perigee.Array
+---@param shape integer|integer[]
+---@param ... nil
+---@return perigee.Array
+function view.expand(array, shape, ...) return with_shape("expand", C.perix_expand, array, shape, ...) end
+
+--- Dimension i of the result is dimension order[i] of the array.
+---@param array perigee.Array
+---@param order integer[]
+---@return perigee.Array
+function view.permute(array, order)
+  handle.check("permute", array)
+  if args.length("permute", "the order", order) ~= array._rank then
+    errors.raise("permute: the order has %d entries for %d dimensions", #order, array._rank)
+  end
+  for d = 1, array._rank do cells.shape[d - 1] = args.dimension("permute", order[d], array._rank) - 1 end
+  return handle.make("permute", C.perix_permute, array, cells.shape)
+end
+
+--- Swaps two dimensions; with none given, reverses them all.
+---@param array perigee.Array
+---@param first integer?
+---@param second integer?
+---@return perigee.Array
+function view.transpose(array, first, second)
+  handle.check("transpose", array)
+  local rank, order = array._rank, cells.shape
+  local reverse = type(first) == "nil" and type(second) == "nil"
+  for d = 0, rank - 1 do order[d] = reverse and rank - 1 - d or d end
+  if not reverse then
+    local a, b = args.dimension("transpose", first, rank) - 1, args.dimension("transpose", second, rank) - 1
+    order[a], order[b] = b, a
+  end
+  return handle.make("transpose", C.perix_permute, array, order)
+end
+
+--- The transpose of a matrix.
+---@param array perigee.Array
+---@return perigee.Array
+function view.t(array)
+  handle.check("t", array)
+  if array._rank ~= 2 then errors.raise("t: expected 2 dimensions, got %d; see transpose and permute", array._rank) end
+  return view.transpose(array)
+end
+
+--- Reverses one dimension, a list of them, or all.
+---@param array perigee.Array
+---@param dims (integer|integer[])?
+---@return perigee.Array
+function view.flip(array, dims)
+  handle.check("flip", array)
+  local flipped = args.dimensions("flip", dims, array._rank)
+  for d = 1, array._rank do
+    local cut, extent = cells.cuts[d - 1], handle.extent(array, d)
+    cut.start, cut.count, cut.step = flipped[d] and extent - 1 or 0, extent, flipped[d] and -1 or 1
+  end
+  return handle.make("flip", C.perix_slice, array, cells.cuts, array._rank)
+end
+
+--- Drops the given dimensions, which have one element, or all those that do.
+---@param array perigee.Array
+---@param dims (integer|integer[])?
+---@return perigee.Array
+function view.squeeze(array, dims)
+  handle.check("squeeze", array)
+  local dropped, shape = args.dimensions("squeeze", dims, array._rank), {}
+  for d, extent in ipairs(handle.shape(array)) do
+    if dims and dropped[d] and extent ~= 1 then errors.raise("squeeze: dimension %d has %.0f elements, not 1", d, extent) end
+    if not dropped[d] or extent ~= 1 then shape[#shape + 1] = extent end
+  end
+  return with_shape("squeeze", C.perix_reshape, array, shape)
+end
+
+--- Adds a dimension with one element, as dimension `d` of the result.
+---@param array perigee.Array
+---@param d integer
+---@return perigee.Array
+function view.unsqueeze(array, d)
+  handle.check("unsqueeze", array)
+  local shape = handle.shape(array)
+  table.insert(shape, args.dimension("unsqueeze", d, #shape + 1), 1)
+  return with_shape("unsqueeze", C.perix_reshape, array, shape)
+end
+
+--- The same bytes as another dtype. If its size differs, so does the last extent.
+---@param array perigee.Array
+---@param wanted string|ffi.ctype*
+---@return perigee.Array
+function view.view(array, wanted)
+  handle.check("view", array)
+  return handle.make("view", C.perix_reinterpret, array, dtype.resolve("view", wanted).id)
+end
+
+--- One member of each struct. A member that is a C array adds its dimensions.
+---@param array perigee.Array
+---@param name string
+---@return perigee.Array
+function view.field(array, name)
+  handle.check("field", array)
+  local whole, members = handle.dtype(array), {}
+  if whole.kind ~= "struct" then errors.raise("field: expected an array of structs, got one of %s", whole.name) end
+  for _, member in ipairs(whole.layout.fields) do members[member.name] = member end
+  local member = members[name]
+  if not member then errors.raise("field: %s has no field '%s'%s", whole.name, tostring(name), errors.suggest(name, members)) end
+  local layout, shape = member.type, {}
+  while layout.kind == "array" and layout.length do shape[#shape + 1], layout = layout.length, layout.element end
+  local kind = not member.bit_size and dtype.of_layout(layout)
+  if not kind then errors.raise("field: no dtype can view '%s', which is a %s", name, member.bit_size and "bit-field" or layout.kind) end
+  ---@cast kind perigee.DType
+  return handle.make("field", C.perix_field, array, member.offset, kind.id, cells.shape, args.shape("field", shape, cells.shape))
+end
+
+return view

@@ -1,0 +1,33 @@
+-- The reused C values that carry arguments in and results out, so that a call allocates nothing for them.
+
+local ffi = require("ffi")
+
+local cells = {}
+
+---@type any
+local all = ffi.new([[struct {
+  peri_array_spec spec;
+  perix_cut cuts[PERI_MAX_RANK];
+  perix_scalar scalars[3];
+  int64_t word[1];
+  int32_t int[2];
+  bool flag[1];
+}]])
+
+cells.spec = all.spec
+cells.shape = all.spec.shape
+cells.cuts = all.cuts
+cells.scalars = all.scalars
+cells.word = all.word
+cells.int = all.int
+cells.flag = all.flag
+
+--- Runs `fn` between two tries of a call. It collects, and a user's finalizer may use the cells meanwhile.
+---@param fn function
+function cells.preserving(fn)
+  local saved = ffi.string(all, ffi.sizeof(all))
+  fn()
+  ffi.copy(all, saved, #saved)
+end
+
+return cells

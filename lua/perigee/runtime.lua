@@ -1,0 +1,70 @@
+-- The calls that concern the runtime as a whole: waiting, reclaiming, counting and looking up addresses.
+
+local ffi = require("ffi")
+local C = require("perigee.library")
+local anchors = require("perigee.anchors")
+local cells = require("perigee.cells")
+local collector = require("perigee.collector")
+local ctypes = require("perigee.ctypes")
+local device = require("perigee.device")
+local errors = require("perigee.errors")
+local handle = require("perigee.array.handle")
+local status = require("perigee.status")
+
+local runtime = {}
+
+local counters = C.perix_counters_get()
+
+--- Waits for all the work that has been launched, on every device. It does not launch pending expressions.
+function runtime.sync()
+  local code = C.peri_sync()
+  anchors.drain()
+  if code ~= 0 then status.recover("sync", code, C.peri_sync) end
+end
+
+--- Collects garbage, waits for all work and gives unused memory back to the driver.
+function runtime.reclaim() status.call("reclaim", collector.reclaim) end
+
+---@class perigee.Stats
+---@field launches number Kernels launched.
+---@field compiles number Kernels and modules that the disk cache lacked.
+---@field copied_bytes number Bytes moved by copies that took no kernel.
+---@field live_bytes number Bytes in arrays that Perigee allocated and that have not been freed or collected.
+---@field peak_bytes number The most that `live_bytes` has been.
+---@field reserved_bytes number Bytes that the pools hold, in use or not.
+---@field anchors number Owners of wrapped memory that this Lua state is keeping alive.
+
+--- Counts for the whole process.
+---@return perigee.Stats
+function runtime.stats()
+  if anchors.count > 0 then anchors.settle() end
+  return {
+    launches = counters.launches,
+    compiles = counters.compiles,
+    copied_bytes = counters.copied_bytes,
+    live_bytes = counters.live_bytes,
+    peak_bytes = counters.peak_bytes,
+    reserved_bytes = counters.reserved_bytes,
+    anchors = anchors.count,
+  }
+end
+
+local ADDRESSES = { pointer = true, reference = true, array = true }
+
+--- The device and kind of the memory at an address, or nil if no device can reach it.
+---@param pointer ffi.cdata*|lightuserdata
+---@return { device: string, memory: string }?
+function runtime.pointer_info(pointer)
+  local is_address = type(pointer) == "cdata" and not ctypes.is_ctype(pointer) and ADDRESSES[ctypes.describe(pointer).kind]
+  if not is_address and type(pointer) ~= "userdata" then
+    errors.raise("pointer_info: expected a pointer, got %s", errors.describe(pointer))
+  end
+  device.resolve("pointer_info", nil)
+  local code = C.perix_pointer_info(ffi.cast("const void *", pointer), cells.int, cells.int + 1)
+  if code == C.PERI_INVALID then return nil end
+  if code ~= 0 then errors.raise("pointer_info: %s", ffi.string(C.peri_last_error())) end
+  local id, kind = cells.int[0], cells.int[1]
+  return { device = device.name(id), memory = handle.MEMORY_NAMES[kind] }
+end
+
+return runtime

@@ -1,0 +1,87 @@
+-- gpu.scope: frees the arrays that a function made as soon as it returns.
+
+local C = require("perigee.library")
+local anchors = require("perigee.anchors")
+local errors = require("perigee.errors")
+
+local scope = {}
+
+local WEAK_KEYS = { __mode = "k" }
+
+---@class perigee.Scope
+---@field made table<perigee.Array, true> Weak, so that a long loop's garbage can still be collected.
+---@field outer perigee.Scope?
+
+--- The innermost scope of each coroutine, so that one that yields inside a scope takes no arrays from the others.
+---@type table<thread|table, perigee.Scope?>
+local innermost = setmetatable({}, WEAK_KEYS)
+
+---@return thread|table
+local function running() return coroutine.running() or scope end
+
+--- How many scopes are open, in all coroutines.
+scope.open = 0
+
+---@param array perigee.Array
+function scope.track(array)
+  local current = innermost[running()]
+  if current then current.made[array] = true end
+end
+
+---@param array perigee.Array
+function scope.forget(array)
+  local current = innermost[running()]
+  while current do
+    current.made[array] = nil
+    current = current.outer
+  end
+end
+
+--- Hands the arrays in `results`, however deep in tables, on to the outer scope.
+---@param self perigee.Scope
+---@param results table
+local function spare(self, results)
+  local seen, waiting = {}, { results }
+  ---@param value any
+  local function visit(value)
+    if type(value) == "table" and not seen[value] then
+      seen[value] = true
+      waiting[#waiting + 1] = value
+    elseif type(value) == "cdata" and self.made[value] then
+      self.made[value] = nil
+      scope.track(value)
+    end
+  end
+  while #waiting > 0 do
+    for key, value in next, table.remove(waiting) do
+      visit(key)
+      visit(value)
+    end
+  end
+end
+
+--- Calls `fn` and gives its results. Every array made meanwhile is then freed, after an error too, except those in the
+--- results (also inside tables) and those marked with `a:keep()`.
+---@param fn function
+---@param ... any Passed to `fn`.
+---@return any ...
+function scope.run(fn, ...)
+  errors.check_function("scope", fn)
+  local thread = running()
+  ---@type perigee.Scope
+  local self = { made = setmetatable({}, WEAK_KEYS), outer = innermost[thread] }
+  local function close(...)
+    innermost[thread], scope.open = self.outer, scope.open - 1
+    spare(self, { ... })
+    local wrapped = false
+    for array in pairs(self.made) do
+      wrapped = wrapped or C.perix_array_is_wrap(array)
+      C.peri_array_release(array)
+    end
+    if wrapped then anchors.settle() end
+  end
+  innermost[thread], scope.open = self, scope.open + 1
+  return errors.finally(close, pcall(fn, ...))
+end
+
+return scope
