@@ -10,7 +10,7 @@ local all = ffi.new([[struct {
   perix_cut cuts[PERI_MAX_RANK];
   perix_scalar scalars[3];
   int64_t word[1];
-  int32_t int[2];
+  int32_t ints[2];
   bool flag[1];
 }]])
 
@@ -19,7 +19,7 @@ cells.shape = all.spec.shape
 cells.cuts = all.cuts
 cells.scalars = all.scalars
 cells.word = all.word
-cells.int = all.int
+cells.int = all.ints
 cells.flag = all.flag
 
 --- Runs `fn` between two tries of a call. It collects, and a user's finalizer may use the cells meanwhile.
