@@ -51,7 +51,7 @@ static bool unpack(const text *entry, const text *key, text *parts, int count) {
   slice rest = {entry->data + sizeof checksum, entry->length - sizeof checksum};
   slice item;
   if (checksum != hash_bytes(rest.data, rest.length) || !record_take(&rest, &item)) return false;
-  if (item.length != key->length || memcmp(item.data, key->data, item.length) != 0) return false;
+  if (!slice_equal(item, (slice){key->data, key->length})) return false;
   for (int i = 0; i < count; i++) {
     if (!record_take(&rest, &item)) return false;
     text_append(&parts[i], item.data, item.length);

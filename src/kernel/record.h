@@ -12,6 +12,10 @@ typedef struct slice {
   size_t length;
 } slice;
 
+static inline bool slice_equal(slice a, slice b) {
+  return a.length == b.length && memcmp(a.data, b.data, a.length) == 0;
+}
+
 static inline void record_put(text *record, const void *data, size_t bytes) {
   const uint64_t length = bytes;
   text_append(record, &length, sizeof length);

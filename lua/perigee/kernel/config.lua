@@ -1,0 +1,98 @@
+-- Reads a launch's configuration into its frame. The C core checks the numbers against the device.
+
+local C = require("perigee.library")
+local errors = require("perigee.errors")
+local frames = require("perigee.kernel.frame")
+local handle = require("perigee.array.handle")
+local options = require("perigee.options")
+local scalars = require("perigee.kernel.scalars")
+local streams = require("perigee.stream")
+
+local config = {}
+
+local next, rawget, type = next, rawget, type
+
+local KEYS = { threads = true, grid = true, block = true, shared = true, stream = true, uses = "table" }
+
+---@param where string
+---@param given any
+local function refuse(where, given)
+  if type(given) ~= "table" then
+    errors.raise("%s: expected a configuration such as { threads = n } first, got %s", where, errors.describe(given))
+  end
+  options.check(where, given, KEYS)
+  for key, value in next, given do
+    if rawequal(value, false) then errors.raise("%s: '%s' cannot be false", where, key) end
+  end
+  errors.raise("%s: the configuration takes either 'threads', or 'grid' with 'block'", where)
+end
+
+---@param where string
+---@param key string
+---@param value any
+---@return number
+local function number(where, key, value)
+  if type(value) == "number" then return value end
+  return tonumber(scalars.numeric(value) or errors.raise("%s: '%s' takes numbers, got %s", where, key, errors.describe(value))) --[[@as number]]
+end
+
+---@param where string
+---@param key string
+---@param value any
+---@param out any Three doubles.
+local function read_extents(where, key, value, out)
+  if type(value) ~= "table" then
+    out[0], out[1], out[2] = number(where, key, value), 1, 1
+    return
+  end
+  local x, y, z = rawget(value, 1), rawget(value, 2), rawget(value, 3)
+  local further = x and next(value, (next(value)))
+  if y then further = next(value, further) end
+  if z then further = next(value, further) end
+  if not x or z and not y or type(further) ~= "nil" then
+    errors.raise("%s: '%s' takes a number, or a list of one to three with x first", where, key)
+  end
+  out[0], out[1], out[2] = number(where, key, x), number(where, key, y or 1), number(where, key, z or 1)
+end
+
+--- Gives the list `uses`, if there is one, for `add_uses` once the arguments have their slots.
+---@param frame perigee.Frame
+---@param given any
+---@return table?
+function config.read(frame, given)
+  local where, c = frame.where, frame.c
+  if type(given) ~= "table" then refuse(where, given) end
+  local threads, grid, block = rawget(given, "threads"), rawget(given, "grid"), rawget(given, "block")
+  local shared, stream, uses = rawget(given, "shared"), rawget(given, "stream"), rawget(given, "uses")
+  if not (threads or grid and block) or threads and grid or uses and type(uses) ~= "table" then refuse(where, given) end
+  -- A step for each key that is known leaves one that is not. A loop would keep the JIT from compiling the launch whole.
+  local further = next(given, (next(given)))
+  if block then further = next(given, further) end
+  if shared then further = next(given, further) end
+  if stream then further = next(given, further) end
+  if uses then further = next(given, further) end
+  if type(further) ~= "nil" then refuse(where, given) end
+
+  read_extents(where, threads and "threads" or "grid", threads or grid, c.extent)
+  if block then read_extents(where, "block", block, c.block) end
+  c.counts_threads, c.has_block = not grid, not not block
+  c.shared_bytes = shared and number(where, "shared", shared) or 0
+  c.stream = stream and streams.pointer(where, stream)
+  return uses
+end
+
+---@param frame perigee.Frame
+---@param uses table
+function config.add_uses(frame, uses)
+  local position = 0
+  for key in next, uses do
+    position = position + 1
+    local array = rawget(uses, position)
+    if type(key) ~= "number" then errors.raise("%s: 'uses' takes a list, got the key '%s'", frame.where, tostring(key)) end
+    if not handle.is(array) then frames.refuse(frame, -position, nil, "expected an array, got %s", errors.describe(array)) end
+    if frame.count == frame.capacity then frames.reserve(frame, 2 * frame.count + 1) end
+    frames.add_slot(frame, -position, C.PERIX_USE, 1, false).array = array
+  end
+end
+
+return config

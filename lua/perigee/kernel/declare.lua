@@ -1,0 +1,104 @@
+-- Makes the FFI type that has the layout of a kernel's type.
+
+local ffi = require("ffi")
+local ctypes = require("perigee.ctypes")
+local errors = require("perigee.errors")
+local layout = require("perigee.kernel.layout")
+local scalars = require("perigee.kernel.scalars")
+local types = require("perigee.kernel.types")
+
+local declare = {}
+
+-- In bytes: the FFI has no bit-fields of wider types.
+local WIDEST_UNIT = 4
+
+--- LuaJIT never frees a type, so each layout is declared once.
+---@type table<string, ffi.ctype*>
+local records = {}
+
+--- Unnamed bit-fields, which initialisers skip.
+---@param from integer
+---@param to integer
+---@return string
+local function padding(from, to)
+  local words = {}
+  while from < to do
+    local bits = math.min(8 - from % 8, to - from)
+    words[#words + 1], from = ("uint8_t :%d;"):format(bits), from + bits
+  end
+  return table.concat(words)
+end
+
+--- The type that holds a bit-field in the FFI, which cannot reach one that is wide or straddles two of that type.
+---@param where string
+---@param field perigee.KernelField
+---@return ffi.ctype*
+local function bit_field_unit(where, field)
+  local held = field.type
+  local size = math.min(held.size, WIDEST_UNIT)
+  if 8 * (field.offset % size) + held.bit_offset + held.bit_size > 8 * size then
+    errors.raise("%s: the FFI cannot reach the bit-field '%s'; pass a table instead", where, field.name)
+  end
+  return ctypes.derive(scalars.host_type({ kind = held.kind, size = size, signed = held.signed } --[[@as any]]))
+end
+
+--- Members follow C's own rules, with padding and packing added where those would put them elsewhere.
+---@param where string
+---@param record perigee.KernelType
+---@return string declaration
+---@return any[] parameters What stands for each `$`.
+local function write_record(where, record)
+  local alignment, words, parameters, used = types.alignment(record), {}, {}, 0
+  for _, field in ipairs(record.fields) do
+    local held = field.type
+    local place, width = 8 * field.offset + (held.bit_offset or 0), held.bit_size
+    local unit = width and bit_field_unit(where, field) or declare.ctype(where, held)
+    local natural = ffi.alignof(unit) --[[@as integer]]
+    local packed = natural > alignment or not width and field.offset % natural ~= 0
+    local step = width and 1 or packed and 8 or 8 * natural
+    if math.ceil(used / step) * step < place then words[#words + 1] = padding(used, place) end
+    words[#words + 1] = (field.name and "$ $" or "$") .. (width and " :" .. width or "")
+    words[#words + 1] = packed and "__attribute__((packed));" or ";"
+    parameters[#parameters + 1] = unit
+    parameters[#parameters + 1] = field.name
+    used = math.max(used, place + (width or 8 * held.size))
+  end
+  if record.kind == "struct" and math.ceil(used / 8 / alignment) * alignment < record.size then
+    words[#words + 1] = padding(used, 8 * record.size)
+  end
+  return ("%s { %s } __attribute__((aligned(%d)))"):format(record.kind, table.concat(words, " "), alignment), parameters
+end
+
+---@param where string
+---@param record perigee.KernelType
+---@return ffi.ctype*
+local function declare_record(where, record)
+  local text, parameters = write_record(where, record)
+  local ok, made = pcall(ctypes.typeof, text, unpack(parameters))
+  local problem = not ok and made or layout.difference(record, ctypes.describe(made))
+  if problem then
+    errors.raise("%s: the FFI cannot lay out %s (%s); pass a table instead", where, types.spell(record), problem)
+  end
+  return ctypes.of_id(ctypes.describe(made).id)
+end
+
+--- Pointers to structs become `void *`, and the 16-bit floats their bits.
+---@param where string
+---@param wanted perigee.KernelType
+---@return ffi.ctype*
+function declare.ctype(where, wanted)
+  local kind = wanted.kind
+  if kind == "void" or kind == "unsupported" then errors.raise("%s: the FFI has no type for %s", where, types.spell(wanted)) end
+  if kind == "array" then return ctypes.derive(("$[%d]"):format(wanted.length), declare.ctype(where, wanted.element)) end
+  if kind == "pointer" then
+    local target = wanted.element
+    local typed = target.size > 0 and not (target.fields or target.element or target.kind == "unsupported")
+    return ctypes.derive((wanted.const and "const " or "") .. (typed and scalars.host_type(target) or "void") .. " *")
+  end
+  if not wanted.fields then return ctypes.derive(scalars.host_type(wanted)) end
+  local key = types.key(wanted)
+  records[key] = records[key] or declare_record(where, wanted)
+  return records[key]
+end
+
+return declare

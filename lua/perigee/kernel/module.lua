@@ -1,0 +1,262 @@
+-- Modules: compiled source, from which come kernels, variables and types.
+
+local ffi = require("ffi")
+local C = require("perigee.library")
+local ctypes = require("perigee.ctypes")
+local declare = require("perigee.kernel.declare")
+local diagnostics = require("perigee.kernel.diagnostics")
+local dtype = require("perigee.dtype")
+local errors = require("perigee.errors")
+local frames = require("perigee.kernel.frame")
+local handle = require("perigee.array.handle")
+local launcher = require("perigee.kernel.launcher")
+local packed = require("perigee.kernel.packed")
+local source = require("perigee.kernel.source")
+local status = require("perigee.status")
+local types = require("perigee.kernel.types")
+local writers = require("perigee.kernel.writers")
+
+local modules = {}
+
+---@class perigee.Module
+---@field package _handle any The perix_module.
+---@field package _source perigee.Source
+---@field package _origins perigee.Origin[]
+---@field package _kernels table<string, perigee.Kernel>
+---@field package _types table<string, perigee.KernelType>
+local Module = {}
+local metatable = { __index = Module, __tostring = function(self) return "module " .. self._source.file_name end }
+
+local KERNEL, VARIABLE, TYPE = C.PERIX_KERNEL, C.PERIX_VARIABLE, C.PERIX_TYPE
+
+--- The names that have been built, as a set.
+---@param self perigee.Module
+---@param kind integer
+---@return table<string, true>
+local function names_of(self, kind)
+  local names = {}
+  for index = 0, math.huge do
+    local name = C.perix_module_name(self._handle, kind, index)
+    if name == nil then break end
+    names[ffi.string(name)] = true
+  end
+  return names
+end
+
+--- Builds what has that name, unless the module has it. Gives the compiler's complaint, if there is one.
+---@param self perigee.Module
+---@param where string
+---@param kind integer
+---@param name string?
+---@return string?
+local function build(self, where, kind, name)
+  local code = C.perix_module_require(self._handle, kind, name)
+  if code == C.PERI_COMPILE_ERROR then
+    return diagnostics.locate(ffi.string(C.peri_last_error()), self._source, self._origins)
+  end
+  if code ~= 0 then status.recover(where, code, C.perix_module_require, self._handle, kind, name) end
+  return nil
+end
+
+---@param self perigee.Module
+---@param kind integer
+---@param name string
+---@return perigee.KernelField[]?
+local function describe(self, kind, name)
+  local description = C.perix_module_describe(self._handle, kind, name)
+  return description ~= nil and types.parse(ffi.string(description)) or nil
+end
+
+---@param where string
+---@param name any
+local function check_name(where, name)
+  if type(name) ~= "string" or not name:find("^[%a_:][^%c;{}#]*$") then
+    errors.raise("%s: expected a C++ name, got %s", where, errors.describe(name))
+  end
+end
+
+---@param where string
+---@param self any
+---@param name any
+local function check_call(where, self, name)
+  if getmetatable(self) ~= metatable then errors.raise("%s: call it with a colon, as m:%s(name)", where, where) end
+  check_name(where, name)
+end
+
+---@param name string
+---@return boolean
+local function is_instance(name) return name:find("<", 1, true) ~= nil end
+
+--- With a `target`, such as { backend = "cuda", name = "sm_90" }, signatures are read for it and no device is needed.
+---@param where string
+---@param given any
+---@param options any
+---@param first string? A kernel that will be asked for, so that one build does for both.
+---@param target { backend: string, name: string }?
+---@return perigee.Module
+function modules.new(where, given, options, first, target)
+  if type(first) ~= "nil" then check_name(where, first) end
+  local code = source.resolve(where, given, options)
+  local cell = ffi.gc(ffi.new("perix_module"), C.perix_module_release)
+  local flags, image = table.concat(code.flags, "\0"), code.image or ""
+  status.call(where, C.perix_module_open, cell, code.text, code.file_name, flags, #code.flags, image, #image)
+  if target then status.call(where, C.perix_module_pin, cell, target.backend, target.name) end
+  local self = { _handle = cell, _source = code, _origins = diagnostics.origins(), _kernels = {}, _types = {} }
+  local complaint = build(self, where, KERNEL, first and is_instance(first) and first or nil)
+  if complaint then errors.raise("%s: the source does not compile:\n%s", where, complaint) end
+  return setmetatable(self, metatable)
+end
+
+--- The name of the module's one kernel.
+---@param self perigee.Module
+---@return string
+function modules.only_kernel(self)
+  local names = names_of(self, KERNEL)
+  local name = next(names)
+  if not name then
+    errors.raise("kernel: the source has no __global__ function with a plain name of its own; name a template's "
+      .. 'instance, such as "scale<float>"')
+  elseif next(names, name) then
+    errors.raise("kernel: the source has several kernels, so name one%s", errors.suggest(nil, names))
+  end
+  return name --[[@as string]]
+end
+
+--- A kernel by its C++ name, such as "step", "ns::step" or "scale<double>".
+---@param name string
+---@return perigee.Kernel
+function Module:kernel(name)
+  check_call("kernel", self, name)
+  if self._kernels[name] then return self._kernels[name] end
+  local complaint = is_instance(name) and build(self, "kernel", KERNEL, name)
+  if complaint then errors.raise("kernel: '%s' does not compile:\n%s", name, complaint) end
+  local parameters = describe(self, KERNEL, name)
+  if not parameters then
+    local hint = errors.suggest(name, names_of(self, KERNEL))
+    local note = hint:find("did you mean") and "" or " (a template needs its arguments, and a name cannot be overloaded)"
+    errors.raise("kernel: the module has no kernel '%s'%s%s", name, note, hint)
+  end
+  local out = ffi.new("perix_kernel *[1]")
+  status.call(name, C.perix_module_kernel, self._handle, name, out)
+  self._kernels[name] = launcher.new(self, self._handle, out[0], name, parameters --[[@as table]])
+  return self._kernels[name]
+end
+
+--- The dtype and shape of an array that covers a value of the type.
+---@param name string
+---@param held perigee.KernelType
+---@return any spec
+local function array_spec(name, held)
+  ---@type any
+  local spec = ffi.new("peri_array_spec")
+  while types.sequence(held) do
+    if spec.rank == C.PERI_MAX_RANK then errors.raise("global: '%s' has more dimensions than an array can", name) end
+    local element, length = types.sequence(held)
+    held, spec.shape[spec.rank], spec.rank = element or held, length, spec.rank + 1
+  end
+  local found = dtype.by_name[held.kind == "pointer" and "uint64" or held.kind]
+    or dtype.of_layout(ctypes.describe(declare.ctype("global", held)))
+  spec.dtype = found.id
+  return spec
+end
+
+---@param self perigee.Module
+---@param name string
+---@param held perigee.KernelType
+---@param value any
+local function assign(self, name, held, value)
+  local frame = frames.new("global", { { name = name, offset = 0, type = held } }, false)
+  local function attempt()
+    frame.count = 0
+    writers.of(held)(frame, 0, value)
+    frame.c.slot_count = frame.count
+    return C.perix_module_assign(self._handle, name, frame.c)
+  end
+  local code = attempt()
+  if code ~= 0 then frames.recover(frame, code, attempt) end
+end
+
+--- An array over a __device__ or __constant__ variable on the current device. Given a value, it first sets the variable
+--- as it would a kernel's parameter.
+---@param name string
+---@param value any?
+---@return any array
+function Module:global(name, value)
+  check_call("global", self, name)
+  local key = "variable " .. name
+  if not self._types[key] then
+    local complaint = build(self, "global", VARIABLE, name)
+    if complaint then
+      local detail = is_instance(name) and ":\n" .. complaint or errors.suggest(name, names_of(self, VARIABLE))
+      errors.raise("global: the module has no __device__ or __constant__ variable '%s'%s", name, detail)
+    end
+    self._types[key] = assert(describe(self, VARIABLE, name))[1].type
+  end
+  local held = self._types[key]
+  local spec, array = array_spec(name, held), handle.new()
+  if type(value) ~= "nil" then assign(self, name, held, value) end
+  status.call("global", C.perix_module_variable, self._handle, name, spec, array)
+  return array
+end
+
+--- The structs, unions and enums that the module's kernels and variables mention; false for a name that is ambiguous.
+---@param self perigee.Module
+---@return table<string, perigee.KernelType|false>
+local function mentioned_types(self)
+  local found, seen = {}, {}
+  local function visit(held)
+    if not held or seen[held] then return end
+    seen[held] = true
+    if held.name and held.fields then
+      local other = found[held.name]
+      found[held.name] = (other == nil or other and types.key(other) == types.key(held)) and held
+    end
+    visit(held.element)
+    for _, field in ipairs(held.fields or {}) do visit(field.type) end
+  end
+  for _, kind in ipairs({ KERNEL, VARIABLE }) do
+    for name in pairs(names_of(self, kind)) do
+      for _, member in ipairs(assert(describe(self, kind, name))) do visit(member.type) end
+    end
+  end
+  return found
+end
+
+--- A type by its C++ name. One that no signature mentions under that name costs a build.
+---@param self perigee.Module
+---@param where string
+---@param name string
+---@return perigee.KernelType
+function modules.type_named(self, where, name)
+  check_call(where, self, name)
+  if self._types[name] then return self._types[name] end
+  local mentioned = mentioned_types(self)
+  local held = mentioned[name]
+  if not held then
+    if build(self, where, TYPE, name) then
+      errors.raise("%s: the module has no type '%s'%s", where, name, errors.suggest(name, mentioned))
+    end
+    held = assert(describe(self, TYPE, name))[1].type.element.element
+  end
+  self._types[name] = held
+  return held
+end
+
+--- The FFI type with the layout of one of the module's types.
+---@param name string
+---@return ffi.ctype*
+function Module:ctype(name)
+  return declare.ctype("ctype", modules.type_named(self, "ctype", name))
+end
+
+--- Packs a struct once, for many launches. The result keeps the arrays in it alive.
+---@param name string
+---@param value table
+---@return perigee.Struct
+function Module:struct(name, value)
+  local held = modules.type_named(self, "struct", name)
+  if held.rank or not held.fields then errors.raise("struct: %s is not a struct or a union", types.spell(held)) end
+  return packed.new(name, held, writers.of(held), value)
+end
+
+return modules

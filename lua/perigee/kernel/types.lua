@@ -1,0 +1,199 @@
+-- The types in a kernel's signature, as the C core describes them.
+
+local ffi = require("ffi")
+
+local types = {}
+
+---@alias perigee.KernelKind
+---| "void"|"bool"|"integer"|"float"|"float16"|"bfloat16"|"enum"|"pointer"|"array"|"struct"|"union"|"unsupported"
+
+---@class perigee.KernelType
+---@field kind perigee.KernelKind
+---@field size integer
+---@field name string?
+---@field alignment integer? As the compiler gave it; `types.alignment` always has one.
+---@field signed boolean?
+---@field element perigee.KernelType What a pointer, array or view holds.
+---@field const boolean? Whether the elements of a pointer or view are const.
+---@field length integer Of an array.
+---@field fields perigee.KernelField[] Of a struct or union.
+---@field enumerators table<string, number|ffi.cdata*>
+---@field rank integer? Only a perigee::view has one.
+---@field bit_offset integer Of a bit-field, within its first byte.
+---@field bit_size integer?
+---@field key string? Kept by `types.key`.
+---@field writer perigee.Writer? Kept by `writers.of`.
+
+---@class perigee.KernelField
+---@field name string? An anonymous struct or union has none, and so may a parameter.
+---@field offset integer
+---@field type perigee.KernelType
+
+local LARGEST_EXACT = 2 ^ 53
+
+---@param enum perigee.KernelType
+---@param bits ffi.cdata*
+---@return number|ffi.cdata*
+local function enumerator_value(enum, bits)
+  local spare = 2ULL ^ (64 - 8 * enum.size)
+  local value = enum.signed and ffi.cast("int64_t", bits * spare) / ffi.cast("int64_t", spare) or bits
+  local number = tonumber(value) --[[@as number]]
+  return math.abs(number) < LARGEST_EXACT and number or value
+end
+
+---@param unit perigee.KernelType
+---@param member table
+---@return perigee.KernelType
+local function bit_field(unit, member)
+  local copy = { bit_offset = member.bit_offset % 8, bit_size = member.bit_size }
+  for key, value in pairs(unit) do copy[key] = value end
+  return copy
+end
+
+---@param record perigee.KernelType
+---@param resolve fun(given: integer|table): perigee.KernelType
+local function read_fields(record, resolve)
+  local fields = {}
+  for _, member in ipairs(record) do
+    local held = resolve(member.type)
+    if member.bit_size then held = bit_field(held, member) end
+    if held.size > 0 or held.kind ~= "array" then
+      fields[#fields + 1] = { name = member.name, offset = math.floor(member.bit_offset / 8), type = held }
+    end
+  end
+  record.fields = fields
+  local data, shape = fields[1], fields[2]
+  local rank = shape and shape.name == "perigee_shape" and shape.type.length or 0
+  if data and data.name == "perigee_data" and #fields == (rank > 0 and 3 or 1) then
+    record.rank, record.element, record.const = rank, data.type.element, data.type.const
+  end
+end
+
+--- Turns a description from perix_module_describe into its list of members, all at offset 0.
+---@param description string
+---@return perigee.KernelField[]
+function types.parse(description)
+  local members = setfenv(assert(loadstring("return " .. description, "=perigee:signature")), {})()
+  local function resolve(given)
+    if type(given) == "number" then return members.types[given] end
+    given.element = given.element and resolve(given.element)
+    return given
+  end
+  for _, named in ipairs(members.types) do
+    if named.kind == "enum" then
+      named.enumerators = {}
+      for _, member in ipairs(named) do named.enumerators[member.name] = enumerator_value(named, member.value) end
+    end
+  end
+  for _, named in ipairs(members.types) do
+    if named.kind ~= "enum" then read_fields(named, resolve) end
+  end
+  local list = {}
+  for i, member in ipairs(members) do list[i] = { name = member.name, offset = 0, type = resolve(member.type) } end
+  return list
+end
+
+local INTEGER_NAMES = { [1] = "char", [2] = "short", [4] = "int", [8] = "long long" }
+
+--- The type as C++ would write it, without namespaces and typedefs.
+---@param type perigee.KernelType
+---@return string
+function types.spell(type)
+  local inner, bounds = type.kind == "pointer" and type.element or type, ""
+  while inner.kind == "array" do inner, bounds = inner.element, ("%s[%d]"):format(bounds, inner.length) end
+  local qualifier = type.const and "const " or ""
+  if type.rank then return ("perigee::view<%s%s, %d>"):format(qualifier, types.spell(type.element), type.rank) end
+  if type.kind == "pointer" then return qualifier .. types.spell(inner) .. (bounds == "" and "*" or "(*)" .. bounds) end
+  if type.kind == "array" then return types.spell(inner) .. bounds end
+  if type.kind == "integer" and type.name ~= "char" then
+    return (not type.signed and "unsigned " or type.size == 1 and "signed " or "") .. INTEGER_NAMES[type.size]
+  end
+  return type.name or (type.kind == "void" and "void" or "the unnamed " .. type.kind)
+end
+
+---@param type perigee.KernelType
+---@return integer
+function types.alignment(type)
+  if type.alignment then return type.alignment end
+  if type.kind == "array" then return types.alignment(type.element) end
+  if type.kind == "void" or type.kind == "unsupported" then return 1 end
+  if type.kind ~= "struct" and type.kind ~= "union" then return type.size end
+  local most = 1
+  for _, field in ipairs(type.fields) do
+    local wanted = types.alignment(field.type)
+    if type.size % wanted == 0 then most = math.max(most, wanted) end
+  end
+  return most
+end
+
+local VECTOR_STEMS = { __half = true, __nv_bfloat16 = true, float = true, double = true, dim = true }
+for _, stem in ipairs({ "char", "short", "int", "long", "longlong" }) do
+  VECTOR_STEMS[stem], VECTOR_STEMS["u" .. stem] = true, true
+end
+
+--- The element and length of an array, or of one of CUDA's vector types, such as float3.
+---@param type perigee.KernelType
+---@return perigee.KernelType? element
+---@return integer length
+function types.sequence(type)
+  if type.kind == "array" then return type.element, type.length end
+  local stem, length = (type.kind == "struct" and type.name or ""):gsub("_%d%da$", ""):match("^(.*)([1-4])$")
+  if not VECTOR_STEMS[stem] or #type.fields ~= tonumber(length) then return nil, 0 end
+  return type.fields[1].type, #type.fields
+end
+
+--- The fields that have names, with those of anonymous members lifted in.
+---@param type perigee.KernelType
+---@return perigee.KernelField[]
+function types.named_fields(type)
+  local list = {}
+  for _, field in ipairs(type.fields) do
+    if field.name then
+      list[#list + 1] = field
+    else
+      for _, inner in ipairs(types.named_fields(field.type)) do
+        list[#list + 1] = { name = inner.name, offset = field.offset + inner.offset, type = inner.type }
+      end
+    end
+  end
+  return list
+end
+
+--- How many pointers a value of the type can hold.
+---@param type perigee.KernelType
+---@return integer
+function types.pointer_count(type)
+  if type.kind == "array" then return type.length * types.pointer_count(type.element) end
+  local count = type.kind == "pointer" and 1 or 0
+  for _, field in ipairs(type.fields or {}) do count = count + types.pointer_count(field.type) end
+  return count
+end
+
+--- A string that two types share if a value packed for one is right for the other.
+---@param root perigee.KernelType
+---@return string
+function types.key(root)
+  if root.key then return root.key end
+  local words, seen = {}, {}
+  local function visit(type)
+    if seen[type] then
+      words[#words + 1] = seen[type]
+      return
+    end
+    if type.fields then seen[type] = #words end
+    local bits = type.bit_size and type.bit_offset .. ":" .. type.bit_size or ""
+    local flags = (type.signed and "s" or "") .. (type.const and "c" or "")
+    words[#words + 1] = ("(%s %d %d %s%s"):format(type.kind, type.size, types.alignment(type), flags, bits)
+    if type.element then visit(type.element) end
+    for _, field in ipairs(type.fields or {}) do
+      words[#words + 1] = (field.name or "") .. "@" .. field.offset
+      visit(field.type)
+    end
+    words[#words + 1] = ")"
+  end
+  visit(root)
+  root.key = table.concat(words, " ")
+  return root.key
+end
+
+return types

@@ -1,0 +1,192 @@
+/* Compiles a module twice: for debugging, to read its types, and then optimised, with probes, to run it. */
+#include "kernel/recipe.h"
+
+#include "base/error.h"
+#include "base/heap.h"
+#include "kernel/describe.h"
+#include "kernel/includes.h"
+#include "kernel/probe.h"
+#include "kernel/survey.h"
+
+/* A wish for a type is met through a variable that points to one. */
+#define TYPE_CARRIER "perigee_wanted_type"
+
+/* Without the macro that NVRTC defines for -G, the source cannot tell the two builds apart. */
+static const char PROLOGUE[] = "#undef __CUDACC_DEBUG__\n"
+                               "#include \"perigee/view.cuh\"\n"
+                               "#include \"perigee/detail/probe.cuh\"\n";
+
+/* Something that goes into the signature. */
+typedef struct choice {
+  perix_entity_kind kind;
+  const char *name;
+  const char *spelling; /* What the compiler is asked for, or NULL for a hidden variable. */
+  const finding *found;
+} choice;
+
+typedef struct work {
+  const backend *compiler;
+  const compile_request *wishes;
+  text source;
+  const char **names;
+  artifact debug;
+  survey survey;
+  choice *choices;
+  int choice_count;
+} work;
+
+static const char *spelling_of(const char *wish) { return *wish == PERIX_TYPE ? TYPE_CARRIER : wish + 1; }
+static bool is_named_wish(const char *wish) { return strcmp(wish, WISH_PLAIN_KERNELS) != 0; }
+static const char *next_symbol(const char *symbol) { return symbol + strlen(symbol) + 1; }
+
+static void write_source(work *self) {
+  text_printf(&self->source, "%s#line 1 \"", PROLOGUE);
+  for (const char *c = self->wishes->file_name; *c; c++)
+    text_printf(&self->source, "%s%c", strchr("\"\\", *c) ? "\\" : "", *c);
+  text_printf(&self->source, "\"\n%s\n\n#line 1 \"<perigee>\"\n", self->wishes->source);
+  for (int i = 0; i < self->wishes->name_count; i++) {
+    const char *wish = self->wishes->names[i];
+    if (*wish == PERIX_TYPE)
+      text_printf(&self->source, "using perigee_wanted = %s;\n__device__ perigee_wanted (*" TYPE_CARRIER ")[1];\n",
+                  wish + 1);
+  }
+}
+
+static peri_status run_compiler(const work *self, int name_count, bool debug, artifact *out) {
+  TRY(text_status(&self->source));
+  compile_request request = *self->wishes;
+  request.source = self->source.data;
+  request.names = self->names;
+  request.name_count = name_count;
+  request.debug = debug;
+  return compile_once(self->compiler, &request, out);
+}
+
+static peri_status read_debug_build(work *self) {
+  self->names = heap_alloc((size_t)self->wishes->name_count * sizeof *self->names);
+  if (!self->names) return PERI_OUT_OF_MEMORY;
+  int count = 0;
+  for (int i = 0; i < self->wishes->name_count; i++)
+    if (is_named_wish(self->wishes->names[i])) self->names[count++] = spelling_of(self->wishes->names[i]);
+  TRY(run_compiler(self, count, true, &self->debug));
+  return survey_read(&self->survey, self->compiler, &self->debug.parts[ARTIFACT_IMAGE]);
+}
+
+static bool is_overloaded(const survey *all, const finding *one) {
+  for (const finding *other = all->findings; other < all->findings + all->count; other++)
+    if (other != one && other->name.data && strcmp(other->name.data, one->name.data) == 0) return true;
+  return false;
+}
+
+static bool is_chosen(const work *self, const finding *found) {
+  for (int i = 0; i < self->choice_count; i++)
+    if (self->choices[i].found == found) return true;
+  return false;
+}
+
+static void choose_unasked(work *self, bool kernels) {
+  for (const finding *found = self->survey.findings; found < self->survey.findings + self->survey.count; found++) {
+    const char *name = found->name.data;
+    const bool wanted = found->kind == PERIX_KERNEL
+                            ? kernels && name && !is_overloaded(&self->survey, found)
+                            : !(found->flags & ENTITY_CONST) && (name || !is_chosen(self, found));
+    if (wanted) self->choices[self->choice_count++] = (choice){found->kind, name ? name : found->symbol, name, found};
+  }
+}
+
+static peri_status choose(work *self) {
+  const size_t most = (size_t)self->wishes->name_count + (size_t)self->survey.count;
+  self->choices = heap_alloc(most * sizeof *self->choices);
+  const char **names = self->choices ? heap_resize(self->names, (most + 1) * sizeof *names) : NULL;
+  if (!names) return PERI_OUT_OF_MEMORY;
+  self->names = names;
+  const char *symbol = self->debug.parts[ARTIFACT_SYMBOLS].data;
+  bool plain_kernels = false;
+  bool only_types = true;
+  for (int i = 0; i < self->wishes->name_count; i++) {
+    const char *wish = self->wishes->names[i];
+    only_types &= *wish == PERIX_TYPE;
+    plain_kernels |= !is_named_wish(wish);
+    if (!is_named_wish(wish)) continue;
+    const finding *found = survey_find(&self->survey, symbol);
+    const bool is_kernel = *wish == PERIX_KERNEL;
+    if (!found || (found->kind == PERIX_KERNEL) != is_kernel || (!is_kernel && found->members.count == 0))
+      return FAIL(PERI_COMPILE_ERROR, "'%s' is not a %s", wish + 1,
+                  is_kernel ? "__global__ function" : "__device__ or __constant__ variable");
+    self->choices[self->choice_count++] = (choice){(perix_entity_kind)*wish, wish + 1, spelling_of(wish), found};
+    symbol = next_symbol(symbol);
+  }
+  if (!only_types) choose_unasked(self, plain_kernels);
+  return PERI_OK;
+}
+
+static peri_status build_optimised(work *self, artifact *out) {
+  probes asked = {.source = &self->source};
+  int count = 0;
+  for (const choice *each = self->choices; each < self->choices + self->choice_count; each++) {
+    if (!each->spelling) continue;
+    self->names[count++] = each->spelling;
+    if (each->kind == PERIX_KERNEL)
+      probe_kernel(&asked, each->spelling, &each->found->members);
+    else
+      probe_variable(&asked, each->spelling, each->found->members.items[0].type);
+  }
+  probe_finish(&asked);
+  if (!asked.count) return run_compiler(self, count, false, out);
+  self->names[count] = PROBE_KERNEL;
+  TRY(run_compiler(self, count + 1, false, out));
+  const char *symbol = out->parts[ARTIFACT_SYMBOLS].data;
+  for (int i = 0; i < count; i++) symbol = next_symbol(symbol);
+  return probe_read(symbol, &self->survey.types);
+}
+
+static peri_status write_entity(work *self, const choice *chosen, const char *symbol, text *signature) {
+  const finding *found = chosen->found;
+  text layout = {0};
+  text description = {0};
+  text sizes = {0};
+  describe_members(&self->survey.types, &found->members, true, &layout);
+  describe_members(&self->survey.types, &found->members, false, &description);
+  for (int i = 0; i < found->members.count; i++)
+    text_append(&sizes, &found->members.items[i].type->size, sizeof(int64_t));
+  signature->failed |= layout.failed || description.failed || sizes.failed;
+  if (!signature->failed) {
+    const uint32_t flags = found->flags | (chosen->spelling ? 0U : ENTITY_HIDDEN);
+    entity_put(signature, &(entity){.facts = {hash_bytes(layout.data, layout.length), chosen->kind, flags},
+                                    .name = chosen->name,
+                                    .identity = found->name.data ? found->name.data : found->symbol,
+                                    .symbol = symbol,
+                                    .description = description.data,
+                                    .sizes = {sizes.data, sizes.length}});
+  }
+  text_free(&layout);
+  text_free(&description);
+  text_free(&sizes);
+  return text_status(signature);
+}
+
+static peri_status build_all(work *self, artifact *out) {
+  write_source(self);
+  TRY(read_debug_build(self));
+  TRY(choose(self));
+  TRY(build_optimised(self, out));
+  const char *symbol = out->parts[ARTIFACT_SYMBOLS].data;
+  for (const choice *each = self->choices; each < self->choices + self->choice_count; each++) {
+    TRY(write_entity(self, each, each->spelling ? symbol : each->found->symbol, &out->parts[ARTIFACT_SIGNATURE]));
+    if (each->spelling) symbol = next_symbol(symbol);
+  }
+  return PERI_OK;
+}
+
+static peri_status build(const backend *compiler, const compile_request *wishes, artifact *out) {
+  work self = {.compiler = compiler, .wishes = wishes};
+  const peri_status status = build_all(&self, out);
+  heap_free(self.choices);
+  survey_free(&self.survey);
+  artifact_free(&self.debug);
+  heap_free(self.names);
+  text_free(&self.source);
+  return status;
+}
+
+const recipe module_recipe = {.name = "module 1", .build = build, .dependencies = includes_digest};

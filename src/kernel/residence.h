@@ -1,0 +1,53 @@
+/* A module on one opening of a device: its loaded binaries, and the one set of variables that they share. */
+#ifndef PERI_KERNEL_RESIDENCE_H
+#define PERI_KERNEL_RESIDENCE_H
+
+#include "kernel/entity.h"
+#include "memory/access.h"
+
+typedef struct variable {
+  const char *identity; /* It points into a signature of the module's. */
+  entity_facts facts;
+  peri_storage *storage;
+  char *origin;         /* Where it is in the last binary that was made ready. */
+  char *destination;    /* Where it is in the one being made ready. */
+  access_span *reached; /* The arrays that it was assigned, each with a reference. */
+  int reached_count;
+  struct variable *next;
+} variable;
+
+/* It ends when the module has left, no array views a variable, and no queued work needs it. */
+typedef struct residence {
+  device *device;
+  int refs;           /* One for each of its storages that is not yet given back. */
+  peri_storage *code; /* No bytes: launches list it, so that it outlasts them. */
+  struct binary *binaries;
+  variable *variables;
+  bool has_unreachable_state; /* A variable that the back end cannot find, so it cannot be moved. */
+} residence;
+
+/* Makes `*slot` a residence on this opening of the device, unless it is one. */
+peri_status residence_enter(residence **slot, device *on);
+/* Drops the module's hold. Takes NULL too. */
+void residence_leave(residence *self);
+
+/* Loads the image, unless it is loaded, and moves the variables that its signature lists into it. */
+peri_status residence_load(residence *self, const text *image, slice signature, backend_module **out);
+variable *residence_variable(const residence *self, const char *identity);
+/* Takes over `spans`, which is on the heap, and the references in it. */
+void variable_reach(variable *self, access_span *spans, int count);
+
+/* What any kernel of the module may touch. Gives the count, and fills `out` unless that is NULL. */
+static inline int residence_spans(const residence *self, access_span *out) {
+  int count = 1;
+  if (out) *out = (access_span){self->code, 0, 0, self->has_unreachable_state};
+  for (const variable *each = self->variables; each; each = each->next) {
+    if (out)
+      out[count] = (access_span){each->storage, 0, each->storage->bytes, !(each->facts.flags & ENTITY_ONLY_READ)};
+    for (int i = 0; out && i < each->reached_count; i++) out[count + 1 + i] = each->reached[i];
+    count += 1 + each->reached_count;
+  }
+  return count;
+}
+
+#endif

@@ -1,0 +1,33 @@
+/* The kernels and variables of a debug image, with their types. */
+#ifndef PERI_KERNEL_SURVEY_H
+#define PERI_KERNEL_SURVEY_H
+
+#include "backend/backend.h"
+#include "kernel/entity.h"
+#include "kernel/types.h"
+
+typedef struct finding {
+  perix_entity_kind kind;
+  uint32_t flags;
+  const char *symbol;
+  text name;           /* Empty unless source code can refer to it by a plain name. */
+  member_list members; /* A kernel's parameters, or one member for a variable that is not hidden. */
+} finding;
+
+/* Start from {0}. It points into the image. */
+typedef struct survey {
+  finding *findings;
+  int count;
+  type_graph types;
+  Elf *elf;
+  Dwarf *dwarf;
+  map by_name;    /* DWARF entries, by linkage name. */
+  map by_address; /* g++ gives no linkage name to what is static. */
+} survey;
+
+peri_status survey_read(survey *self, const backend *compiler, text *image);
+/* NULL if the symbol is not a kernel or a variable. */
+finding *survey_find(const survey *self, const char *symbol);
+void survey_free(survey *self);
+
+#endif
