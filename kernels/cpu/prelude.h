@@ -16,6 +16,7 @@
 #include "entry.h"
 #include "intrinsics.h"
 #include "mathematics.h"
+#include "saturation.h"
 #include "warp.h"
 
 #include "refusals.h"

@@ -23,6 +23,8 @@ static const char COMMON_FLAGS[] =
 static const char GCC_FLAGS[] = "-fno-extern-tls-init -fno-gnu-unique -fno-ipa-icf -fno-ipa-reference-addressable "
                                 "-fno-diagnostics-show-caret -ftrack-macro-expansion=0 -fmax-errors=10";
 static const char CLANG_FLAGS[] = "-fno-strict-float-cast-overflow -fno-caret-diagnostics -ferror-limit=10";
+/* For kernels/cpu/saturation.h. */
+static const char SATURATION_FLAGS[] = "-ffixed-xmm14 -ffixed-xmm15 -D__PERIGEE_SPARE_XMM14_XMM15";
 static const char OPTIMISED_FLAGS[] = "-O3";
 static const char DEBUG_FLAGS[] = "-O0 -gdwarf-4 -D__CUDACC_DEBUG__";
 static const char LINK_FLAGS[] = "-shared -nostdlib -Wl,-z,noexecstack,-z,now,-Bsymbolic";
@@ -105,10 +107,13 @@ static peri_status compile_object(build *self) {
   text *arguments = &self->arguments;
   const char *folder = self->folder.path;
   arguments_add_words(arguments, COMMON_FLAGS);
-  arguments_add_words(arguments, strstr(version, "clang") ? CLANG_FLAGS : GCC_FLAGS);
+  const bool clang = strstr(version, "clang") != NULL;
+  arguments_add_words(arguments, clang ? CLANG_FLAGS : GCC_FLAGS);
   arguments_add_words(arguments, self->request->debug ? DEBUG_FLAGS : OPTIMISED_FLAGS);
-  if (strcmp(self->request->target, MACHINE_AVX2_TARGET) == 0)
-    arguments_add_words(arguments, "-march=" MACHINE_AVX2_TARGET " -mno-red-zone");
+  if (strcmp(self->request->target, MACHINE_AVX2_TARGET) == 0) {
+    ADD_ARGUMENT(arguments, "-march=" MACHINE_AVX2_TARGET);
+    if (!clang && !self->request->debug) arguments_add_words(arguments, SATURATION_FLAGS);
+  }
   ADD_ARGUMENT(arguments, "-fmacro-prefix-map=%s/include/=", folder);
   ADD_ARGUMENT(arguments, "-I%s/include", folder);
   ADD_ARGUMENT(arguments, "-I%s/cpu/include", folder);
@@ -162,8 +167,10 @@ peri_status cpu_compiler_identity(text *out) {
   const char *command = NULL;
   const char *version = NULL;
   TRY(toolchain_describe(&command, &version));
-  text_printf(out, "%s\n%s\nglibc %s\n%s %s %s %s %s %s %s", command, version, gnu_get_libc_version(), COMMON_FLAGS,
-              GCC_FLAGS, CLANG_FLAGS, OPTIMISED_FLAGS, DEBUG_FLAGS, LINK_FLAGS, LIBRARIES);
+  text_printf(out, "%s\n%s\nglibc %s\n", command, version, gnu_get_libc_version());
+  const char *const flags[] = {COMMON_FLAGS,    GCC_FLAGS,   CLANG_FLAGS, SATURATION_FLAGS,
+                               OPTIMISED_FLAGS, DEBUG_FLAGS, LINK_FLAGS,  LIBRARIES};
+  for (size_t i = 0; i < sizeof flags / sizeof *flags; i++) text_printf(out, "%s\n", flags[i]);
   for (int i = 0; i < embedded_file_count; i++)
     text_printf(out, " %" PRIx64, hash_bytes(embedded_files[i].text, strlen(embedded_files[i].text)));
   return text_status(out);
