@@ -19,8 +19,8 @@ static const char COMMON_FLAGS[] =
     "-fwrapv -fno-strict-aliasing -fno-math-errno -fno-trapping-math -fno-exceptions -fno-rtti -fno-threadsafe-statics "
     "-fno-stack-protector -fstack-clash-protection -fno-asynchronous-unwind-tables -fno-builtin-printf "
     "-ftls-model=local-dynamic -fdiagnostics-color=never";
-/* The host writes variables that the code only reads, and two kernels with one body are still two kernels. */
-static const char GCC_FLAGS[] = "-fno-extern-tls-init -fno-gnu-unique -fno-ipa-icf -fno-ipa-reference-addressable "
+/* Two kernels with one body are still two kernels. */
+static const char GCC_FLAGS[] = "-fno-extern-tls-init -fno-gnu-unique -fno-ipa-icf "
                                 "-fno-diagnostics-show-caret -ftrack-macro-expansion=0 -fmax-errors=10";
 static const char CLANG_FLAGS[] = "-fno-strict-float-cast-overflow -fno-caret-diagnostics -ferror-limit=10";
 /* For kernels/cpu/saturation.h. */
