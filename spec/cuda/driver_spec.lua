@@ -1,0 +1,110 @@
+-- The CUDA back end's own logic, over a fake driver. NVRTC is real, so these are left out without the toolkit.
+
+local C = require("perigee.library")
+local support = require("spec.support")
+
+local INCLUDE = (os.getenv("CUDA_HOME") or "/usr/local/cuda") .. "/include"
+if not io.open(INCLUDE .. "/cuda.h") or C.perix_compile_check("cuda", "sm_90", "") ~= 0 then return end
+
+local PRELUDE = [[
+  ffi.cdef("int fake_resets, fake_synchronizes; int cuCtxSetCurrent(void *); int cuCtxGetCurrent(void **);")
+  local fake = ffi.load("libcuda.so.1")
+  local function kernel(name, body) return gpu.kernel("__global__ void " .. name .. "() {" .. (body or "") .. "}") end
+]]
+
+describe("the CUDA back end, over a fake driver #cpu", function()
+  local folder
+
+  setup(function()
+    folder = support.shell("mktemp -d"):gsub("\n", "")
+    local build = "cc -shared -fPIC -I%s spec/cuda/fake_driver.c -o %s/libcuda.so.1"
+    assert.same({ "", 0 }, { support.shell(build:format(support.quote(INCLUDE), folder)) })
+  end)
+
+  teardown(function() support.shell("rm -r " .. folder) end)
+
+  local function run(code, old_driver)
+    local env = { LD_LIBRARY_PATH = folder, PERIGEE_DEVICE = "cuda", FAKE_OLD_DRIVER = old_driver }
+    local output, status = support.run(PRELUDE .. code, env)
+    assert.equal(0, status, output)
+    return output
+  end
+
+  it("numbers the cards in bus order", function()
+    assert.equal("cuda:0\tfake 1\tsm_90\ncuda:1\tfake 0\tsm_80\n", run([[
+      for _, d in ipairs(gpu.devices()) do if d.name:find("cuda") then print(d.name, d.model, d.target) end end]]))
+  end)
+
+  it("refuses a driver that is too old", function()
+    assert.matches("driver is for CUDA 11; install one", run("print(pcall(gpu.zeros, { 1 }))", "1"))
+  end)
+
+  it("works on each card in that card's context", function()
+    assert.equal("cuda:1\t7\t8\n", run([[
+      local b = gpu.array({ 7, 8 }):to("cuda:1")
+      print(b.device, b[1], b[2])]]))
+  end)
+
+  it("works under someone else's context and puts it back", function()
+    assert.equal("2\ttrue\n", run([[
+      local theirs, current = ffi.cast("void *", 64), ffi.new("void *[1]")
+      fake.cuCtxSetCurrent(theirs)
+      kernel("idle"):launch({ threads = 1 })
+      local value = gpu.array({ 1, 2 })[2]
+      fake.cuCtxGetCurrent(current)
+      print(value, current[0] == theirs)]]))
+  end)
+
+  it("raises a kernel's shared memory limit when a launch needs it", function()
+    assert.equal("", run('kernel("idle"):launch({ grid = 1, block = 32, shared = 200 * 1024 }); gpu.sync()'))
+  end)
+
+  it("reports a lack of memory, and stays usable", function()
+    assert.matches("out of memory.*\n5\n$", run([[
+      print(pcall(gpu.empty, { 2 ^ 32 }))
+      print(gpu.array({ 5 })[1])]]))
+  end)
+
+  it("makes the call that flushes printf only once a kernel may print", function()
+    assert.equal("0\ntrue\n", run([[
+      kernel("slow"):launch({ threads = 1 })
+      gpu.sync()
+      print(fake.fake_synchronizes)
+      kernel("slow", 'printf("hello");'):launch({ threads = 1 })
+      gpu.sync()
+      print(fake.fake_synchronizes > 0)]]))
+  end)
+
+  it("resets the shared context after a fault, and only then", function()
+    assert.matches("^0\nfalse[^\n]*crash.*\n1\t3\n$", run([[
+      gpu.array({ 1 })
+      gpu.reset_device()
+      print(fake.fake_resets)
+      kernel("crash"):launch({ threads = 1 })
+      print(pcall(gpu.sync))
+      gpu.reset_device()
+      print(fake.fake_resets, gpu.array({ 3 })[1])]]))
+  end)
+end)
+
+describe("the standard headers under NVRTC", function()
+  local ffi = require("ffi")
+
+  it("declare what kernels expect of them, under both names", function()
+    local source = {}
+    for name in ("assert float limits math stddef stdint stdio stdlib string"):gmatch("%a+") do
+      source[#source + 1] = ("#include <%s.h>\n#include <c%s>\n"):format(name, name)
+    end
+    source[#source + 1] = [[
+      #include <cuda_fp16.h>
+      static_assert(sizeof(std::int16_t) == 2 && sizeof(uintptr_t) == 8 && UINT64_MAX + 1 == 0 && INT_MIN == INT32_MIN);
+      static_assert(offsetof(float2, y) == 4 && INFINITY > FLT_MAX && 1 + DBL_EPSILON > 1 && M_PI > 3.14159);
+      static_assert(sizeof(std::sqrt(2.0f)) == 4 && sizeof(std::sqrt(2)) == 8 && sizeof(std::fmax(2.0f, 2)) == 8);
+      __global__ void k(float *x, __half h) {
+        assert(std::strlen("a") == 1);
+        std::printf("%f", std::isnan(NAN) + std::abs(*x) + fmax(*x, 2.0) + __half2float(h));
+      }]]
+    local status = C.perix_compile_check("cuda", "sm_90", table.concat(source))
+    assert.equal(0, tonumber(status), ffi.string(C.peri_last_error()))
+  end)
+end)
