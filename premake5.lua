@@ -77,4 +77,7 @@ end
 shared_library("perigee", units, { "-ldw", "-lelf", "-ldl", "-lm" })
 
 -- What the benchmarks compare against. It is built with the library so that a built tree can run them anywhere.
-if cuda_include ~= "" then shared_library("floors", { "bench/*.c" }, { "-ldl" }) end
+if cuda_include ~= "" then
+  local sources = { "bench/floors.c", unit_for("src/backend/cuda/toolkit.c"), unit_for("src/base/error.c") }
+  shared_library("floors", sources, { "-ldl" })
+end

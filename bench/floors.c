@@ -4,9 +4,10 @@
 #include "floors.h"
 
 #include "backend/cuda/symbols.h"
+#include "backend/cuda/toolkit.h"
 
 #include <cuda.h>
-#include <stdint.h>
+#include <stdlib.h>
 
 #define DRIVER_CALLS(X)                                                                                                \
   X(cuGetErrorName)                                                                                                    \
@@ -43,10 +44,27 @@ const char *floors_open(void) {
 
 const char *floors_sync(void) { return problem(cuda.cuStreamSynchronize(stream)); }
 
-const char *floors_load(const char *image, const char *name, void **function) {
+static const char *load(const cuda_compiler *nvrtc, nvrtcProgram program, CUmodule *out) {
+  size_t bytes = 0;
+  nvrtc->nvrtcGetCUBINSize(program, &bytes);
+  char *image = bytes ? malloc(bytes) : NULL;
+  if (!image) return "no room for the cubin";
+  nvrtc->nvrtcGetCUBIN(program, image);
+  const CUresult result = cuda.cuModuleLoadData(out, image);
+  free(image);
+  return problem(result);
+}
+
+const char *floors_compile(const char *source, const char *option, const char *name, void **function) {
+  const cuda_compiler *nvrtc = NULL;
+  if (cuda_compiler_load(&nvrtc) != PERI_OK) return peri_last_error();
+  nvrtcProgram program = NULL;
+  nvrtcResult result = nvrtc->nvrtcCreateProgram(&program, source, name, 0, NULL, NULL);
+  if (result == NVRTC_SUCCESS) result = nvrtc->nvrtcCompileProgram(program, 1, &option);
   CUmodule module = NULL;
-  const CUresult loaded = cuda.cuModuleLoadData(&module, image);
-  return problem(loaded != CUDA_SUCCESS ? loaded : cuda.cuModuleGetFunction((CUfunction *)function, module, name));
+  const char *failure = result == NVRTC_SUCCESS ? load(nvrtc, program, &module) : nvrtc->nvrtcGetErrorString(result);
+  nvrtc->nvrtcDestroyProgram(&program);
+  return failure ? failure : problem(cuda.cuModuleGetFunction((CUfunction *)function, module, name));
 }
 
 const char *floors_launch(void *function, unsigned grid, unsigned block, void **arguments, int count) {

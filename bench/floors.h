@@ -7,8 +7,8 @@
 
 const char *floors_open(void);
 const char *floors_sync(void);
-/* Loads a cubin, for the life of the process, and finds one of its kernels. */
-const char *floors_load(const char *image, const char *name, void **function);
+/* Compiles and loads an extern "C" kernel, for the life of the process. `option` names the architecture. */
+const char *floors_compile(const char *source, const char *option, const char *name, void **function);
 /* Queues `count` launches. */
 const char *floors_launch(void *function, unsigned grid, unsigned block, void **arguments, int count);
 /* Queues a copy within the device. */
