@@ -1,0 +1,46 @@
+local support = require("spec.support")
+
+local function run(path, words)
+  local output, status = support.shell(support.command(path) .. " " .. (words or ""))
+  assert.equal(0, status, output)
+  return output
+end
+
+describe("the examples", function()
+  it("fall.lua prints the row sums and the velocity that its kernel wrote", function()
+    local output = run("examples/fall.lua")
+    -- The mean of exp(u^2) over [-0.5, 0.5] is 1.09, so a row of 512 adds up to about 558.
+    assert.matches("5[56]%d%.%d", output)
+    assert.near(-0.098, tonumber(output:match("([^\n]*)\n$")), 1e-7)
+  end)
+
+  it("nbody.lua names its device, does work and keeps the energy", function()
+    local output = run("examples/nbody.lua")
+    assert.equal(support.device, output:match("^device +(%S+)"))
+    assert.is_true(tonumber(output:match("(%S+) billion interactions per second")) > 0)
+    -- A Plummer sphere's energy is -3 pi / 64.
+    assert.near(-3 * math.pi / 64, tonumber(output:match("energy +(%S+), then")), 0.015)
+    assert.is_true(tonumber(output:match("energy drift +(%S+)")) < 1e-4, output)
+  end)
+end)
+
+describe("the benchmarks", function()
+  it("run every row, with right results, on the CPU #cpu", function()
+    local output = run("bench/run.lua")
+    assert.matches("No GPU is in use", output)
+    assert.matches("\nlaunch/struct +[%d.]+ us ", output)
+    assert.matches("\nfused/gaussian +[%d.]+ GB/s +[%d.]+ GB/s [^\n]* 1 launch\n", output)
+  end)
+
+  it("run only the rows that are asked for", function()
+    local output = run("bench/run.lua", "launch/struct")
+    assert.matches("\nlaunch/struct ", output)
+    assert.no.matches("launch/arguments", output)
+  end)
+
+  it("list the rows when none matches", function()
+    local output, status = support.shell(support.command("bench/run.lua") .. " nothing")
+    assert.matches("no row matches; the rows are launch/arguments, ", output)
+    assert.equal(2, status)
+  end)
+end)
