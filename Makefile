@@ -11,7 +11,7 @@ JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 OUTPUT := $(abspath $(BUILD)/$(CONFIG))
 
 SOURCES := $(sort $(shell find src bench -name '*.c'))
-KERNELS := $(sort $(shell find kernels -type f))
+KERNELS := $(sort $(shell find kernels -type f ! -name '.*'))
 FFI_HEADERS := src/perigee.h $(sort $(wildcard src/*/binding.h))
 
 ifeq ($(filter $(CONFIG),release debug sanitize tsan),)

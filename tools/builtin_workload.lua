@@ -1,0 +1,63 @@
+-- Uses every kind of built-in kernel with every dtype, for compile_builtins.lua. The values do not matter.
+
+local ffi = require("ffi")
+local gpu = require("perigee")
+local C = require("perigee.library")
+local dtypes = require("perigee.dtype")
+
+-- Several operations share a kernel, which keeps the compiles few.
+local OPERATIONS_PER_KERNEL = 9
+
+---@param a any
+---@param b any
+local function use_operations(a, b)
+  local total
+  for op = 0, math.huge do
+    local info = C.perix_op_describe(op)
+    if info == nil then break end
+    local operands = info.arity == 3 and { a:lt(b), a, b } or { a, b }
+    local ok, result = pcall(gpu[ffi.string(info.name)], unpack(operands, 1, info.arity))
+    -- Arithmetic such as subtraction is not defined on booleans.
+    assert(ok or a.dtype == "bool", result)
+    if ok then total = total and total + result or result end
+    if (op + 1) % OPERATIONS_PER_KERNEL == 0 then
+      total:eval()
+      total = nil
+    end
+  end
+  if total then total:eval() end
+end
+
+---@param a any
+local function use_conversions(a)
+  local total = a
+  for _, other in ipairs(dtypes.by_id) do total = total + a:astype(other.name) end
+  total:eval()
+end
+
+---@param a any
+local function use_layouts(a)
+  a:t():contiguous():eval()
+  a[{ {}, { 1, -1, 2 } }]:copy_from(a[{ {}, { 2, -1, 2 } }])
+  a:sum()
+  a:sum(1):eval()
+  a:sum(2):eval()
+end
+
+---@param dtype perigee.DType
+local function use_generators(dtype)
+  local options = { dtype = dtype.name }
+  if dtype.kind ~= "bool" then gpu.range(1, 8, 1, options):eval() end
+  if dtype.kind ~= "float" then return end
+  gpu.linspace(0, 1, 8, options):eval()
+  gpu.rand({ 8 }, options):eval()
+end
+
+for id = 0, #dtypes.by_id do
+  local dtype = dtypes.by_id[id]
+  local a, b = gpu.ones({ 64, 64 }, { dtype = dtype.name }), gpu.ones({ 64, 64 }, { dtype = dtype.name })
+  use_operations(a, b)
+  use_conversions(a)
+  use_layouts(a)
+  use_generators(dtype)
+end
