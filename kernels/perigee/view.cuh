@@ -1,16 +1,6 @@
 // perigee::view<T, N>: an array of any strides as a kernel parameter. Every module sees it with no #include.
 #pragma once
 
-// A module's own defines are in force here, and these are likely names for them.
-#pragma push_macro("data")
-#pragma push_macro("shape")
-#pragma push_macro("size")
-#pragma push_macro("stride")
-#undef data
-#undef shape
-#undef size
-#undef stride
-
 namespace perigee {
 namespace detail {
 
@@ -41,7 +31,6 @@ template <class Element, int Rank> struct view : detail::view_members<Element, R
   __device__ __forceinline__ long long shape(int dimension) const { return this->perigee_shape[dimension]; }
   // In bytes. It may be negative, or 0 in a broadcast array.
   __device__ __forceinline__ long long stride(int dimension) const { return this->perigee_strides[dimension]; }
-
   // The number of elements.
   __device__ __forceinline__ long long size() const { return product_from(dimension_tag<0>()); }
 
@@ -64,15 +53,11 @@ private:
   template <int Dimension, class... Rest>
   __device__ __forceinline__ long long offset_from(long long wanted, Rest... others) const {
 #ifdef PERIGEE_CHECK_BOUNDS
-    if (wanted < 0 || wanted >= shape(Dimension)) detail::view_out_of_bounds(wanted, Dimension, shape(Dimension));
+    const long long extent = shape(Dimension);
+    if (wanted < 0 || wanted >= extent) detail::view_out_of_bounds(wanted, Dimension, extent);
 #endif
     return wanted * stride(Dimension) + offset_from<Dimension + 1>(others...);
   }
 };
 
 } // namespace perigee
-
-#pragma pop_macro("data")
-#pragma pop_macro("shape")
-#pragma pop_macro("size")
-#pragma pop_macro("stride")

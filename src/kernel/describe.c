@@ -16,6 +16,14 @@ static void write_name(writer *self, slice name, int hiders) {
   text_printf(self->out, "%.*s]=],", (int)name.length, name.data);
 }
 
+/* Compilers differ on an enum with no negative enumerator, so here it is always unsigned. */
+static bool is_signed(const type_node *type) {
+  bool negative = type->kind != TYPE_ENUM;
+  for (int i = 0; !negative && i < type->members.count; i++)
+    negative = type->members.items[i].value >> (8U * (unsigned)type->size - 1U);
+  return type->is_signed && negative;
+}
+
 static void write_type(writer *self, type_node *type);
 
 static void write_basics(writer *self, const type_node *type) {
@@ -23,7 +31,7 @@ static void write_basics(writer *self, const type_node *type) {
   static const char *const words[] = {TYPE_KINDS(TYPE_KIND_WORD)};
 #undef TYPE_KIND_WORD
   text_printf(self->out, "kind='%s',size=%" PRId64 ",", words[type->kind], type->size);
-  if (type->is_signed) text_printf(self->out, "signed=true,");
+  if (is_signed(type)) text_printf(self->out, "signed=true,");
   if (type->element_const) text_printf(self->out, "const=true,");
   if (type->kind == TYPE_ARRAY) text_printf(self->out, "length=%" PRId64 ",", type->length);
   if (!self->layout_only) write_name(self, type->name, 0);

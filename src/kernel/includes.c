@@ -119,7 +119,7 @@ static const char *option_value(const compile_request *request, int i, const cha
   const char *at = request->options[i];
   if (!skip(&at, long_name) && !skip(&at, short_name)) return NULL;
   if (skip(&at, "=") || *at) return at + strspn(at, " ");
-  return i + 1 < request->option_count ? request->options[i + 1] : NULL;
+  return i + 1 < request->option_count ? request->options[i + 1] : "";
 }
 
 static void add_folder(search *self, slice folder) {

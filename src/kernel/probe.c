@@ -13,7 +13,8 @@ enum { NUMBERS_PER_PROBE = 3 };
 /* The type's core, if that wants a probe and has none yet. It is then given the next number. */
 static type_node *claim(probes *self, type_node *type) {
   while (type->element) type = type->element;
-  if (type->probe || !type_is_named_kind(type)) return NULL;
+  if (type->probe || !(type_is_named_kind(type) || (self->completing && type->is_incomplete))) return NULL;
+  self->incomplete_count += type->is_incomplete;
   type->probe = ++self->count;
   return type;
 }
@@ -46,11 +47,14 @@ void probe_kernel(probes *self, const char *name, const member_list *parameters)
 void probe_variable(probes *self, const char *name, type_node *type) {
   const type_node *core = claim(self, type);
   if (!core) return;
-  text_printf(self->source, "using perigee_probe_%d = perigee_probe::core<decltype(%s)>;\n", core->probe, name);
+  text_printf(self->source, "using perigee_probe_%d = perigee_probe::core_type<decltype(%s)>;\n", core->probe, name);
   probe_members(self, core, core->probe);
 }
 
 void probe_finish(const probes *self) {
+  for (int i = 1; self->completing && i <= self->count; i++)
+    text_printf(self->source, "PERIGEE_PROBE_USE(perigee_probe_%d)\n", i);
+  if (self->completing) return;
   for (int i = 1; i <= self->count; i++)
     text_printf(self->source, "%sperigee_probe_%d",
                 i == 1 ? "using perigee_probe_all = perigee_probe::measure_all<" : ", ", i);

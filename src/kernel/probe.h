@@ -11,6 +11,9 @@ extern const char PROBE_KERNEL[];
 typedef struct probes {
   text *source;
   int count;
+  /* For a debug build instead. NVRTC describes no struct that is only pointed to, so these probes use each type. */
+  bool completing;
+  int incomplete_count;
 } probes;
 
 /* Each probes the enums, structs and unions that can be reached from the named thing. */

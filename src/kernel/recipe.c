@@ -40,6 +40,7 @@ static bool is_named_wish(const char *wish) { return strcmp(wish, WISH_PLAIN_KER
 static const char *next_symbol(const char *symbol) { return symbol + strlen(symbol) + 1; }
 
 static void write_source(work *self) {
+  text_free(&self->source);
   text_printf(&self->source, "%s#line 1 \"", PROLOGUE);
   for (const char *c = self->wishes->file_name; *c; c++)
     text_printf(&self->source, "%s%c", strchr("\"\\", *c) ? "\\" : "", *c);
@@ -120,18 +121,45 @@ static peri_status choose(work *self) {
   return PERI_OK;
 }
 
-static peri_status build_optimised(work *self, artifact *out) {
-  probes asked = {.source = &self->source};
-  int count = 0;
+/* Writes the source anew, with probes for what has been chosen. */
+static probes write_probed_source(work *self, bool completing) {
+  probes asked = {.source = &self->source, .completing = completing};
+  write_source(self);
+  for (type_node *node = self->survey.types.nodes; node; node = node->next) node->probe = 0;
   for (const choice *each = self->choices; each < self->choices + self->choice_count; each++) {
-    if (!each->spelling) continue;
-    self->names[count++] = each->spelling;
-    if (each->kind == PERIX_KERNEL)
-      probe_kernel(&asked, each->spelling, &each->found->members);
-    else
+    if (each->spelling && each->kind == PERIX_KERNEL) probe_kernel(&asked, each->spelling, &each->found->members);
+    if (each->spelling && each->kind != PERIX_KERNEL)
       probe_variable(&asked, each->spelling, each->found->members.items[0].type);
   }
   probe_finish(&asked);
+  return asked;
+}
+
+static void forget_debug_build(work *self) {
+  heap_free(self->choices);
+  survey_free(&self->survey);
+  artifact_free(&self->debug);
+  heap_free(self->names);
+  *self = (work){.compiler = self->compiler, .wishes = self->wishes, .source = self->source};
+}
+
+/* Once is enough unless a struct came out incomplete. Its definition may in turn point to more. */
+static peri_status read_types(work *self) {
+  write_source(self);
+  for (int known = 0;; forget_debug_build(self)) {
+    TRY(read_debug_build(self));
+    TRY(choose(self));
+    const probes asked = write_probed_source(self, true);
+    if (asked.incomplete_count == 0 || asked.count <= known) return PERI_OK;
+    known = asked.count;
+  }
+}
+
+static peri_status build_optimised(work *self, artifact *out) {
+  const probes asked = write_probed_source(self, false);
+  int count = 0;
+  for (int i = 0; i < self->choice_count; i++)
+    if (self->choices[i].spelling) self->names[count++] = self->choices[i].spelling;
   if (!asked.count) return run_compiler(self, count, false, out);
   self->names[count] = PROBE_KERNEL;
   TRY(run_compiler(self, count + 1, false, out));
@@ -166,9 +194,7 @@ static peri_status write_entity(work *self, const choice *chosen, const char *sy
 }
 
 static peri_status build_all(work *self, artifact *out) {
-  write_source(self);
-  TRY(read_debug_build(self));
-  TRY(choose(self));
+  TRY(read_types(self));
   TRY(build_optimised(self, out));
   const char *symbol = out->parts[ARTIFACT_SYMBOLS].data;
   for (const choice *each = self->choices; each < self->choices + self->choice_count; each++) {
@@ -181,12 +207,9 @@ static peri_status build_all(work *self, artifact *out) {
 static peri_status build(const backend *compiler, const compile_request *wishes, artifact *out) {
   work self = {.compiler = compiler, .wishes = wishes};
   const peri_status status = build_all(&self, out);
-  heap_free(self.choices);
-  survey_free(&self.survey);
-  artifact_free(&self.debug);
-  heap_free(self.names);
+  forget_debug_build(&self);
   text_free(&self.source);
   return status;
 }
 
-const recipe module_recipe = {.name = "module 1", .build = build, .dependencies = includes_digest};
+const recipe module_recipe = {.name = "module 2", .build = build, .dependencies = includes_digest};

@@ -96,7 +96,8 @@ static peri_status add_variable(survey *self, const char *name, const GElf_Sym *
   Dwarf_Die die;
   const bool described = find_entry(self, name, symbol, &die);
   const bool function_static = has_prefix(name, "_ZZ");
-  if (has_prefix(section, ".nv.shared") || (function_static ? read_only : !described)) return PERI_OK;
+  const bool shared = has_prefix(section, ".nv.shared") || has_prefix(section, ".nv_debug.shared");
+  if (shared || (function_static ? read_only : !described)) return PERI_OK;
   finding *variable = NULL;
   TRY(add_finding(self, PERIX_VARIABLE, name, &variable));
   if (has_prefix(section, ".nv.constant")) variable->flags |= ENTITY_ONLY_READ;

@@ -147,7 +147,8 @@ static peri_status read_record(type_graph *self, Dwarf_Die *die, type_node *node
   /* NVRTC calls an unnamed type __C and a number. */
   if (starts_with(node->name, "__C") && strspn(node->name.data + 3, "0123456789") == node->name.length - 3)
     node->name.length = 0;
-  if (node->size == 0)
+  node->is_incomplete = node->size == 0;
+  if (node->is_incomplete)
     node->kind = TYPE_VOID;
   else if (is_named(node->name, "__half"))
     node->kind = TYPE_FLOAT16;

@@ -49,6 +49,7 @@ struct type_node {
   int64_t size;
   int64_t alignment; /* 0 until it is probed. */
   bool is_signed;
+  bool is_incomplete; /* Void, but only because the DWARF has no definition. */
   type_node *element;
   bool element_const; /* Of a pointer. */
   int64_t length;     /* Of an array. */

@@ -4,20 +4,20 @@
 namespace perigee_probe {
 
 // What is left of a type without its pointers, references, array bounds and qualifiers.
-template <class Type> struct core { using perigee_type = Type; };
-template <class Type> struct core<Type *> : core<Type> {};
-template <class Type> struct core<Type *__restrict__> : core<Type> {};
-template <class Type> struct core<Type &> : core<Type> {};
-template <class Type> struct core<const Type> : core<Type> {};
-template <class Type> struct core<volatile Type> : core<Type> {};
-template <class Type> struct core<const volatile Type> : core<Type> {};
-template <class Type, unsigned long Length> struct core<Type[Length]> : core<Type> {};
-template <class Type, unsigned long Length> struct core<const Type[Length]> : core<Type> {};
-template <class Type, unsigned long Length> struct core<volatile Type[Length]> : core<Type> {};
-template <class Type, unsigned long Length> struct core<const volatile Type[Length]> : core<Type> {};
+template <class Type> struct core_type { using perigee_type = Type; };
+template <class Type> struct core_type<Type *> : core_type<Type> {};
+template <class Type> struct core_type<Type *__restrict__> : core_type<Type> {};
+template <class Type> struct core_type<Type &> : core_type<Type> {};
+template <class Type> struct core_type<const Type> : core_type<Type> {};
+template <class Type> struct core_type<volatile Type> : core_type<Type> {};
+template <class Type> struct core_type<const volatile Type> : core_type<Type> {};
+template <class Type, unsigned long Length> struct core_type<Type[Length]> : core_type<Type> {};
+template <class Type, unsigned long Length> struct core_type<const Type[Length]> : core_type<Type> {};
+template <class Type, unsigned long Length> struct core_type<volatile Type[Length]> : core_type<Type> {};
+template <class Type, unsigned long Length> struct core_type<const volatile Type[Length]> : core_type<Type> {};
 
 template <int Position, class First, class... Rest> struct nth : nth<Position - 1, Rest...> {};
-template <class First, class... Rest> struct nth<0, First, Rest...> : core<First> {};
+template <class First, class... Rest> struct nth<0, First, Rest...> : core_type<First> {};
 template <int Position, class... Parameters> nth<Position, Parameters...> parameter_of(void (*)(Parameters...));
 
 template <unsigned long long... Numbers> struct numbers {};
@@ -39,12 +39,20 @@ struct joined<numbers<Firsts...>, numbers<Seconds...>, Rest...> : joined<numbers
 template <class... Types>
 using measure_all = typename joined<typename measured<typename Types::perigee_type>::perigee_type...>::perigee_type;
 
+// A pointer to an array needs its element's definition, if there is one.
+template <class Type, int = sizeof(Type)> Type (*user_of(int))[1];
+template <class Type> void *user_of(...);
+
 template <class Numbers> __global__ void report_numbers() {}
 
 } // namespace perigee_probe
 
 // Declares `found` as the core of a member's type, or of void if the member is private.
 #define PERIGEE_PROBE_MEMBER(found, parent, member)                                                                    \
-  template <class PerigeeParent>::perigee_probe::core<decltype(PerigeeParent::member)> found##_of(int);                \
-  template <class PerigeeParent>::perigee_probe::core<void> found##_of(...);                                           \
+  template <class PerigeeParent>::perigee_probe::core_type<decltype(PerigeeParent::member)> found##_of(int);           \
+  template <class PerigeeParent>::perigee_probe::core_type<void> found##_of(...);                                      \
   using found = decltype(found##_of<parent::perigee_type>(0));
+
+// Makes a debug build describe the type.
+#define PERIGEE_PROBE_USE(found)                                                                                       \
+  extern __device__ decltype(::perigee_probe::user_of<found::perigee_type>(0)) const found##_use = nullptr;

@@ -33,7 +33,9 @@ end
 ---@return number
 local function number(where, key, value)
   if type(value) == "number" then return value end
-  return tonumber(scalars.numeric(value) or errors.raise("%s: '%s' takes numbers, got %s", where, key, errors.describe(value))) --[[@as number]]
+  local boxed = scalars.numeric(value)
+  if not boxed then errors.raise("%s: '%s' takes numbers, got %s", where, key, errors.describe(value)) end
+  return tonumber(boxed) --[[@as number]]
 end
 
 ---@param where string
@@ -65,7 +67,7 @@ function config.read(frame, given)
   local threads, grid, block = rawget(given, "threads"), rawget(given, "grid"), rawget(given, "block")
   local shared, stream, uses = rawget(given, "shared"), rawget(given, "stream"), rawget(given, "uses")
   if not (threads or grid and block) or threads and grid or uses and type(uses) ~= "table" then refuse(where, given) end
-  -- A step for each key that is known leaves one that is not. A loop would keep the JIT from compiling the launch whole.
+  -- A step for each known key leaves an unknown one. A loop would keep the JIT from compiling the launch whole.
   local further = next(given, (next(given)))
   if block then further = next(given, further) end
   if shared then further = next(given, further) end
@@ -84,15 +86,17 @@ end
 ---@param frame perigee.Frame
 ---@param uses table
 function config.add_uses(frame, uses)
-  local position = 0
-  for key in next, uses do
-    position = position + 1
+  local length, further = #uses, next(uses)
+  if frame.count + length > frame.capacity then frames.reserve(frame, frame.count + length) end
+  for position = 1, length do
     local array = rawget(uses, position)
-    if type(key) ~= "number" then errors.raise("%s: 'uses' takes a list, got the key '%s'", frame.where, tostring(key)) end
-    if not handle.is(array) then frames.refuse(frame, -position, nil, "expected an array, got %s", errors.describe(array)) end
-    if frame.count == frame.capacity then frames.reserve(frame, 2 * frame.count + 1) end
+    if not handle.is(array) then
+      frames.refuse(frame, -position, nil, "expected an array, got %s", errors.describe(array))
+    end
     frames.add_slot(frame, -position, C.PERIX_USE, 1, false).array = array
+    further = next(uses, further)
   end
+  if type(further) ~= "nil" then errors.raise("%s: 'uses' takes a list, with no gap and no other key", frame.where) end
 end
 
 return config

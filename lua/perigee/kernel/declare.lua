@@ -61,7 +61,7 @@ local function write_record(where, record)
     words[#words + 1] = packed and "__attribute__((packed));" or ";"
     parameters[#parameters + 1] = unit
     parameters[#parameters + 1] = field.name
-    used = math.max(used, place + (width or 8 * held.size))
+    used = math.max(used, place + (width or (8 * held.size)))
   end
   if record.kind == "struct" and math.ceil(used / 8 / alignment) * alignment < record.size then
     words[#words + 1] = padding(used, 8 * record.size)
@@ -88,8 +88,10 @@ end
 ---@return ffi.ctype*
 function declare.ctype(where, wanted)
   local kind = wanted.kind
-  if kind == "void" or kind == "unsupported" then errors.raise("%s: the FFI has no type for %s", where, types.spell(wanted)) end
-  if kind == "array" then return ctypes.derive(("$[%d]"):format(wanted.length), declare.ctype(where, wanted.element)) end
+  if kind == "void" or kind == "unsupported" then
+    errors.raise("%s: the FFI has no type for %s", where, types.spell(wanted))
+  end
+  if kind == "array" then return ctypes.derive("$[" .. wanted.length .. "]", declare.ctype(where, wanted.element)) end
   if kind == "pointer" then
     local target = wanted.element
     local typed = target.size > 0 and not (target.fields or target.element or target.kind == "unsupported")

@@ -34,8 +34,8 @@ local function line_breaks(text) return select(2, text:gsub("\n", "")) end
 local function find_line(origin, text)
   local contents, lines, at = (source.read(origin.path) or ""):gsub("\r\n", "\n"), {}, 0
   while true do
-    at = contents:find(text, at + 1, true)
-    if not at then return #lines == 1 and lines[1] or nil end
+    at = contents:find(text, at + 1, true) or 0
+    if at == 0 then return #lines == 1 and lines[1] or nil end
     local line = line_breaks(contents:sub(1, at - 1)) + 1
     if origin.line >= line - 1 and origin.line <= line + line_breaks(text) then return line end
     lines[#lines + 1] = line

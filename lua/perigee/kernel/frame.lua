@@ -52,8 +52,8 @@ function frames.new(where, roots, numbered)
     pointers = pointers + types.pointer_count(root.type)
   end
   ---@type any
-  local frame = { where = where, roots = roots, numbered = numbered, count = 0, ticket = 0 }
-  frame.c, frame.bytes, frame.arguments = Frame(), Bytes(size), Addresses(#roots)
+  local frame = { where = where, roots = roots, numbered = numbered, count = 0, ticket = 0, c = Frame() }
+  frame.bytes, frame.arguments = Bytes(size), Addresses(#roots)
   frame.c.bytes, frame.c.arguments = frame.bytes, frame.arguments
   for i, root in ipairs(roots) do frame.arguments[i - 1] = frame.bytes + root.offset end
   frames.reserve(frame, pointers)

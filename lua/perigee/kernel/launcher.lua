@@ -84,7 +84,7 @@ local Kernel = {
 ---@return perigee.Kernel
 function launcher.new(module, handle, kernel, name, parameters)
   if #parameters > MOST_PARAMETERS then
-    errors.raise("%s: a kernel can have %d parameters, not %d; group them in a struct", name, MOST_PARAMETERS, #parameters)
+    errors.raise("%s: it has %d parameters, of at most %d; group them in a struct", name, #parameters, MOST_PARAMETERS)
   end
   local frame, params = frames.new(name, parameters, true), {}
   for i, parameter in ipairs(parameters) do

@@ -13,7 +13,7 @@ local function spell_host(host)
   return host.size and ("a %d-byte %s"):format(host.size, word) or ("a %s of no fixed size"):format(word)
 end
 
---- Whether the two are the same scalar. A plain char, an enum and a pointer's target are matched more loosely.
+--- Whether the two are the same scalar. A plain char or an enum matches either signedness.
 ---@param wanted perigee.KernelType
 ---@param kind string
 ---@return boolean
@@ -47,7 +47,8 @@ local function compare_fields(wanted, host, path, assumed)
     if not other then return ("it has no field '%s' at offset %d"):format(here, field.offset) end
     local other_place = 8 * other.offset + (other.bit_offset or 0)
     if field.type.bit_size or other.bit_size then
-      local size, other_size = field.type.bit_size or 8 * field.type.size, other.bit_size or 8 * (other.type.size or 0)
+      local size = field.type.bit_size or (8 * field.type.size)
+      local other_size = other.bit_size or (8 * (other.type.size or 0))
       if place ~= other_place or size ~= other_size or not layout.same_scalar_kind(field.type, other.type.kind) then
         local words = "its field '%s' has %d %s bits at bit %d, where the kernel has %d of %s at bit %d"
         return words:format(here, other_size, other.type.kind, other_place, size, types.spell(field.type), place)
@@ -82,7 +83,7 @@ function compare(wanted, host, path, assumed)
     if target.size > 0 and other.size and assumed[target] ~= other then
       assumed[target] = other
       -- An array of floats serves a float3 pointer, so a pointer to floats does too.
-      while not (other.fields or other.length) and types.sequence(target) do target = types.sequence(target) or target end
+      while not (other.fields or other.length) and types.sequence(target) do target = assert(types.sequence(target)) end
       problem = compare(target, other, path .. "[]", assumed)
     end
   else
@@ -90,7 +91,8 @@ function compare(wanted, host, path, assumed)
   end
   if problem or matches and wanted.size == host.size then return problem or nil end
   local subject = path == "" and "it" or ("its field '%s'"):format(path)
-  return ("%s is %s, where the kernel has %s (%d bytes)"):format(subject, spell_host(host), types.spell(wanted), wanted.size)
+  local words = "%s is %s, where the kernel has %s (%d bytes)"
+  return words:format(subject, spell_host(host), types.spell(wanted), wanted.size)
 end
 
 --- How the FFI type differs from the kernel's, or nil if it does not.

@@ -98,8 +98,8 @@ function modules.new(where, given, options, first, target)
   if type(first) ~= "nil" then check_name(where, first) end
   local code = source.resolve(where, given, options)
   local cell = ffi.gc(ffi.new("perix_module"), C.perix_module_release)
-  local flags, image = table.concat(code.flags, "\0"), code.image or ""
-  status.call(where, C.perix_module_open, cell, code.text, code.file_name, flags, #code.flags, image, #image)
+  local text, flags, image = code.defines .. code.text, table.concat(code.flags, "\0"), code.image or ""
+  status.call(where, C.perix_module_open, cell, text, code.file_name, flags, #code.flags, image, #image)
   if target then status.call(where, C.perix_module_pin, cell, target.backend, target.name) end
   local self = { _handle = cell, _source = code, _origins = diagnostics.origins(), _kernels = {}, _types = {} }
   local complaint = build(self, where, KERNEL, first and is_instance(first) and first or nil)
@@ -133,7 +133,7 @@ function Module:kernel(name)
   local parameters = describe(self, KERNEL, name)
   if not parameters then
     local hint = errors.suggest(name, names_of(self, KERNEL))
-    local note = hint:find("did you mean") and "" or " (a template needs its arguments, and a name cannot be overloaded)"
+    local note = hint:find("did you mean") and "" or " (a template needs its arguments, and no name may be overloaded)"
     errors.raise("kernel: the module has no kernel '%s'%s%s", name, note, hint)
   end
   local out = ffi.new("perix_kernel *[1]")

@@ -25,7 +25,8 @@ function packed.frame_of(value) return type(value) == "table" and rawget(value, 
 local function type_name(frame) return types.spell(frame.roots[1].type) end
 
 local function refuse_field(self, key)
-  errors.raise("a packed %s has no field '%s' to read or change; pack a new one", type_name(rawget(self, FRAME)), tostring(key))
+  local name = type_name(rawget(self, FRAME))
+  errors.raise("a packed %s has no field '%s' to read or change; pack a new one", name, tostring(key))
 end
 
 local Struct = {

@@ -14,7 +14,6 @@ local pointers = {}
 local is_array, add_slot = handle.is, frames.add_slot
 
 --- What a pointer parameter takes for a null pointer.
----@class perigee.Null
 local null = newproxy(true)
 getmetatable(null).__tostring = function() return "gpu.null" end
 pointers.null = null
@@ -35,7 +34,7 @@ local function elements_in(target, held)
     local count, problem = elements_in(element, held)
     return count and count * length, problem
   end
-  if held.half or target.kind == "float16" or target.kind == "bfloat16" then return held.name == target.kind and 1 or nil end
+  if held.half or dtype.by_name[target.kind] then return held.name == target.kind and 1 or nil end
   local address = target.kind == "pointer" and (held.kind == "signed" or held.kind == "unsigned")
   return target.size == held.size and (address or layout.same_scalar_kind(target, held.kind)) and 1 or nil
 end

@@ -49,7 +49,7 @@ local function write_by_name(frame, offset, part, source)
   if is_union then
     local given = 0
     for _, field in ipairs(part.fields) do given = given + (mentions(source, field) and 1 or 0) end
-    if given ~= 1 then return ("takes exactly one of the union's members (%s), got %d"):format(list_names(part), given) end
+    if given ~= 1 then return ("takes exactly one member of the union (%s), got %d"):format(list_names(part), given) end
     ffi.fill(frame.bytes + offset, part.size)
   end
   for _, field in ipairs(part.fields) do

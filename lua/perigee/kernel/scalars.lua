@@ -77,7 +77,7 @@ local function bit_field_writer(scalar)
   local read = integer_reader(scalar)
   return function(frame, offset, value)
     local bits = read(frame, offset, value)
-    bits = bits < 0 and Int64(bits) or Uint64(bits)
+    bits = (bits < 0 and Int64(bits) or Uint64(bits)) --[[@as any]]
     local at, shift, left = offset, scalar.bit_offset, scalar.bit_size
     while left > 0 do
       local taken = math.min(8 - shift, left)

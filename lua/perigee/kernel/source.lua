@@ -14,6 +14,7 @@ local source = {}
 
 ---@class perigee.Source
 ---@field text string
+---@field defines string What goes before the text.
 ---@field file_name string
 ---@field flags string[]
 ---@field image string? Precompiled code, which `text` only declares.
@@ -43,19 +44,33 @@ end
 ---@param name any
 ---@param value any
 ---@return string?
-local function define_flag(where, name, value)
+local function macro_text(where, name, value)
   if type(name) ~= "string" or not name:find("^[%a_][%w_]*$") then
     errors.raise("%s: option 'defines' takes macro names as keys, got %s", where, errors.describe(name))
   end
-  if type(value) == "boolean" then return value and "-D" .. name .. "=1" or nil end
+  if type(value) == "boolean" then return value and "1" or nil end
   if type(value) == "number" and math.abs(value) < math.huge then
-    return ("-D%s=%s"):format(name, (value % 1 == 0 and math.abs(value) < 2 ^ 63 and "%.0f" or "%.17g"):format(value))
+    return (value % 1 == 0 and math.abs(value) < 2 ^ 63 and "%.0f" or "%.17g"):format(value)
   end
-  if type(value) ~= "string" or value:find("[%z\n]") then
+  if type(value) ~= "string" or value:find("[%z\r\n]") or value:find("\\$") then
     local words = "%s: the define %s takes a finite number, a boolean or one line of text, got %s"
     errors.raise(words, where, name, errors.describe(value))
   end
-  return ("-D%s=%s"):format(name, value)
+  return value
+end
+
+--- As a -D option, a name such as T would break NVRTC's own header, which comes before the source.
+---@param where string
+---@param defines table
+---@return string
+local function write_defines(where, defines)
+  local lines = {}
+  for name, value in pairs(defines) do
+    local text = macro_text(where, name, value)
+    if text and name ~= "NDEBUG" then lines[#lines + 1] = ("#define %s %s\n"):format(name, text) end
+  end
+  table.sort(lines) -- They are part of the cache's key.
+  return #lines > 0 and table.concat(lines) .. "#line 1\n" or ""
 end
 
 ---@param where string
@@ -64,8 +79,7 @@ end
 ---@return string[]
 local function list_flags(where, given, path)
   local flags = {}
-  for name, value in pairs(given.defines or {}) do flags[#flags + 1] = define_flag(where, name, value) end
-  table.sort(flags) -- They are part of the cache's key.
+  if given.defines and given.defines.NDEBUG then flags[1] = "-DNDEBUG" end -- That header is where assert comes from.
   if given.check_bounds then flags[#flags + 1] = "-DPERIGEE_CHECK_BOUNDS" end
   if path then flags[#flags + 1] = "-I" .. (path:match("^(.*)/") or ".") .. "/" end
   for _, folder in ipairs(word_list(where, "include", given.include)) do flags[#flags + 1] = "-I" .. folder end
@@ -89,7 +103,8 @@ end
 ---@param text string
 ---@return boolean
 local function is_precompiled(text)
-  return text:find("^\127ELF") or text:find("^\80\237\85\186") or ("\n" .. text):find("\n%s*%.version%s+%d") and true or false
+  local magic = text:sub(1, 4)
+  return magic == "\127ELF" or magic == "\80\237\85\186" or ("\n" .. text):find("\n[ \t]*%.version%s+%d") ~= nil
 end
 
 --- Gives each function that the signature declares an empty body, so that the compiler describes it.
@@ -124,6 +139,7 @@ function source.resolve(where, given, choices)
   if text:find("%z") then errors.raise("%s: %s has a NUL byte, so it is not source code", where, path or "the text") end
   return {
     text = text,
+    defines = write_defines(where, choices.defines or {}),
     file_name = image and "<signature>" or path or source.INLINE_NAME,
     flags = list_flags(where, choices, path),
     image = image,

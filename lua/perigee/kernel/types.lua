@@ -169,31 +169,34 @@ function types.pointer_count(type)
   return count
 end
 
---- A string that two types share if a value packed for one is right for the other.
----@param root perigee.KernelType
----@return string
-function types.key(root)
-  if root.key then return root.key end
-  local words, seen = {}, {}
-  local function visit(type)
-    if seen[type] then
-      words[#words + 1] = seen[type]
-      return
-    end
-    if type.fields then seen[type] = #words end
-    local bits = type.bit_size and type.bit_offset .. ":" .. type.bit_size or ""
-    local flags = (type.signed and "s" or "") .. (type.const and "c" or "")
-    words[#words + 1] = ("(%s %d %d %s%s"):format(type.kind, type.size, types.alignment(type), flags, bits)
-    if type.element then visit(type.element) end
-    for _, field in ipairs(type.fields or {}) do
-      words[#words + 1] = (field.name or "") .. "@" .. field.offset
-      visit(field.type)
-    end
-    words[#words + 1] = ")"
+---@param type perigee.KernelType
+---@param words (string|integer)[]
+---@param seen table<perigee.KernelType, integer>
+---@return (string|integer)[] words
+local function add_key_words(type, words, seen)
+  if seen[type] then
+    words[#words + 1] = seen[type]
+    return words
   end
-  visit(root)
-  root.key = table.concat(words, " ")
-  return root.key
+  if type.fields then seen[type] = #words end
+  local bits = type.bit_size and type.bit_offset .. ":" .. type.bit_size or ""
+  local flags = (type.signed and "s" or "") .. (type.const and "c" or "")
+  words[#words + 1] = ("(%s %d %d %s%s"):format(type.kind, type.size, types.alignment(type), flags, bits)
+  if type.element then add_key_words(type.element, words, seen) end
+  for _, field in ipairs(type.fields or {}) do
+    words[#words + 1] = (field.name or "") .. "@" .. field.offset
+    add_key_words(field.type, words, seen)
+  end
+  words[#words + 1] = ")"
+  return words
+end
+
+--- A string that two types share if a value packed for one is right for the other.
+---@param type perigee.KernelType
+---@return string
+function types.key(type)
+  if not type.key then type.key = table.concat(add_key_words(type, {}, {}), " ") end
+  return type.key
 end
 
 return types

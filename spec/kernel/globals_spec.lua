@@ -1,0 +1,109 @@
+local gpu = require("perigee")
+local support = require("spec.support")
+
+local ONE = { threads = 1 }
+
+local SOURCE = [[
+enum Mode { OFF, ON };
+struct Settings { Mode mode; float3 pull; float* target; };
+__constant__ Settings settings;
+__constant__ float weights[2][3];
+__constant__ float3 up;
+__device__ const int fixed = 12;
+namespace tally { __device__ int count = 40; }
+__device__ int* alias = &tally::count;
+
+__device__ void dawdle() { for (volatile int i = 0; i < 1000000;) i = i + 1; }
+__global__ void bump() { dawdle(); tally::count += 1; }
+__global__ void weigh(float* out) { dawdle(); *out = weights[1][2] + up.y; }
+__global__ void apply() { dawdle(); if (settings.mode == ON) *settings.target = settings.pull.z; }
+template <int N> __global__ void add() { *alias += N + weights[0][0]; }
+]]
+
+describe("a module's variable", function()
+  local m
+
+  before_each(function() m = gpu.module(SOURCE) end)
+
+  it("is an array with the dtype, shape and first value of its definition", function()
+    local count, weights = m:global("tally::count"), m:global("weights")
+    assert.same({ "int32", {}, 40 }, { count.dtype, count.shape, count:item() })
+    assert.same({ "float32", { 2, 3 } }, { weights.dtype, weights.shape })
+    assert.same({ 3 }, m:global("up").shape)
+    assert.equal(tonumber(m:ctype("Settings")), tonumber(m:global("settings").dtype))
+  end)
+
+  it("is set through its array or from a table, in order with launches that do not name it", function()
+    local out = gpu.zeros({ 1 })
+    m:global("weights")[{ 2, 3 }] = 5
+    m:global("up", { x = 0, y = 0.5, z = 0 })
+    m:kernel("weigh"):launch({ threads = 1, stream = gpu.stream() }, out)
+    m:global("weights"):fill_(0)
+    assert.equal(5.5, out[1])
+  end)
+
+  it("is read after the kernels that write it, on any stream, and never late", function()
+    local before = m:global("tally::count") + 0
+    for _ = 1, 3 do m:kernel("bump"):launch({ threads = 1, stream = gpu.stream() }) end
+    assert.same({ 43, 40 }, { m:global("tally::count"):item(), before:item() })
+  end)
+
+  it("keeps and orders the arrays in a struct that it was given", function()
+    local target = gpu.zeros({ 1 })
+    m:global("settings", { mode = "ON", pull = { 1, 2, 3 }, target = target })
+    local before = target + 1
+    m:kernel("apply"):launch({ threads = 1, stream = gpu.stream() })
+    assert.same({ 3, 1 }, { target[1], before[1] })
+    support.settle()
+    assert.equal(0, support.growth("live_bytes", function() target:free() end))
+    local cleared = { "OFF", { 0, 0, 0 }, gpu.null }
+    assert.is_true(support.growth("live_bytes", function() m:global("settings", cleared) end) < 0)
+  end)
+
+  it("refuses a value that does not fit, and any value if it is const", function()
+    support.raises(function() m:global("settings", { "ON", { 1, 2 }, gpu.null }) end, "settings.pull", "takes 3 values")
+    support.raises(function() m:global("tally::count", 0.5) end, "tally::count", "expected an integer")
+    assert.equal(12, m:global("fixed"):item())
+    support.raises(function() m:global("fixed", 1) end, "'fixed' is const")
+    support.raises(function() m:global("fixed"):fill_(1) end, "read-only")
+  end)
+
+  it("must exist", function()
+    support.raises(function() m:global("wieghts") end, "variable 'wieghts'; did you mean 'weights'?")
+    support.raises(function() m:global("bump") end, "no __device__ or __constant__ variable 'bump'")
+  end)
+
+  it("is shared with template instances that are asked for later, as are pointers to it", function()
+    local count, bump = m:global("tally::count"), m:kernel("bump")
+    m:global("weights"):fill_(100)
+    bump:launch(ONE)
+    m:kernel("add<10>"):launch(ONE)
+    assert.equal(151, count:item())
+    m:kernel("add<1000>"):launch(ONE)
+    bump:launch(ONE)
+    m:kernel("add<10>"):launch(ONE)
+    assert.equal(1362, count:item())
+  end)
+
+  it("is not shared with another module of the same source, and outlives its own", function()
+    local other = gpu.module(SOURCE):global("tally::count")
+    support.settle()
+    m:kernel("bump"):launch(ONE)
+    assert.same({ 41, 40 }, { m:global("tally::count"):item(), other:item() })
+  end)
+
+  it("is never silently reset, even if it is a function's static one", function()
+    local counting = gpu.module([[
+      __device__ int next() { static int calls; return ++calls; }
+      template <int N> __global__ void take(int* out) { *out = next(); }]])
+    local out = gpu.zeros({ 1 }, { dtype = "int32" })
+    counting:kernel("take<1>"):launch(ONE, out)
+    local ok, result = pcall(counting.kernel, counting, "take<2>")
+    if ok then
+      result:launch(ONE, out)
+      assert.equal(2, out[1])
+    else
+      assert.truthy(result:find("before the module's first launch", 1, true), result)
+    end
+  end)
+end)
