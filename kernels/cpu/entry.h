@@ -69,7 +69,9 @@ template <auto Kernel, class... Parameters> struct launcher<Kernel, void (*)(Par
   }
 
   // Like the GPU's compiler, it inlines all that it can.
-  __attribute__((flatten)) static void run(perigee_block *shown, const char *bytes) { unpack(shown, bytes, indices<sizeof...(Parameters)>()); }
+  __attribute__((flatten)) static void run(perigee_block *shown, const char *bytes) {
+    unpack(shown, bytes, indices<sizeof...(Parameters)>());
+  }
 
   static constexpr perigee_kernel description = {run, shape.parameters, sizeof...(Parameters), shape.bytes,
                                                  shape.alignment};

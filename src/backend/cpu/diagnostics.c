@@ -11,16 +11,33 @@ static const char *next_line(const char *line) {
   return *line ? line + 1 : line;
 }
 
-/* The source's own line, if this line of the log is an error in it. The compiler cannot quote it, as no file has the
- * name that it was given. */
+/* The line of the source with that number in its own file, following #line directives. */
+static const char *find_line(const compile_request *request, long wanted) {
+  static const char directive[] = "#line ";
+  const size_t name_length = strlen(request->file_name);
+  const char *found = NULL;
+  bool in_file = true;
+  long number = 1;
+  for (const char *line = request->source; *line; line = next_line(line), number++) {
+    if (strncmp(line, directive, strlen(directive)) != 0) {
+      if (in_file && number == wanted) found = line + strspn(line, " \t");
+      continue;
+    }
+    char *rest = NULL;
+    number = strtol(line + strlen(directive), &rest, 10) - 1;
+    rest += strspn(rest, " \t");
+    if (*rest == '"') in_file = strncmp(rest + 1, request->file_name, name_length) == 0 && rest[name_length + 1] == '"';
+  }
+  return found;
+}
+
+/* The source's own line, if this line of the log is an error in it. The compiler cannot quote it, as no file need have
+ * the name that it was given. */
 static const char *offending_line(const char *line, size_t length, const compile_request *request) {
   const size_t name_length = strlen(request->file_name);
   if (strncmp(line, request->file_name, name_length) != 0 || line[name_length] != ':') return NULL;
-  if (!memmem(line, length, "error: ", strlen("error: ")) || strstr(request->source, "#line")) return NULL;
-  const char *source = request->source;
-  for (long number = strtol(line + name_length + 1, NULL, 10); number > 1 && *source; number--)
-    source = next_line(source);
-  return source + strspn(source, " \t");
+  if (!memmem(line, length, "error: ", strlen("error: "))) return NULL;
+  return find_line(request, strtol(line + name_length + 1, NULL, 10));
 }
 
 static void append_without(text *out, const char *line, size_t length, const char *folder) {
