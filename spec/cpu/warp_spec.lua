@@ -94,7 +94,10 @@ describe("cooperative groups", function()
       { "mirror(BLOCK)", function(t) return 63 - t end },
       { "mirror(TILE(16))", function(t) return first(t, 16) + 15 - t % 16 end },
       { "mirror(cg::tiled_partition(BLOCK, 4))", function(t) return first(t, 4) + 3 - t % 4 end },
-      { "TILE(8).meta_group_rank() * 100 + TILE(8).meta_group_size()", function(t) return first(t, 8) / 8 * 100 + 8 end },
+      {
+        "TILE(8).meta_group_rank() * 100 + TILE(8).meta_group_size()",
+        function(t) return first(t, 8) / 8 * 100 + 8 end,
+      },
       { "cg::tiled_partition<4>(TILE(16)).meta_group_rank()", function(t) return first(t % 16, 4) / 4 end },
       { "TILE(8).shfl(t, 2)", function(t) return first(t, 8) + 2 end },
       { "TILE(8).shfl_up(t, 2)", function(t) return t % 8 >= 2 and t - 2 or t end },
@@ -107,7 +110,10 @@ describe("cooperative groups", function()
       { "cg::reduce(TILE(4), t, [](int a, int b) { return min(a, b); })", function(t) return first(t, 4) end },
       { "cg::inclusive_scan(TILE(16), 2)", function(t) return 2 * (t % 16 + 1) end },
       { "cg::exclusive_scan(TILE(16), 2)", function(t) return 2 * (t % 16) end },
-      { "t % 4 ? -1 : int(cg::coalesced_threads().thread_rank())", function(t) return t % 4 > 0 and -1 or lane(t) / 4 end },
+      {
+        "t % 4 ? -1 : int(cg::coalesced_threads().thread_rank())",
+        function(t) return t % 4 > 0 and -1 or lane(t) / 4 end,
+      },
       {
         "t % 4 ? -1 : cg::reduce(cg::coalesced_threads(), t % 32, cg::plus<int>())",
         function(t) return t % 4 > 0 and -1 or 112 end,

@@ -2,7 +2,7 @@
 #include "backend/cpu/block.h"
 
 #define EACH_LANE(lane, mask)                                                                                          \
-  for (unsigned rest_ = (mask), lane = 0; rest_ && ((lane) = (unsigned)__builtin_ctz(rest_), 1); rest_ &= rest_ - 1)
+  for (unsigned rest_ = (mask), (lane) = 0; rest_ && ((lane) = (unsigned)__builtin_ctz(rest_), 1); rest_ &= rest_ - 1)
 
 ON_FIBER static unsigned lanes_holding(const lane_state *lanes, unsigned group, unsigned long long value) {
   unsigned found = 0;
