@@ -16,11 +16,11 @@ __asm__(R"(
   .popsection
 
   # A lane that is too high converts to 0x80000000, and its mask turns that into 0x7fffffff. NaN becomes 0 first.
-  .macro perigee_floats_to_ints value, mask, target
+  .macro perigee_floats_to_ints value, mask, wide, target
     vcmpordps \value, \value, \mask
     vandps \mask, \value, \value
     vcmpgeps .Lfloat_past_int(%rip), \value, \mask
-    {vex3} vcvttps2dq \value, \value
+    .byte 0xc4, 0x41, 0x7a + 4 * \wide, 0x5b, 0xff  # vcvttps2dq from value to value, whose name a macro has taken.
     vpxor \mask, \value, \target
   .endm
   .macro perigee_double_to_long target
@@ -34,20 +34,26 @@ __asm__(R"(
   .macro perigee_vcvttss2sil target, source:vararg
     vxorps %xmm15, %xmm15, %xmm15
     vaddss \source, %xmm15, %xmm15
-    perigee_floats_to_ints %xmm15, %xmm14, %xmm15
+    perigee_floats_to_ints %xmm15, %xmm14, 0, %xmm15
     vmovd %xmm15, \target
   .endm
   .macro perigee_vcvttps2dq target, source:vararg
+    .set .Lmatched, 0
     .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13
       .ifc \target, %xmm\n
+        .set .Lmatched, 1
         vmovups \source, %xmm15
-        perigee_floats_to_ints %xmm15, %xmm14, \target
+        perigee_floats_to_ints %xmm15, %xmm14, 0, \target
       .endif
       .ifc \target, %ymm\n
+        .set .Lmatched, 1
         vmovups \source, %ymm15
-        perigee_floats_to_ints %ymm15, %ymm14, \target
+        perigee_floats_to_ints %ymm15, %ymm14, 1, \target
       .endif
     .endr
+    .ifeq .Lmatched
+      .error "unexpected register in a float to int conversion"
+    .endif
   .endm
   .macro perigee_vcvttss2siq target, source:vararg
     vxorps %xmm15, %xmm15, %xmm15

@@ -48,8 +48,9 @@ describe("the CPU's compiler #cpu", function()
   end)
 
   it("finds a header only through the include folders", function()
-    local source = '#include "spec/cpu/expressions.lua"\n__global__ void k() {}'
-    support.raises(function() gpu.kernel(source) end, "No such file")
+    local source = '#include "kernels/cpu/abi.h"\n__global__ void k(double* out) { *out = 1; }'
+    support.raises(function() gpu.kernel(source) end, "kernels/cpu/abi.h")
+    assert.equal(1, value_of(source, { include = "." }))
   end)
 
   it("takes NVRTC's options, and keeps the user's macros out of its prelude", function()
