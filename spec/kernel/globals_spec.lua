@@ -68,6 +68,14 @@ describe("a module's variable", function()
     support.raises(function() m:global("fixed"):fill_(1) end, "read-only")
   end)
 
+  it("may be managed or static", function()
+    local source = "__managed__ int total = 1; static __device__ int step; __global__ void add() { total += step; }"
+    local add = gpu.kernel(source)
+    add.module:global("step", 4)
+    add:launch(ONE)
+    assert.equal(5, add.module:global("total"):item())
+  end)
+
   it("must exist", function()
     support.raises(function() m:global("wieghts") end, "variable 'wieghts'; did you mean 'weights'?")
     support.raises(function() m:global("bump") end, "no __device__ or __constant__ variable 'bump'")

@@ -159,6 +159,18 @@ describe("a launch", function()
     for i, row in ipairs(rows:totable()) do assert.equal(i, row[1]) end
   end)
 
+  it("collects and tries again when a pending argument finds no memory", function()
+    local output, code = support.run(
+      [[
+      local add = gpu.kernel("struct In { const float* x; }; __global__ void add(float* sum, In in) { *sum += *in.x; }")
+      local sum, x = gpu.zeros({ 1 }), gpu.zeros({ 2 ^ 20 })
+      for i = 1, 30 do add:launch({ threads = 1 }, sum, { x + i }) end
+      io.write(sum[1])]],
+      { PERIGEE_MEMORY_LIMIT = "16M" }
+    )
+    assert.same({ "465", 0 }, { output, code })
+  end)
+
   it("is compiled whole by the JIT, and allocates nothing", function()
     local output, code = support.run(([[
       local step, x = gpu.module(%q):kernel("step"), gpu.zeros({ 4 })

@@ -6,6 +6,7 @@ local C = require("perigee.library")
 local frames = require("perigee.kernel.frame")
 local hard = require("spec.kernel.hard")
 local modules = require("perigee.kernel.module")
+local support = require("spec.support")
 local types = require("perigee.kernel.types")
 local writers = require("perigee.kernel.writers")
 
@@ -118,6 +119,16 @@ describe("NVRTC's signatures", function()
       };
       __global__ void k(P p) {}]])
     assert.equal(4, module:kernel("k").params[1].size)
+  end)
+
+  it("list the variables that the host compiler's do", function()
+    local source = [[
+      __managed__ int managed; static __device__ int local; namespace n { __constant__ float table[2]; }
+      __shared__ int tile[4]; extern __shared__ float spill[]; constexpr int FIXED = 3;
+      __global__ void k() { tile[0] = managed + local + n::table[1] + spill[0] + FIXED; }]]
+    for _, module in ipairs({ on_cpu(source), for_gpu(source) }) do
+      support.raises(function() module:global("absent") end, "expected one of local, managed, n::table")
+    end
   end)
 
   it("follow defines whose names NVRTC's own header uses", function()

@@ -20,7 +20,7 @@ static const char PROLOGUE[] = "#undef __CUDACC_DEBUG__\n"
 typedef struct choice {
   perix_entity_kind kind;
   const char *name;
-  const char *spelling; /* What the compiler is asked for, or NULL for a hidden variable. */
+  const char *spelling; /* How source code refers to it, or NULL for a hidden variable. */
   const finding *found;
 } choice;
 
@@ -37,6 +37,7 @@ typedef struct work {
 
 static const char *spelling_of(const char *wish) { return *wish == PERIX_TYPE ? TYPE_CARRIER : wish + 1; }
 static bool is_named_wish(const char *wish) { return strcmp(wish, WISH_PLAIN_KERNELS) != 0; }
+static bool is_asked_for(const choice *chosen) { return chosen->spelling && !chosen->found->managed; }
 static const char *next_symbol(const char *symbol) { return symbol + strlen(symbol) + 1; }
 
 static void write_source(work *self) {
@@ -159,7 +160,7 @@ static peri_status build_optimised(work *self, artifact *out) {
   const probes asked = write_probed_source(self, false);
   int count = 0;
   for (int i = 0; i < self->choice_count; i++)
-    if (self->choices[i].spelling) self->names[count++] = self->choices[i].spelling;
+    if (is_asked_for(&self->choices[i])) self->names[count++] = self->choices[i].spelling;
   if (!asked.count) return run_compiler(self, count, false, out);
   self->names[count] = PROBE_KERNEL;
   TRY(run_compiler(self, count + 1, false, out));
@@ -193,13 +194,20 @@ static peri_status write_entity(work *self, const choice *chosen, const char *sy
   return text_status(signature);
 }
 
+/* Only the end of its symbol is looked for, as the rest may hold a hash that differs between builds. */
+static bool was_optimised_away(const choice *chosen, const text *image) {
+  const char *own_name = strrchr(chosen->found->symbol, 'E');
+  return !chosen->spelling && own_name && !memmem(image->data, image->length, own_name, strlen(own_name));
+}
+
 static peri_status build_all(work *self, artifact *out) {
   TRY(read_types(self));
   TRY(build_optimised(self, out));
   const char *symbol = out->parts[ARTIFACT_SYMBOLS].data;
   for (const choice *each = self->choices; each < self->choices + self->choice_count; each++) {
-    TRY(write_entity(self, each, each->spelling ? symbol : each->found->symbol, &out->parts[ARTIFACT_SIGNATURE]));
-    if (each->spelling) symbol = next_symbol(symbol);
+    if (was_optimised_away(each, &out->parts[ARTIFACT_IMAGE])) continue;
+    TRY(write_entity(self, each, is_asked_for(each) ? symbol : each->found->symbol, &out->parts[ARTIFACT_SIGNATURE]));
+    if (is_asked_for(each)) symbol = next_symbol(symbol);
   }
   return PERI_OK;
 }
@@ -212,4 +220,4 @@ static peri_status build(const backend *compiler, const compile_request *wishes,
   return status;
 }
 
-const recipe module_recipe = {.name = "module 2", .build = build, .dependencies = includes_digest};
+const recipe module_recipe = {.name = "module 4", .build = build, .dependencies = includes_digest};

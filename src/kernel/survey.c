@@ -8,6 +8,9 @@
 #include <dwarf.h>
 #include <gelf.h>
 
+/* The bit of st_other that marks a __managed__ variable in a cubin. */
+enum { STO_MANAGED = 4 };
+
 static bool has_prefix(const char *string, const char *prefix) { return strncmp(string, prefix, strlen(prefix)) == 0; }
 
 static const char *linkage_name(Dwarf_Die *die) {
@@ -97,9 +100,11 @@ static peri_status add_variable(survey *self, const char *name, const GElf_Sym *
   const bool described = find_entry(self, name, symbol, &die);
   const bool function_static = has_prefix(name, "_ZZ");
   const bool shared = has_prefix(section, ".nv.shared") || has_prefix(section, ".nv_debug.shared");
-  if (shared || (function_static ? read_only : !described)) return PERI_OK;
+  const bool virtual_table = has_prefix(name, "_ZT");
+  if (shared || virtual_table || (function_static ? read_only : !described)) return PERI_OK;
   finding *variable = NULL;
   TRY(add_finding(self, PERIX_VARIABLE, name, &variable));
+  variable->managed = symbol->st_other & (unsigned)STO_MANAGED;
   if (has_prefix(section, ".nv.constant")) variable->flags |= ENTITY_ONLY_READ;
   if (!described) return PERI_OK;
   type_member whole = {.name = {"", 0}};

@@ -10,6 +10,7 @@ typedef struct finding {
   perix_entity_kind kind;
   uint32_t flags;
   const char *symbol;
+  bool managed;        /* NVRTC cannot be asked for a __managed__ variable by name. */
   text name;           /* Empty unless source code can refer to it by a plain name. */
   member_list members; /* A kernel's parameters, or one member for a variable that is not hidden. */
 } finding;
