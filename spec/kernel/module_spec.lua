@@ -116,6 +116,23 @@ describe("a module", function()
     assert.equal(5, out[1])
   end)
 
+  it("is unloaded once it has been collected #cpu", function()
+    local function mappings()
+      local file = assert(io.open("/proc/self/maps"))
+      local _, count = file:read("*a"):gsub("perigee%-kernel", "")
+      file:close()
+      return count
+    end
+    local out = gpu.zeros({ 1 }):eval()
+    support.settle()
+    local before, held = mappings(), { gpu.module(SOURCE) }
+    held[1]:kernel("plain"):launch(ONE, out)
+    assert.is_true(mappings() > before)
+    held[1] = nil
+    support.settle()
+    assert.equal(before, mappings())
+  end)
+
   describe("of precompiled code", function()
     local PTX = [[
       .version 7.0

@@ -114,12 +114,11 @@ static peri_status scan(search *self, const char *path, const char *source) {
   return PERI_OK;
 }
 
-/* The value of option `i`, if it has either name. */
-static const char *option_value(const compile_request *request, int i, const char *short_name, const char *long_name) {
-  const char *at = request->options[i];
+/* The value of the option, if it has either name. */
+static const char *option_value(const char *option, const char *short_name, const char *long_name) {
+  const char *at = option;
   if (!skip(&at, long_name) && !skip(&at, short_name)) return NULL;
-  if (skip(&at, "=") || *at) return at + strspn(at, " ");
-  return i + 1 < request->option_count ? request->options[i + 1] : "";
+  return at + strspn(at, "= ");
 }
 
 static void add_folder(search *self, slice folder) {
@@ -131,12 +130,14 @@ static peri_status search_request(search *self, const compile_request *request) 
   add_folder(self, folder_of(""));
   add_folder(self, folder_of(request->file_name));
   for (int i = 0; i < request->option_count; i++) {
-    const char *folder = option_value(request, i, "-I", "--include-path");
+    const char *folder = option_value(request->options[i], "-I", "--include-path");
     if (folder) add_folder(self, (slice){folder, strlen(folder)});
+    if (folder && !*folder) *self->tracked = false; /* The value is in the next word. */
   }
   TRY(text_status(&self->folders));
   for (int i = 0; i < request->option_count; i++) {
-    const char *header = option_value(request, i, "-include", "--pre-include");
+    const char *header = option_value(request->options[i], "-include", "--pre-include");
+    if (header && !*header) *self->tracked = false;
     if (header) TRY(visit_all(self, request->file_name, (slice){header, strlen(header)}));
   }
   return scan(self, request->file_name, request->source);

@@ -30,11 +30,12 @@ local Addresses, Slots = ctypes.typeof("void *[?]"), ctypes.typeof("perix_slot[?
 
 local ROOT_ALIGNMENT = 16
 
---- Makes room for `capacity` slots, keeping those in use.
+--- Makes room for `capacity` slots, keeping those in use. The list is twice that: if a finalizer packs into the frame
+--- meanwhile, the packing that it interrupted runs on from where the finalizer's ended, before it starts over.
 ---@param frame perigee.Frame
 ---@param capacity integer
 function frames.reserve(frame, capacity)
-  local slots = Slots(capacity)
+  local slots = Slots(2 * capacity)
   if frame.count > 0 then ffi.copy(slots, frame.slots, frame.count * ffi.sizeof("perix_slot")) end
   frame.slots, frame.capacity, frame.c.slots = slots, capacity, slots
 end
@@ -52,7 +53,8 @@ function frames.new(where, roots, numbered)
     pointers = pointers + types.pointer_count(root.type)
   end
   ---@type any
-  local frame = { where = where, roots = roots, numbered = numbered, count = 0, ticket = 0, c = Frame() }
+  local frame = { where = where, roots = roots, numbered = numbered, count = 0, ticket = 0 }
+  frame.c = Frame() --[[@as any]]
   frame.bytes, frame.arguments = Bytes(size), Addresses(#roots)
   frame.c.bytes, frame.c.arguments = frame.bytes, frame.arguments
   for i, root in ipairs(roots) do frame.arguments[i - 1] = frame.bytes + root.offset end
