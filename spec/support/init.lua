@@ -8,6 +8,16 @@ local support = {}
 support.device = gpu.zeros({ 0 }).device
 support.on_gpu = support.device:find("^cuda") ~= nil
 
+support.MEMORY_KINDS = { "device", "host", "unified" }
+
+-- 1, 2, 3 and so on in the given shape, made with no kernel.
+function support.counting(shape, dtype, memory)
+  local count, values = 1, {}
+  for _, extent in ipairs(shape) do count = count * extent end
+  for i = 1, count do values[i] = i end
+  return gpu.array(values, { dtype = dtype, memory = memory }):reshape(shape)
+end
+
 -- Asserts that `fn` raises an error that holds each of the plain `parts` and points at a line of `fn` itself.
 -- A tail call drops its frame, so `fn` must not `return` the failing call.
 function support.raises(fn, ...)
@@ -37,6 +47,21 @@ function support.growth(counter, fn)
   local before = gpu.stats()[counter]
   fn()
   return gpu.stats()[counter] - before
+end
+
+-- Calls `define(mode)` twice, to define the same specs for the compiler and for the interpreter.
+function support.with_and_without_jit(define)
+  local busted = require("busted")
+  for _, mode in ipairs({ "on", "off" }) do
+    busted.describe("", function()
+      busted.lazy_setup(function()
+        jit.flush()
+        jit[mode]()
+      end)
+      busted.lazy_teardown(function() jit.on() end)
+      define("with the JIT " .. mode)
+    end)
+  end
 end
 
 function support.quote(word)

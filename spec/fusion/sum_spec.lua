@@ -1,0 +1,93 @@
+local gpu = require("perigee")
+local support = require("spec.support")
+
+local counting, raises = support.counting, support.raises
+
+-- Sums 1, 2, 3... in a three-dimensional shape over the dimensions in `over`, into a flat list.
+local function model(shape, over)
+  local sums, value = {}, 0
+  local function extent(d) return over[d] and 1 or shape[d] end
+  for i = 0, shape[1] - 1 do
+    for j = 0, shape[2] - 1 do
+      for k = 0, shape[3] - 1 do
+        local at = (i % extent(1) * extent(2) + j % extent(2)) * extent(3) + k % extent(3) + 1
+        value = value + 1
+        sums[at] = (sums[at] or 0) + value
+      end
+    end
+  end
+  return sums
+end
+
+describe("sum", function()
+  it("gives a Lua value with no argument, and an array with one", function()
+    local m = counting({ 2, 3 })
+    assert.equal(21, m:sum())
+    assert.same({ { 5, 7, 9 }, { 6, 15 } }, { m:sum(1):totable(), m:sum(-1):totable() })
+    assert.same({ { 6 }, { 15 } }, m:sum({ dims = { 2 }, keepdims = true }):totable())
+    assert.same({ {}, 21 }, { m:sum({}).shape, m:sum({}):item() })
+    assert.same(m:totable(), m:sum({ dims = {} }):totable())
+    assert.equal(5, gpu.array(5):sum())
+  end)
+
+  it("matches a plain loop over every set of dimensions, for shapes that fill blocks and shapes that do not", function()
+    for _, shape in ipairs({ { 3, 5, 7 }, { 2, 33, 1028 }, { 40000, 1, 3 }, { 3, 1, 40001 }, { 300, 2, 260 } }) do
+      local a = counting(shape, "int32")
+      for _, dims in ipairs({ { 1 }, { 2 }, { 3 }, { 1, 2 }, { 1, 3 }, { 2, 3 }, { 1, 2, 3 } }) do
+        local over = {}
+        for _, d in ipairs(dims) do over[d] = true end
+        local label = table.concat(shape, "x") .. " over " .. table.concat(dims, ",")
+        assert.equal(table.concat(model(shape, over), " "), table.concat(a:sum({ dims = dims }):reshape(-1):totable(), " "), label)
+      end
+    end
+  end)
+
+  it("reads transposed, reversed, offset and broadcast views", function()
+    local m = counting({ 64, 200 })
+    assert.same(m:sum(1):totable(), m:t():sum(2):totable())
+    assert.same(m:sum(2):flip():totable(), m:flip():sum(2):totable())
+    assert.equal(12800 * 12801 / 2 - 1, m:reshape(-1)[{ { 2, -1 } }]:astype("float64"):sum())
+    assert.same({ 1000, 2000 }, counting({ 2, 1 }):expand({ 2, 1000 }):sum(2):totable())
+  end)
+
+  it("leaves out the lanes past the end, whatever the expression makes of them", function()
+    assert.equal(1001, (gpu.zeros(1001) + 1):sum())
+  end)
+
+  it("accumulates wide", function()
+    assert.equal(2 ^ 25, gpu.ones(2 ^ 25):sum())
+    assert.equal(500000, gpu.ones(500000, { dtype = "float16" }):sum())
+    assert.equal(76500, gpu.full(300, 255, { dtype = "uint8" }):sum())
+    assert.equal(-38400, gpu.full(300, -128, { dtype = "int8" }):sum())
+    assert.equal(2, gpu.array({ true, false, true }):sum())
+    assert.equal("9007199254740993LL", tostring(gpu.array({ 2 ^ 53, 1 }, { dtype = "int64" }):sum()))
+    assert.same({ "uint64", "float16" }, { gpu.ones(1, { dtype = "uint8" }):sum(1).dtype, gpu.ones(1, { dtype = "float16" }):sum(1).dtype })
+  end)
+
+  it("gives the same bits on every run", function()
+    local a = (gpu.rand(300001, { dtype = "float64" }) * 1e6):eval()
+    local first = a:sum()
+    for _ = 1, 20 do assert.equal(first, a:sum()) end
+  end)
+
+  it("is exact for 1e9 ones, and indexes past 2^32 #gpu", function()
+    assert.equal(1e9, gpu.scope(function() return gpu.ones(1e9):sum() end))
+    gpu.scope(function()
+      local bytes = gpu.zeros(2 ^ 32 + 1, { dtype = "uint8" })
+      bytes[5], bytes[-1] = 1, 1
+      assert.same({ 2, 2 }, { bytes:sum(), bytes:flip():sum() })
+      local rows = bytes[{ { 2, -1 } }]:reshape({ 4, -1 }) + counting({ 4, 1 }, "uint8")
+      assert.same({ 2 ^ 30 + 1, 2 ^ 31, 3 * 2 ^ 30, 2 ^ 32 + 1 }, rows:eval():sum(2):totable())
+    end)
+    gpu.reclaim()
+  end)
+
+  it("refuses bad dimensions", function()
+    local m = counting({ 2, 3 })
+    raises(function() m:sum(3) end, "sum: dimension 3 is out of range; there are 2")
+    raises(function() m:sum(0) end, "dimension 0 is out of range")
+    raises(function() m:sum({ dims = { 1, -2 } }) end, "dimension 1 is given twice")
+    raises(function() m:sum({ 1, 2 }) end, "dims = {1, 3}")
+    raises(function() m:sum({ keepdim = true }) end, "did you mean 'keepdims'?")
+  end)
+end)
