@@ -16,7 +16,9 @@ local dtype = {}
 ---@field half boolean The host holds it as the bits in a uint16_t.
 ---@field ctype ffi.ctype*
 ---@field pointer ffi.ctype*
----@field buffer ffi.ctype* A variable-length array of it.
+---@field cell ffi.ctype* An array of one.
+---@field buffer ffi.ctype* A variable-length array, which must be passed to C: LuaJIT's optimiser can remove one that is
+--- only indexed, and then rebuilds it with the wrong size when it leaves the compiled code.
 ---@field layout perigee.CType
 ---@field public string|ffi.ctype* What `a.dtype` gives.
 
@@ -41,6 +43,7 @@ local function add(id, ctype)
     half = kind == "float" and info.size == 2,
     ctype = ctype,
     pointer = ctypes.derive("$ *", ctype),
+    cell = ctypes.derive("$[1]", ctype),
     buffer = ctypes.derive("$[?]", ctype),
     layout = ctypes.describe(ctype),
     public = kind == "struct" and ctype or name,

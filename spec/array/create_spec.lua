@@ -54,6 +54,19 @@ describe("making arrays", function()
     assert.same({ 2050 }, gpu.array({ 2049 + 2 ^ -30 }, { dtype = "float64" }):astype("float16"):totable())
   end)
 
+  it("reads a NaN as NaN, whatever its payload", function()
+    local ones = gpu.full(400, -1, { dtype = "int64", memory = "host" })
+    for _, dtype in ipairs({ "float16", "float32", "float64" }) do
+      local a = ones:view(dtype)
+      local h, listed, nans = a:host(), a:totable(), 0
+      for i = 1, 400 do
+        if a[i] ~= a[i] and h[i - 1] ~= h[i - 1] and listed[i] ~= listed[i] then nans = nans + 1 end
+      end
+      assert.same({ 400, "nan" }, { nans, tostring(a:sum()) })
+    end
+    assert.truthy(tostring(ones:view(ffi.typeof("struct { float x[1], y; }"))):find("{x = {nan}, y = nan}", 1, true))
+  end)
+
   it("makes arrays with no dimensions, no elements and eight dimensions", function()
     assert.same({ {}, 7, 7 }, { gpu.array(7).shape, gpu.array(7):item(), gpu.array(7):totable() })
     assert.same({ 0, 3 }, gpu.zeros({ 0, 3 }).shape)

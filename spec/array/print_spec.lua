@@ -25,7 +25,7 @@ describe("printing", function()
   end)
 
   it("keeps lines short and output bounded", function()
-    for line in shown(gpu.range(1, 900)):gmatch("[^\n]+") do assert.is_true(#line <= 100) end
+    for line in shown(gpu.range(1, 400)):gmatch("[^\n]+") do assert.is_true(#line <= 100) end
     assert.is_true(#shown(gpu.zeros(1):expand({ 9, 9, 9, 9, 9, 9, 9, 9 })) < 8000)
   end)
 end)

@@ -24,7 +24,7 @@ local ZERO = {}
 ---@return perigee.Array
 local function filled(where, shape, value, given, like)
   local kind, memory, id = placement.read(where, given, like)
-  local cell = kind.buffer(1)
+  local cell = kind.cell()
   if not rawequal(value, ZERO) then element.store(where, kind, cell, 0, value) end
   local array = placement.allocate(where, shape, kind, memory, id)
   status.call(where, C.perix_fill, array, cell)
@@ -128,10 +128,10 @@ local RANGE_SLACK = 1 + 2 ^ -40
 ---@param kind perigee.DType
 ---@return number count
 local function count_integers(first, last, step, kind)
-  local ends = kind.buffer(2)
-  element.store("range", kind, ends, 0, first)
-  element.store("range", kind, ends, 1, last)
-  local low, high = ends[step > 0 and 0 or 1], ends[step > 0 and 1 or 0]
+  local from, to = kind.cell(), kind.cell()
+  element.store("range", kind, from, 0, first)
+  element.store("range", kind, to, 0, last)
+  local low, high = (step > 0 and from or to)[0], (step > 0 and to or from)[0]
   if high < low then return 0 end
   local distance = ffi.cast("uint64_t", high + 0LL) - ffi.cast("uint64_t", low + 0LL)
   return tonumber(distance / math.abs(step)) + 1

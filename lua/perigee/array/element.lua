@@ -99,7 +99,7 @@ end
 ---@param value any
 function element.store(where, dtype, pointer, index, value)
   if dtype.kind == "struct" then
-    local whole = dtype.buffer(1) -- So that a bad field leaves the element as it was.
+    local whole = dtype.cell() -- So that a bad field leaves the element as it was.
     put(where, dtype.layout, nil, whole, 0, value)
     ffi.copy(pointer + index, whole, dtype.size)
   elseif dtype.half and (type(value) == "number" or args.is_boxed(value)) then
@@ -111,14 +111,29 @@ function element.store(where, dtype, pointer, index, value)
   end
 end
 
+--- Volatile, or compiled code would take the words for unrelated to the floats that it stores.
+local Words = ctypes.typeof("const volatile uint32_t *")
+
+--- LuaJIT keeps its other types in the payloads of negative NaNs, so loading such a float would forge an object.
+---@param dtype perigee.DType
+---@param pointer any
+---@param index integer
+---@return boolean
+local function is_negative_nan(dtype, pointer, index)
+  local words = ffi.cast(Words, pointer)
+  if dtype.size == 4 then return words[index] > 0xff800000 end
+  return words[2 * index + 1] > 0xfff00000
+end
+
 --- pointer[index] as a value of its own: a 64-bit integer is a number where that is exact, and a struct is a copy.
 ---@param dtype perigee.DType
 ---@param pointer any
 ---@param index integer
 ---@return any
 function element.load(dtype, pointer, index)
+  if dtype.half then return C.perix_half_decode(dtype.id, pointer[index]) end
+  if dtype.kind == "float" and is_negative_nan(dtype, pointer, index) then return 0 / 0 end
   local value = pointer[index]
-  if dtype.half then return C.perix_half_decode(dtype.id, value) end
   if type(value) ~= "cdata" then return value end
   if dtype.kind == "struct" then return ffi.new(dtype.ctype, value) end
   local exact = value <= EXACT_LIMIT and (dtype.kind == "unsigned" or value >= -EXACT_LIMIT)

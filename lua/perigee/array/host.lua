@@ -107,7 +107,7 @@ function host.view(array)
   local dtype = handle.dtype(array)
   if not view_types[dtype] then
     local layout = "struct { $ *_data; double _count; const int32_t *_clearance; peri_array _array; }"
-    view_types[dtype] = ffi.metatype(ctypes.derive(layout, dtype.ctype), metatable_for(dtype))
+    view_types[dtype] = ffi.metatype(ctypes.typeof(layout, dtype.ctype), metatable_for(dtype))
     view_ids[tonumber(view_types[dtype])] = true
   end
   local data, clearance = ffi.new("void *[1]"), ffi.new("const int32_t *[1]")

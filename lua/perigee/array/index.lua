@@ -101,7 +101,7 @@ end
 --- Room for one element.
 ---@param kind perigee.DType
 ---@return ffi.cdata*
-local function cell_for(kind) return kind.kind == "struct" and kind.buffer(1) or ffi.cast(kind.pointer, cells.word) end
+local function cell_for(kind) return kind.kind == "struct" and kind.cell() or ffi.cast(kind.pointer, cells.word) end
 
 --- The element `offset` bytes after the first.
 ---@param where string

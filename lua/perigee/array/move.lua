@@ -123,7 +123,7 @@ end
 ---@param value any
 local function fill(where, array, value)
   local kind = handle.dtype(array)
-  local cell = kind.buffer(1)
+  local cell = kind.cell()
   element.store(where, kind, cell, 0, value)
   status.call(where, C.perix_fill, array, cell)
 end

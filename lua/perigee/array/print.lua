@@ -1,10 +1,13 @@
 -- Shows an array as text. Of a large one it fetches only the corners.
 
+local ffi = require("ffi")
 local C = require("perigee.library")
+local dtype = require("perigee.dtype")
+local element = require("perigee.array.element")
 local handle = require("perigee.array.handle")
 local tables = require("perigee.array.tables")
 
-local MOST_SHOWN = 1000
+local MOST_SHOWN = 400
 local EDGE = 3
 local LINE_WIDTH = 100
 --- Stands for what is left out.
@@ -20,16 +23,25 @@ local function show_number(value, format)
   return (format or value % 1 == 0 and "%.0f" or "%.6g"):format(value)
 end
 
----@param value any
+--- A struct's member `key`, which lies at `address`.
+---@param parent any
+---@param key string|integer
+---@param address ffi.cdata*
 ---@param layout perigee.CType
 ---@return string
-local function show_aggregate(value, layout)
-  local parts = {}
-  for i, field in ipairs(layout.fields or {}) do parts[i] = field.name .. " = " .. show_aggregate(value[field.name], field.type) end
-  for i = 1, layout.kind == "array" and math.min(layout.length or 0, 2 * EDGE + 1) or 0 do
-    parts[i] = i > 2 * EDGE and "..." or show_aggregate(value[i - 1], layout.element)
+local function show_member(parent, key, address, layout)
+  if layout.kind == "float" then
+    local kind = dtype.of_layout(layout)
+    return kind and show_number(element.load(kind, ffi.cast(kind.pointer, address), 0)) or "?"
   end
-  return (layout.fields or layout.kind == "array") and "{" .. table.concat(parts, ", ") .. "}" or show_number(value)
+  local value, parts = parent[key], {}
+  for i, field in ipairs(layout.fields or {}) do
+    parts[i] = field.name .. " = " .. show_member(value, field.name, address + field.offset, field.type)
+  end
+  for i = 0, math.min(layout.length or 0, 2 * EDGE + 1) - 1 do
+    parts[i + 1] = i == 2 * EDGE and "..." or show_member(value, i, address + i * layout.element.size, layout.element)
+  end
+  return (layout.fields or layout.length) and "{" .. table.concat(parts, ", ") .. "}" or show_number(value)
 end
 
 --- The first and last `edge` entries of each dimension, as nested tables with a GAP between the two.
@@ -66,7 +78,8 @@ local function spell(level, kind)
   local width = 0
   for i, value in ipairs(level) do
     if type(value) ~= "table" then
-      level[i] = kind.kind == "struct" and show_aggregate(value, kind.layout) or show_number(value, DIGITS[kind.name])
+      level[i] = kind.kind == "struct" and show_member(level, i, ffi.cast("char *", value), kind.layout)
+        or show_number(value, DIGITS[kind.name])
     end
     width = math.max(width, type(value) == "table" and spell(value, kind) or #level[i])
   end
