@@ -116,7 +116,8 @@ peri_status array_broadcast(peri_array *out, const peri_array *self, int rank, c
 
 static peri_status check_spec(const peri_array_spec *spec, device **on) {
   TRY(dtype_check(spec->dtype));
-  if (spec->memory < 0 || spec->memory > PERI_MEMORY_UNIFIED) return FAIL(PERI_INVALID, "there is no memory kind %d", spec->memory);
+  if (spec->memory < 0 || spec->memory > PERI_MEMORY_UNIFIED)
+    return FAIL(PERI_INVALID, "there is no memory kind %d", spec->memory);
   return device_get(spec->device, on);
 }
 

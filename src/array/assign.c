@@ -120,7 +120,8 @@ peri_status array_copy(const peri_array *target, const peri_array *source) {
   }
   if (together) return copy_words(*target, spread);
   /* Only a flat copy crosses over: gather before it, and scatter, spread or convert after it. */
-  return copy_through(array_is_contiguous(source) ? target->_storage->device : source->_storage->device, target, source);
+  return copy_through(array_is_contiguous(source) ? target->_storage->device : source->_storage->device, target,
+                      source);
 }
 
 peri_status peri_array_copy(const peri_array *target, const peri_array *source) {
@@ -178,8 +179,12 @@ static peri_status fill(const peri_array *target, const void *value) {
   }
   peri_array bits = *target;
   bits._dtype = dtype_unsigned(size);
-  expression constant = {.op = OP_convert, .arity = 1, .work = bits._dtype, .result = bits,
-                         .device = target->_storage->device, .operands = {{.view = {._dtype = bits._dtype}}}};
+  expression constant = {.op = OP_convert,
+                         .arity = 1,
+                         .work = bits._dtype,
+                         .result = bits,
+                         .device = target->_storage->device,
+                         .operands = {{.view = {._dtype = bits._dtype}}}};
   memcpy(&constant.operands[0].scalar, value, (size_t)size);
   return launch_into(&bits, &constant);
 }

@@ -22,9 +22,9 @@ typedef struct expression {
   peri_dtype work;   /* What the operands are converted to. */
   peri_array result; /* Row-major, with no storage. */
   device *device;
-  int weight;       /* No fewer than the steps that it and its pending operands come to. */
-  int consumers;    /* How many kernels have computed it on the way to something else. */
-  uint64_t visit;   /* The last walk that reached it; the next two hold for that walk. */
+  int weight;     /* No fewer than the steps that it and its pending operands come to. */
+  int consumers;  /* How many kernels have computed it on the way to something else. */
+  uint64_t visit; /* The last walk that reached it; the next two hold for that walk. */
   int step;
   int cost;
   operand operands[MOST_OPERANDS];

@@ -39,7 +39,8 @@ void layout_collapse(layout *self, int lead) {
     memset(self->stride[0], 0, (size_t)self->arrays * sizeof(int64_t));
   }
   for (int d = 1; d < self->rank; d++)
-    for (int e = d; e > 0 && self->stride[e][lead] && llabs(self->stride[e][lead]) < llabs(self->stride[e - 1][lead]); e--)
+    for (int e = d; e > 0 && self->stride[e][lead] && llabs(self->stride[e][lead]) < llabs(self->stride[e - 1][lead]);
+         e--)
       swap_dimensions(self, e, e - 1);
   int last = 0;
   for (int d = 1; d < self->rank; d++) {
@@ -96,7 +97,8 @@ bool layout_needs_wide(int64_t count, const access_span *spans, int span_count) 
 void words_begin(words *self, const program *plan) {
   const recipe *steps = &plan->recipe;
   self->count = 0;
-  for (int a = 0; a < steps->input_count + steps->output_count; a++) words_add(self, (uintptr_t)array_data(plan->arrays[a]));
+  for (int a = 0; a < steps->input_count + steps->output_count; a++)
+    words_add(self, (uintptr_t)array_data(plan->arrays[a]));
   for (int s = 0; s < steps->scalar_count; s++) words_add(self, plan->scalars[s]);
   if (steps->scalar_count == 0) words_add(self, 0);
 }

@@ -40,8 +40,8 @@ peri_status map_launch(program *plan, const peri_array *targets) {
   words_begin(&parameters, plan);
   words_add_walk(&parameters, &walk, steps->width, steps->wide);
   const int64_t tile = (int64_t)BLOCK_THREADS * steps->depth;
-  const launch_shape shape = {{(uint32_t)((layout_packs(&walk, steps->width) + tile - 1) / tile), 1, 1},
-                              {BLOCK_THREADS, 1, 1}, 0};
+  const launch_shape shape = {
+      {(uint32_t)((layout_packs(&walk, steps->width) + tile - 1) / tile), 1, 1}, {BLOCK_THREADS, 1, 1}, 0};
   TRY(builtin_launch(kernel, &shape, parameters.word, spans, walk.arrays));
   program_commit(plan);
   return PERI_OK;

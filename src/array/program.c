@@ -36,13 +36,15 @@ static int add_input(walk *self, const peri_array *view) {
   self->full |= steps->input_count == MOST_INPUTS;
   if (self->full) return 0;
   plan->arrays[steps->input_count] = view;
-  return add_step(self, (recipe_step){.op = STEP_INPUT, .dtype = (uint8_t)view->_dtype, .from = {steps->input_count++}});
+  return add_step(self,
+                  (recipe_step){.op = STEP_INPUT, .dtype = (uint8_t)view->_dtype, .from = {steps->input_count++}});
 }
 
 static int add_scalar(walk *self, const operand *value) {
   recipe *steps = &self->program->recipe;
   if (steps->scalar_count < MOST_STEPS) self->program->scalars[steps->scalar_count] = value->scalar;
-  return add_step(self, (recipe_step){.op = STEP_SCALAR, .dtype = (uint8_t)value->view._dtype, .from = {steps->scalar_count++}});
+  return add_step(
+      self, (recipe_step){.op = STEP_SCALAR, .dtype = (uint8_t)value->view._dtype, .from = {steps->scalar_count++}});
 }
 
 /* An expression is kept once recomputing it has cost enough: for other kernels, or for each element that it is

@@ -64,7 +64,8 @@ static peri_status copy_view(operand *first) {
 peri_status snapshot_readers(peri_storage *storage, int64_t begin, int64_t end) {
   write_range written = {begin, end};
   int bystanders = 0;
-  for (const operand *reader = storage->readers; reader; reader = reader->next) bystanders += !is_affected(reader, written);
+  for (const operand *reader = storage->readers; reader; reader = reader->next)
+    bystanders += !is_affected(reader, written);
   if (bystanders > MOST_BYSTANDERS) written = (write_range){0, storage->bytes};
 
   access_span hull = {storage, storage->bytes, 0, false};

@@ -64,7 +64,8 @@ static void write_run(text *source, const recipe *self) {
   for (int i = 0; i < self->output_count; i++) text_printf(source, "      out%d[i] = v%d;\n", i, self->outputs[i]);
   text_printf(source, "    }\n");
   for (int i = 0; i < self->output_count; i++)
-    text_printf(source, "    at.template give<%s>(%d, out%d);\n", type_of(self->output_dtypes[i]), self->input_count + i, i);
+    text_printf(source, "    at.template give<%s>(%d, out%d);\n", type_of(self->output_dtypes[i]),
+                self->input_count + i, i);
   text_printf(source, "  }\n");
 }
 

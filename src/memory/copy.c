@@ -24,7 +24,11 @@ static char *address(access_span span) { return span.storage->data + span.begin;
 peri_status raw_storage(peri_storage *storage, device *on, const void *data, int64_t bytes) {
   /* A wrap with no owner may have outlived its memory, and its registration would lead a copy to the old pages. */
   TRY(loans_settle(SETTLE_UNOWNED));
-  *storage = (peri_storage){.data = (char *)data, .bytes = bytes, .device = on, .kind = PERI_MEMORY_HOST, .refs = 1,
+  *storage = (peri_storage){.data = (char *)data,
+                            .bytes = bytes,
+                            .device = on,
+                            .kind = PERI_MEMORY_HOST,
+                            .refs = 1,
                             .flags = STORAGE_RAW | STORAGE_EXPOSED | STORAGE_ALIASED};
   return PERI_OK;
 }
@@ -135,6 +139,7 @@ peri_status fill_flat(access_span target, uint32_t pattern, int width) {
   }
   peri_stream *stream = stream_current(storage->device);
   TRY(access_order(stream, &target, 1));
-  TRY(device_report(stream->device, table->fill(stream->handle, address(target), pattern, width, bytes / (size_t)width)));
+  TRY(device_report(stream->device,
+                    table->fill(stream->handle, address(target), pattern, width, bytes / (size_t)width)));
   return access_commit(stream, NULL, &target, 1);
 }

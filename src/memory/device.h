@@ -21,7 +21,7 @@ typedef struct device {
   struct pool *pools;
   struct staging *staging;
   int32_t waiters; /* Threads that are in a back-end call on it without the lock. */
-  uint32_t peers; /* A bit for each device id that enable_peer has seen. */
+  uint32_t peers;  /* A bit for each device id that enable_peer has seen. */
 } device;
 
 /* Opens the device at first use. Takes PERI_CURRENT_DEVICE too. */

@@ -114,7 +114,8 @@ peri_status storage_repoint(peri_storage *self, void *data) {
 
 peri_status loan_map(loan *self) {
   peri_storage *storage = self->storage;
-  if (!self->registers) return storage->flags & STORAGE_UNMAPPED ? FAIL(PERI_INVALID, "the wrapped memory is gone") : PERI_OK;
+  if (!self->registers)
+    return storage->flags & STORAGE_UNMAPPED ? FAIL(PERI_INVALID, "the wrapped memory is gone") : PERI_OK;
   storage->flags |= STORAGE_UNMAPPED;
   TRY(device_check(storage->device));
   TRY(registry_cover(storage->device, storage->data, end_of(storage), storage->flags & STORAGE_READ_ONLY));
@@ -135,7 +136,8 @@ static peri_status trace(char *data, int64_t bytes, origin *found) {
   char *end = NULL;
   if (bytes == 0) return PERI_OK;
   if (pool_find(data, &found->parent)) {
-    if (!found->parent) return FAIL(PERI_INVALID, "the memory at %p belonged to an array that has been freed", (void *)data);
+    if (!found->parent)
+      return FAIL(PERI_INVALID, "the memory at %p belonged to an array that has been freed", (void *)data);
     TRY(storage_expose(found->parent));
     found->device = found->parent->device;
     found->kind = found->parent->kind;
@@ -148,8 +150,8 @@ static peri_status trace(char *data, int64_t bytes, origin *found) {
   }
   found->registers = !end;
   if (!end || bytes <= end - data) return PERI_OK;
-  return FAIL(PERI_INVALID, "the array needs %s but the allocation ends %s after the pointer", phrase_bytes(bytes).chars,
-              phrase_bytes(end - data).chars);
+  return FAIL(PERI_INVALID, "the array needs %s but the allocation ends %s after the pointer",
+              phrase_bytes(bytes).chars, phrase_bytes(end - data).chars);
 }
 
 peri_status loan_wrap(device *on, char *data, int64_t bytes, uint32_t flags, peri_owner owner, peri_storage **out) {
@@ -193,7 +195,8 @@ static range *find_spare_registration(const loan *self) {
   for (range *each = NULL; self->registers && (each = registry_next(of, storage->data, end_of(storage), each));) {
     range *other = NULL;
     while ((other = ranges_next(&loans, each->begin, each->end, other)))
-      if (other->value != self && is_mapped_for(other->value, of) && other->begin <= each->begin && other->end >= each->end)
+      if (other->value != self && is_mapped_for(other->value, of) && other->begin <= each->begin &&
+          other->end >= each->end)
         break;
     if (!other) return each;
   }
@@ -239,7 +242,8 @@ static bool is_ready(const loan *self, device **busy) {
 }
 
 peri_status loans_settle(settle_effort effort) {
-  if (effort == SETTLE_QUICK && (retired_count > MOST_RETIRED || retired_bytes > MOST_RETIRED_BYTES)) effort = SETTLE_ALL;
+  if (effort == SETTLE_QUICK && (retired_count > MOST_RETIRED || retired_bytes > MOST_RETIRED_BYTES))
+    effort = SETTLE_ALL;
   const device *waited = NULL;
   for (loan **link = &retired; *link;) {
     loan *self = *link;

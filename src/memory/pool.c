@@ -138,7 +138,8 @@ static peri_status reserve(const pool *self, int64_t bytes, void **out) {
     /* Oversubscription can hang the card. Unified memory takes none of it until touched, so count it all as owed. */
     TRY(device_report(on, on->backend->memory_free_bytes(on->handle, &free_bytes)));
     if (bytes > free_bytes - unified)
-      return refuse(self, bytes, "free, which unified memory may not exceed", free_bytes > unified ? free_bytes - unified : 0);
+      return refuse(self, bytes, "free, which unified memory may not exceed",
+                    free_bytes > unified ? free_bytes - unified : 0);
   }
   const peri_status status = on->backend->memory_alloc(on->handle, self->kind, (size_t)bytes, out);
   if (status != PERI_OUT_OF_MEMORY) return device_report(on, status);

@@ -114,8 +114,14 @@ peri_status staging_copy(peri_stream *stream, char *target, const char *source, 
   device *on = stream->device;
   size_t chunk = CHUNK_BYTES;
   while (chunk > LEAST_CHUNK_BYTES && chunk * DEPTH * (size_t)team_size() > bytes) chunk /= 2;
-  job self = {.backend = on->backend, .stream = stream->handle, .buffers = on->staging, .target = target,
-              .source = source, .bytes = bytes, .chunk = chunk, .upload = upload};
+  job self = {.backend = on->backend,
+              .stream = stream->handle,
+              .buffers = on->staging,
+              .target = target,
+              .source = source,
+              .bytes = bytes,
+              .chunk = chunk,
+              .upload = upload};
   self.buffers->in_use = true;
   on->waiters++;
   runtime_unlock();

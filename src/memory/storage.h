@@ -19,11 +19,11 @@ peri_status usage_wait(const usage *self, bool write);
 
 enum storage_flag {
   STORAGE_READ_ONLY = 1,
-  STORAGE_EXPOSED = 2,   /* It can change unseen, so it is never read late. */
-  STORAGE_BLOCKING = 4,  /* Work on it finishes before the call that queued it returns. */
-  STORAGE_ALIASED = 8,   /* Another storage has covered some of the same addresses. */
+  STORAGE_EXPOSED = 2,    /* It can change unseen, so it is never read late. */
+  STORAGE_BLOCKING = 4,   /* Work on it finishes before the call that queued it returns. */
+  STORAGE_ALIASED = 8,    /* Another storage has covered some of the same addresses. */
   STORAGE_ON_DEVICE = 16, /* Unified memory that a device used last. */
-  STORAGE_UNMAPPED = 32, /* Wrapped memory that has lost its registration. */
+  STORAGE_UNMAPPED = 32,  /* Wrapped memory that has lost its registration. */
   STORAGE_RAW = 64 /* Stands, during one copy, for the caller's own memory, which nothing keeps alive afterwards. */
 };
 

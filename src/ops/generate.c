@@ -52,8 +52,8 @@ static peri_status generate(const peri_array *array, generator source, const voi
   generate_parameters parameters = {.data = array_data(array), .count = array_count(array)};
   memcpy(parameters.words, state, state_bytes);
   const int64_t tile_bytes = (int64_t)BLOCK_THREADS * PACK_BYTES;
-  const launch_shape shape = {{(uint32_t)((span.end - span.begin + tile_bytes - 1) / tile_bytes), 1, 1},
-                              {BLOCK_THREADS, 1, 1}, 0};
+  const launch_shape shape = {
+      {(uint32_t)((span.end - span.begin + tile_bytes - 1) / tile_bytes), 1, 1}, {BLOCK_THREADS, 1, 1}, 0};
   return builtin_launch(kernel, &shape, &parameters, &span, 1);
 }
 

@@ -1,4 +1,5 @@
-/* Plans and launches reductions. The plan depends only on shapes, strides and the device, so a result repeats exactly. */
+/* Plans and launches reductions. The plan depends only on shapes, strides and the device, so a result repeats exactly.
+ */
 #include "array/assign.h"
 #include "array/layout.h"
 #include "base/runtime.h"
@@ -18,8 +19,8 @@ enum {
   MOST_REDUCE_DEPTH = 4
 };
 
-/* The threads of a block form `slots` groups of `lanes`. A group works on one pack of outputs, and `splits` blocks share
- * the inputs of each. */
+/* The threads of a block form `slots` groups of `lanes`. A group works on one pack of outputs, and `splits` blocks
+ * share the inputs of each. */
 typedef struct reduction {
   layout kept;
   layout reduced;
@@ -37,7 +38,8 @@ static void write_source(text *source, const void *key) {
   text_printf(source,
               "extern \"C\" __global__ void __launch_bounds__(%d) sum(const ReduceParameters<Program, %d, %d> p) {\n"
               "  reduce<Sum<%s>, %s, %s, %d>(p);\n}\n",
-              BLOCK_THREADS, self->ranks[0], self->ranks[1], dtype_table[self->steps[self->outputs[0]].dtype].kernel_type,
+              BLOCK_THREADS, self->ranks[0], self->ranks[1],
+              dtype_table[self->steps[self->outputs[0]].dtype].kernel_type,
               dtype_table[self->output_dtypes[0]].kernel_type, self->variant ? "true" : "false", BLOCK_THREADS);
 }
 
@@ -147,7 +149,8 @@ static peri_dtype sum_dtype(peri_dtype dtype) {
   return kind == PERIX_FLOAT ? dtype : kind == PERIX_UNSIGNED ? PERI_UINT64 : PERI_INT64;
 }
 
-static peri_status sum_to_new(peri_array *out, const peri_array *array, uint32_t dims, peri_dtype dtype, peri_memory kind) {
+static peri_status sum_to_new(peri_array *out, const peri_array *array, uint32_t dims, peri_dtype dtype,
+                              peri_memory kind) {
   int64_t shape[PERI_MAX_RANK];
   for (int d = 0; d < array->_rank; d++) shape[d] = dims >> (unsigned)d & 1U ? 1 : array->_shape[d];
   TRY(array_create(out, array->_storage->device, kind, dtype, array->_rank, shape));

@@ -37,7 +37,8 @@ template <class Program, int Rank> struct Walk {
       const Index here = index - outer * Index(dimensions[d].extent);
       if (Width > 1 && d == 0 && Index(row) - here * Width < Width) filled = int(Index(row) - here * Width);
 #pragma unroll
-      for (int a = 0; a < Program::arrays; a++) offset[a] = Offset(Index(offset[a]) + here * Index(dimensions[d].stride[a]));
+      for (int a = 0; a < Program::arrays; a++)
+        offset[a] = Offset(Index(offset[a]) + here * Index(dimensions[d].stride[a]));
       index = outer;
     }
     return filled;
@@ -45,15 +46,9 @@ template <class Program, int Rank> struct Walk {
 };
 
 // What one instruction moves.
-template <int Bytes> struct alignas(Bytes) Word {
-  u32 parts[Bytes / 4];
-};
-template <> struct Word<2> {
-  u16 part;
-};
-template <> struct Word<1> {
-  u8 part;
-};
+template <int Bytes> struct alignas(Bytes) Word { u32 parts[Bytes / 4]; };
+template <> struct Word<2> { u16 part; };
+template <> struct Word<1> { u8 part; };
 
 template <int Width, class T> PERIGEE_INLINE void load_pack(T *values, const void *from) {
   const auto word = *static_cast<const Word<Width * sizeof(T)> *>(from);

@@ -99,7 +99,7 @@ PERIGEE_INLINE void reduce(const ReduceParameters<Program, KeptRank, ReducedRank
 #pragma unroll
       for (int a = 0; a < Program::arrays; a++) at.offset[k][a] = base[a];
       const Index index = first + k * lanes;
-      const int filled = p.reduced.template locate<Along ? Program::width : 1>(index, at.offset[k]);
+      const int filled = p.reduced.template locate < Along ? Program::width : 1 > (index, at.offset[k]);
       at.filled[k] = index >= end ? 0 : Along ? filled : outputs;
     }
     Program::run(at, p.operands.scalars);

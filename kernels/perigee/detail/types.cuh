@@ -31,12 +31,8 @@ template <class T> constexpr bool is_half = same<T, f16> || same<T, bf16>;
 template <class T> constexpr bool is_float = same<T, f32> || same<T, f64>;
 template <class T> constexpr bool is_signed = T(-1) < T(0);
 
-template <bool, class A, class> struct Chosen {
-  using Type = A;
-};
-template <class A, class B> struct Chosen<false, A, B> {
-  using Type = B;
-};
+template <bool, class A, class> struct Chosen { using Type = A; };
+template <class A, class B> struct Chosen<false, A, B> { using Type = B; };
 template <bool First, class A, class B> using Choose = typename Chosen<First, A, B>::Type;
 
 // The low bytes of `from`, as a To.
@@ -54,7 +50,8 @@ PERIGEE_INLINE f32 widen(bf16 x) { return from_bits<f32>(u32(x.bits) << 16); }
 PERIGEE_INLINE f32 widen(f16 x) {
   const u32 magnitude = u32(x.bits & 0x7fffU) << 13;
   // Scaling moves the exponent's bias and normalises a subnormal at once.
-  const u32 bits = magnitude >= 0x0f800000U ? magnitude | 0x7f800000U : from_bits<u32>(from_bits<f32>(magnitude) * 0x1p112F);
+  const u32 bits =
+      magnitude >= 0x0f800000U ? magnitude | 0x7f800000U : from_bits<u32>(from_bits<f32>(magnitude) * 0x1p112F);
   return from_bits<f32>(bits | u32(x.bits & 0x8000U) << 16);
 }
 
