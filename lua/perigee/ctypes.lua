@@ -5,9 +5,12 @@ local ffi = require("ffi")
 
 local ctypes = {}
 
+---@alias perigee.CScalarKind "bool"|"signed"|"unsigned"|"float"|"enum"|"complex"
+---@alias perigee.CKind perigee.CScalarKind|"struct"|"union"|"pointer"|"reference"|"array"|"other"
+
 ---@class perigee.CType
 ---@field id integer LuaJIT's number for the type, with qualifiers and typedefs stripped.
----@field kind "bool"|"signed"|"unsigned"|"float"|"enum"|"struct"|"union"|"pointer"|"reference"|"array"|"complex"|"other"
+---@field kind perigee.CKind
 ---@field size integer? Bytes; nil for void and for a variable-length or incomplete type.
 ---@field const boolean
 ---@field element perigee.CType? What a pointer, reference or array holds.
@@ -80,8 +83,13 @@ local function list_fields(id)
       fields[#fields + 1] = { name = member.name, offset = offset, type = describe_id(bits(word, 0, 0xffff)) }
     elseif tag == BITFIELD and member.name then
       local unit = { id = id, kind = number_kind(word), size = bits(word, 16, 127), const = has(word, CONST) }
-      fields[#fields + 1] =
-        { name = member.name, offset = offset, type = unit, bit_offset = bits(word, 0, 127), bit_size = bits(word, 8, 127) }
+      fields[#fields + 1] = {
+        name = member.name,
+        offset = offset,
+        type = unit,
+        bit_offset = bits(word, 0, 127),
+        bit_size = bits(word, 8, 127),
+      }
     elseif tag == ATTRIBUTE and bits(word, 16, 255) == SUBTYPE_ATTRIBUTE then
       for _, inner in ipairs(list_fields(typeinfo(describe_id(bits(word, 0, 0xffff)).id).sib)) do
         inner.offset = inner.offset + offset
@@ -166,7 +174,9 @@ local derived = {}
 ---@return ffi.ctype*
 function ctypes.derive(template, ...)
   local key = template
-  for i = 1, select("#", ...) do key = key .. " " .. tonumber((select(i, ...))) end
+  for i = 1, select("#", ...) do
+    key = key .. " " .. tonumber((select(i, ...)))
+  end
   derived[key] = derived[key] or typeof(template, ...)
   return derived[key]
 end
@@ -175,7 +185,8 @@ do
   local sample = typeinfo and ctypes.describe(typeof("struct { char a; const double b[2]; unsigned c : 3, d : 5; }"))
   local b, d = sample and sample.fields[2], sample and sample.fields[4]
   local array_ok = b and b.name == "b" and b.offset == 8 and b.type.length == 2 and b.type.element.kind == "float"
-  if not (array_ok and tonumber(ctypes.of_id(sample.id)) == sample.id and d and d.offset == 24 and d.bit_offset == 3 and d.bit_size == 5) then
+  local bits_ok = d and d.offset == 24 and d.bit_offset == 3 and d.bit_size == 5
+  if not (array_ok and bits_ok and tonumber(ctypes.of_id(sample.id)) == sample.id) then
     error("perigee: ffi.typeinfo in " .. jit.version .. " does not describe structs as expected; use LuaJIT 2.1", 0)
   end
 end

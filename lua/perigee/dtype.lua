@@ -17,10 +17,10 @@ local dtype = {}
 ---@field ctype ffi.ctype*
 ---@field pointer ffi.ctype*
 ---@field cell ffi.ctype* An array of one.
----@field buffer ffi.ctype* A variable-length array, which must be passed to C: LuaJIT's optimiser can remove one that is
---- only indexed, and then rebuilds it with the wrong size when it leaves the compiled code.
+---@field buffer ffi.ctype* A variable-length array, which must be passed to C: LuaJIT's optimiser can remove one that
+--- is only indexed, and then rebuilds it with the wrong size when it leaves the compiled code.
 ---@field layout perigee.CType
----@field public string|ffi.ctype* What `a.dtype` gives.
+---@field shown string|ffi.ctype* What `a.dtype` gives.
 
 ---@type table<integer, perigee.DType>
 dtype.by_id = {}
@@ -46,7 +46,7 @@ local function add(id, ctype)
     cell = ctypes.derive("$[1]", ctype),
     buffer = ctypes.derive("$[?]", ctype),
     layout = ctypes.describe(ctype),
-    public = kind == "struct" and ctype or name,
+    shown = kind == "struct" and ctype or name,
   }
   return dtype.by_id[id]
 end
@@ -91,7 +91,11 @@ function dtype.resolve(where, value)
   if type(value) == "string" then
     errors.raise("%s: unknown dtype '%s'%s", where, value, errors.suggest(value, dtype.by_name))
   end
-  errors.raise("%s: expected a dtype's name or the ctype of a struct of fixed size, got %s", where, errors.describe(value))
+  errors.raise(
+    "%s: expected a dtype's name or the ctype of a struct of fixed size, got %s",
+    where,
+    errors.describe(value)
+  )
   return found --[[@as perigee.DType]]
 end
 

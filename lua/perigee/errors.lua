@@ -26,9 +26,7 @@ end
 
 ---@param format string
 ---@param ... any
-function errors.raise(format, ...)
-  error(format:format(...), (errors.user_level()))
-end
+function errors.raise(format, ...) error(format:format(...), (errors.user_level())) end
 
 --- A value as a message shows it: `2.5`, `the string "x"`, `a table`, `cdata<float *>`.
 ---@param value any
@@ -36,7 +34,9 @@ end
 function errors.describe(value)
   local kind = type(value)
   if kind == "string" then return ("the string %q"):format(#value > 40 and value:sub(1, 40) .. "..." or value) end
-  if kind == "number" then return value % 1 == 0 and math.abs(value) < 1e20 and ("%.0f"):format(value) or tostring(value) end
+  if kind == "number" then
+    return value % 1 == 0 and math.abs(value) < 1e20 and ("%.0f"):format(value) or tostring(value)
+  end
   if kind == "nil" or kind == "boolean" then return tostring(value) end
   if kind ~= "cdata" then return "a " .. kind end
   local name = tostring(ctypes.typeof(value)):sub(7, -2)
@@ -70,7 +70,9 @@ end
 ---@return integer
 local function edit_distance(a, b)
   local row = {}
-  for j = 0, #b do row[j] = j end
+  for j = 0, #b do
+    row[j] = j
+  end
   for i = 1, #a do
     local diagonal = row[0]
     row[0] = i
@@ -99,7 +101,9 @@ function errors.suggest(name, known)
     local best, least = nil, math.min(#name, 2 + math.floor(#name / 4))
     for _, candidate in ipairs(names) do
       local distance = edit_distance(name:lower(), candidate:lower())
-      if distance < least then best, least = candidate, distance end
+      if distance < least then
+        best, least = candidate, distance
+      end
     end
     if best then return ("; did you mean '%s'?"):format(best) end
   end

@@ -55,7 +55,9 @@ local ADDRESSES = { pointer = true, reference = true, array = true }
 ---@param pointer ffi.cdata*|lightuserdata
 ---@return { device: string, memory: string }?
 function runtime.pointer_info(pointer)
-  local is_address = type(pointer) == "cdata" and not ctypes.is_ctype(pointer) and ADDRESSES[ctypes.describe(pointer).kind]
+  local is_address = type(pointer) == "cdata"
+    and not ctypes.is_ctype(pointer)
+    and ADDRESSES[ctypes.describe(pointer).kind]
   if not is_address and type(pointer) ~= "userdata" then
     errors.raise("pointer_info: expected a pointer, got %s", errors.describe(pointer))
   end

@@ -12,8 +12,12 @@ describe("printing", function()
     )
     assert.equal("true\n[bool scalar, device memory on DEVICE]", shown(gpu.array(true)))
     assert.equal("{}\n[float32 0x3, device memory on DEVICE]", shown(gpu.zeros({ 0, 3 })))
-    assert.truthy(shown(gpu.array({ 9007199254740993LL, 2 ^ 52 })):find("{9007199254740993, 4503599627370496}", 1, true))
-    assert.truthy(shown(gpu.array({ ffi.new("struct { int a; float b[2]; }", 1, { 2, 0.5 }) })):find("{a = 1, b = {2, 0.5}}"))
+    assert.truthy(
+      shown(gpu.array({ 9007199254740993LL, 2 ^ 52 })):find("{9007199254740993, 4503599627370496}", 1, true)
+    )
+    assert.truthy(
+      shown(gpu.array({ ffi.new("struct { int a; float b[2]; }", 1, { 2, 0.5 }) })):find("{a = 1, b = {2, 0.5}}")
+    )
   end)
 
   it("fetches only the corners of a large array", function()
@@ -25,7 +29,9 @@ describe("printing", function()
   end)
 
   it("keeps lines short and output bounded", function()
-    for line in shown(gpu.range(1, 400)):gmatch("[^\n]+") do assert.is_true(#line <= 100) end
+    for line in shown(gpu.range(1, 400)):gmatch("[^\n]+") do
+      assert.is_true(#line <= 100)
+    end
     assert.is_true(#shown(gpu.zeros(1):expand({ 9, 9, 9, 9, 9, 9, 9, 9 })) < 8000)
   end)
 end)

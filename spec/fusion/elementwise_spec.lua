@@ -8,14 +8,19 @@ local function typed(dtype, values) return gpu.array(values or { 1 }, { dtype = 
 -- Evaluates in few kernels, to spare the compiler.
 local function values_of(...)
   local results = {}
-  for i, array in ipairs({ gpu.eval(...) }) do results[i] = array:totable() end
+  for i, array in ipairs({ gpu.eval(...) }) do
+    results[i] = array:totable()
+  end
   return results
 end
 
 describe("element-wise operations", function()
   it("do arithmetic on arrays and numbers, on either side", function()
     local a, b = gpu.array({ 1, -6, 9 }), gpu.array({ 2, 4, -2 })
-    assert.same({ { 3, -2, 7 }, { 9, 16, 1 }, { 2, -24, -18 }, { 0.5, -1.5, -4.5 } }, values_of(a + b, 10 - a, a * b, a / b))
+    assert.same(
+      { { 3, -2, 7 }, { 9, 16, 1 }, { 2, -24, -18 }, { 0.5, -1.5, -4.5 } },
+      values_of(a + b, 10 - a, a * b, a / b)
+    )
     assert.same({ { 1, 2, -1 }, { 4, 16, 0.25 }, { 1, 36, 81 }, { -1, 6, -9 } }, values_of(a % b, 2 ^ b, a ^ 2, -a))
     assert.same(
       { { 2, 4, 9 }, { 0, -6, 0 }, { 1, 6, 9 }, { 0, -2, -5 } },
@@ -29,16 +34,27 @@ describe("element-wise operations", function()
       local a = typed("float64", inputs)
       local results = values_of(gpu[names[1]](a), gpu[names[2]](a), gpu[names[3]](a))
       for n, name in ipairs(names) do
-        for i, x in ipairs(inputs) do assert.near(math[name](x), results[n][i], 1e-14) end
+        for i, x in ipairs(inputs) do
+          assert.near(math[name](x), results[n][i], 1e-14)
+        end
       end
     end
   end)
 
   it("compare by name, and choose with where", function()
     local a = gpu.array({ 1, 2, 0 / 0 })
-    assert.same({ { true, false, false }, { true, true, false }, { false, true, false } }, values_of(a:lt(2), a:le(2), a:eq(2)))
-    assert.same({ { false, true, false }, { true, true, false }, { true, false, true } }, values_of(a:gt(1), a:ge(1), a:ne(2)))
-    assert.same({ { 1, -1, -1 }, { 0, 0, 1 } }, values_of(gpu.where(a:lt(2), a, -1), gpu.where(a:maximum(5):eq(5), 0, 1)))
+    assert.same(
+      { { true, false, false }, { true, true, false }, { false, true, false } },
+      values_of(a:lt(2), a:le(2), a:eq(2))
+    )
+    assert.same(
+      { { false, true, false }, { true, true, false }, { true, false, true } },
+      values_of(a:gt(1), a:ge(1), a:ne(2))
+    )
+    assert.same(
+      { { 1, -1, -1 }, { 0, 0, 1 } },
+      values_of(gpu.where(a:lt(2), a, -1), gpu.where(a:maximum(5):eq(5), 0, 1))
+    )
     raises(function() print(a < 1) end, "a:lt(b)")
     raises(function() print(1 >= a) end, "a:ge(b)")
     raises(function() print(a == 0) end, "a:eq(b)")
@@ -91,10 +107,16 @@ describe("element-wise operations", function()
       { "float16", "bfloat16", "float32" },
       { "float32", "float64", "float64" },
     }) do
-      assert.same({ case[3], case[3] }, { (typed(case[1]) + typed(case[2])).dtype, (typed(case[2]) * typed(case[1])).dtype })
+      assert.same(
+        { case[3], case[3] },
+        { (typed(case[1]) + typed(case[2])).dtype, (typed(case[2]) * typed(case[1])).dtype }
+      )
     end
     assert.same({ "float32", "float32" }, { (typed("int64") / 2).dtype, typed("int32"):sqrt().dtype })
-    assert.same({ "uint8", "float16", "float32" }, { (typed("uint8") + 1).dtype, (typed("float16") * 0.1).dtype, (2LL * typed("float32")).dtype })
+    assert.same(
+      { "uint8", "float16", "float32" },
+      { (typed("uint8") + 1).dtype, (typed("float16") * 0.1).dtype, (2LL * typed("float32")).dtype }
+    )
   end)
 
   it("refuse a number that an integer array cannot hold, and other bad operands", function()

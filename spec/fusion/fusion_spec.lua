@@ -131,14 +131,15 @@ describe("fusion", function()
       "x = x + 0.5 * dt * v; v = v - dt * (x * 1.0); x = x + 0.5 * dt * v",
     }) do
       support.with_folder(function(folder)
-        local output = support.run(([[
+        local program = [[
           local x, v, time = gpu.array({ 1, 2 }), gpu.zeros(2), 0
           for i = 1, 10000 do
             local dt = 1e-3 * (1 + i %% 7 / 10)
             %s
             time = time + dt
           end
-          print(x[2] - 2 * math.cos(time), v[1] + math.sin(time), gpu.stats().compiles)]]):format(step), { PERIGEE_CACHE_DIR = folder })
+          print(x[2] - 2 * math.cos(time), v[1] + math.sin(time), gpu.stats().compiles)]]
+        local output = support.run(program:format(step), { PERIGEE_CACHE_DIR = folder })
         local x_error, v_error, compiles = output:match("^(%S+)\t(%S+)\t(%d+)\n$")
         assert.is_true(tonumber(compiles) <= 12, step .. ": " .. output)
         assert.near(0, tonumber(x_error), 0.01)

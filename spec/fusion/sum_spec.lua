@@ -35,9 +35,15 @@ describe("sum", function()
       local a = counting(shape, "int32")
       for _, dims in ipairs({ { 1 }, { 2 }, { 3 }, { 1, 2 }, { 1, 3 }, { 2, 3 }, { 1, 2, 3 } }) do
         local over = {}
-        for _, d in ipairs(dims) do over[d] = true end
+        for _, d in ipairs(dims) do
+          over[d] = true
+        end
         local label = table.concat(shape, "x") .. " over " .. table.concat(dims, ",")
-        assert.equal(table.concat(model(shape, over), " "), table.concat(a:sum({ dims = dims }):reshape(-1):totable(), " "), label)
+        assert.equal(
+          table.concat(model(shape, over), " "),
+          table.concat(a:sum({ dims = dims }):reshape(-1):totable(), " "),
+          label
+        )
       end
     end
   end)
@@ -50,9 +56,10 @@ describe("sum", function()
     assert.same({ 1000, 2000 }, counting({ 2, 1 }):expand({ 2, 1000 }):sum(2):totable())
   end)
 
-  it("leaves out the lanes past the end, whatever the expression makes of them", function()
-    assert.equal(1001, (gpu.zeros(1001) + 1):sum())
-  end)
+  it(
+    "leaves out the lanes past the end, whatever the expression makes of them",
+    function() assert.equal(1001, (gpu.zeros(1001) + 1):sum()) end
+  )
 
   it("accumulates wide", function()
     assert.equal(2 ^ 25, gpu.ones(2 ^ 25):sum())
@@ -61,13 +68,18 @@ describe("sum", function()
     assert.equal(-38400, gpu.full(300, -128, { dtype = "int8" }):sum())
     assert.equal(2, gpu.array({ true, false, true }):sum())
     assert.equal("9007199254740993LL", tostring(gpu.array({ 2 ^ 53, 1 }, { dtype = "int64" }):sum()))
-    assert.same({ "uint64", "float16" }, { gpu.ones(1, { dtype = "uint8" }):sum(1).dtype, gpu.ones(1, { dtype = "float16" }):sum(1).dtype })
+    assert.same(
+      { "uint64", "float16" },
+      { gpu.ones(1, { dtype = "uint8" }):sum(1).dtype, gpu.ones(1, { dtype = "float16" }):sum(1).dtype }
+    )
   end)
 
   it("gives the same bits on every run", function()
     local a = (gpu.rand(300001, { dtype = "float64" }) * 1e6):eval()
     local first = a:sum()
-    for _ = 1, 20 do assert.equal(first, a:sum()) end
+    for _ = 1, 20 do
+      assert.equal(first, a:sum())
+    end
   end)
 
   it("is exact for 1e9 ones, and indexes past 2^32 #gpu", function()

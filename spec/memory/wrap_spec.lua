@@ -50,7 +50,10 @@ describe("wrap", function()
     raises(function() gpu.wrap(m[1]) end, "keeps nothing alive")
     raises(function() gpu.wrap(m[1], { owner = { m } }) end, "cdata, userdata or string, got a table")
     raises(function() gpu.wrap(m[1] + 0, { owner = m[1], shape = 1 }) end, "itself a reference")
-    raises(function() gpu.wrap(pointer, { owner = ffi.new("float[8]"), shape = 1 }) end, "does not point into its owner")
+    raises(
+      function() gpu.wrap(pointer, { owner = ffi.new("float[8]"), shape = 1 }) end,
+      "does not point into its owner"
+    )
     raises(function() gpu.wrap(pointer, { owner = m }) end, "needs the option 'shape'")
     raises(function() gpu.wrap(pointer + 1, { owner = m, shape = 8 }) end, "needs 32 bytes and the buffer has 28")
     raises(function() gpu.wrap(m, { shape = { 3, 3 } }) end, "needs 36 bytes and the buffer has 32")
@@ -72,7 +75,9 @@ describe("wrap", function()
       local expected = 100 + 100 + 300 - parts[freed]:numel()
       table.remove(parts, freed):free()
       gpu.sync()
-      for _, a in ipairs(parts) do a:add_(1) end
+      for _, a in ipairs(parts) do
+        a:add_(1)
+      end
       assert.equal(expected, gpu.wrap(buffer):sum())
     end
   end)
@@ -109,8 +114,12 @@ describe("an anchor", function()
       end
       support.settle()
       assert.equal(anchors + 200, gpu.stats().anchors)
-      for i = 1, 200 do assert.same({ i, i }, { owners[i][0], views[i][2] }) end
-      for i = 1, 200 do views[i] = nil end
+      for i = 1, 200 do
+        assert.same({ i, i }, { owners[i][0], views[i][2] })
+      end
+      for i = 1, 200 do
+        views[i] = nil
+      end
       support.settle()
       assert.equal(anchors, gpu.stats().anchors)
       assert.is_nil(next(owners))
@@ -119,9 +128,12 @@ describe("an anchor", function()
 
   it("is not left behind by a wrap that fails", function()
     support.settle()
-    assert.equal(0, support.growth("anchors", function()
-      raises(function() gpu.wrap(ffi.new("float[4]"), { shape = { -1 } }) end, "negative extent")
-    end))
+    assert.equal(
+      0,
+      support.growth("anchors", function()
+        raises(function() gpu.wrap(ffi.new("float[4]"), { shape = { -1 } }) end, "negative extent")
+      end)
+    )
   end)
 end)
 

@@ -62,10 +62,9 @@ void layout_choose_width(recipe *out, const layout *inner, const layout *outer, 
                          int count) {
   out->width = 1;
   out->splat = 0;
-  int64_t largest = 1;
+  int64_t width = PACK_BYTES;
   for (int a = 0; a < count; a++)
-    if (dtype_size(arrays[a]->_dtype) > largest) largest = dtype_size(arrays[a]->_dtype);
-  const int64_t width = PACK_BYTES / largest;
+    while (width > 1 && width * dtype_size(arrays[a]->_dtype) > PACK_BYTES) width /= 2;
   const bool one_row = inner->rank == 1 && (!outer || layout_packs(outer, 1) == 1);
   if (!one_row && inner->extent[0] % width && inner->extent[0] < LEAST_PACKS_IN_RAGGED_ROW * width) return;
   uint32_t splat = 0;

@@ -26,7 +26,8 @@ static peri_status record(peri_stream *stream, perix_event **out) {
   if (!status) status = on->backend->event_record(self->handle, stream->handle);
   if (status) {
     destroy(self);
-    return device_report(on, status);
+    (void)device_report(on, status);
+    return status;
   }
   *out = self;
   return PERI_OK;

@@ -10,9 +10,9 @@ peri_status registry_cover(device *on, char *begin, char *end, bool read_only);
 /* Walks the back end's registrations that meet [begin, end), as ranges_next does. */
 range *registry_next(const backend *of, const char *begin, const char *end, range *previous);
 /* The device through which it was made. */
-device *registry_device(const range *registration);
+device *registry_device(const range *item);
 /* No work may be queued on any device of the back end. */
-void registry_remove(range registration);
+void registry_remove(range item);
 /* How many of the `bytes` from `begin` come before the next edge of a registration, which a copy must not cross. */
 size_t registry_run(const backend *of, const char *begin, size_t bytes);
 

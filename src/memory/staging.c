@@ -110,7 +110,7 @@ static void run_lane(void *context, int lane) {
     snprintf(self->message, sizeof self->message, "%s", peri_last_error());
 }
 
-peri_status staging_copy(peri_stream *stream, char *target, const char *source, size_t bytes, bool upload) {
+peri_status staging_copy(peri_stream *stream, void *target, const void *source, size_t bytes, bool upload) {
   device *on = stream->device;
   size_t chunk = CHUNK_BYTES;
   while (chunk > LEAST_CHUNK_BYTES && chunk * DEPTH * (size_t)team_size() > bytes) chunk /= 2;

@@ -11,7 +11,7 @@ enum { STAGING_LEAST_BYTES = 4 << 20 };
 bool staging_available(device *on);
 /* Copies on the stream and returns when the copy is done, with the lock let go meanwhile. For an upload the source is
  * the pageable side, and otherwise the target. */
-peri_status staging_copy(peri_stream *stream, char *target, const char *source, size_t bytes, bool upload);
+peri_status staging_copy(peri_stream *stream, void *target, const void *source, size_t bytes, bool upload);
 /* Frees the buffers, unless they are in use. */
 void staging_close(device *on);
 

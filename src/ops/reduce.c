@@ -43,6 +43,8 @@ static void write_source(text *source, const void *key) {
               dtype_table[self->output_dtypes[0]].kernel_type, self->variant ? "true" : "false", BLOCK_THREADS);
 }
 
+static bool has_dimension(uint32_t dims, int d) { return d < PERI_MAX_RANK && (dims >> (unsigned)d & 1U); }
+
 static int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 /* The least power of two that reaches `wanted`, but no more than `most`. */
@@ -84,7 +86,7 @@ static void plan_reduction(reduction *self, program *plan, const peri_array *sha
   self->kept.arrays = self->reduced.arrays = steps->input_count + 1;
   self->kept.rank = self->reduced.rank = 0;
   for (int d = shape->_rank - 1; d >= 0; d--)
-    layout_add(dims >> (unsigned)d & 1U ? &self->reduced : &self->kept, shape, d, plan->arrays);
+    layout_add(has_dimension(dims, d) ? &self->reduced : &self->kept, shape, d, plan->arrays);
   layout_collapse(&self->kept, lead);
   layout_collapse(&self->reduced, lead);
   self->along = inner_step(&self->reduced, lead) <= inner_step(&self->kept, lead);
@@ -152,7 +154,7 @@ static peri_dtype sum_dtype(peri_dtype dtype) {
 static peri_status sum_to_new(peri_array *out, const peri_array *array, uint32_t dims, peri_dtype dtype,
                               peri_memory kind) {
   int64_t shape[PERI_MAX_RANK];
-  for (int d = 0; d < array->_rank; d++) shape[d] = dims >> (unsigned)d & 1U ? 1 : array->_shape[d];
+  for (int d = 0; d < array->_rank; d++) shape[d] = has_dimension(dims, d) ? 1 : array->_shape[d];
   TRY(array_create(out, array->_storage->device, kind, dtype, array->_rank, shape));
   const peri_status status = sum_into(out, array, dims);
   if (status) array_release(out);
@@ -166,7 +168,7 @@ static peri_status sum(peri_array *out, const peri_array *array, uint32_t dims, 
   *out = result;
   out->_rank = 0;
   for (int d = 0; d < array->_rank; d++) {
-    if (!keep_dims && (dims >> (unsigned)d & 1U)) continue;
+    if (!keep_dims && has_dimension(dims, d)) continue;
     out->_shape[out->_rank] = result._shape[d];
     out->_strides[out->_rank++] = result._strides[d];
   }

@@ -42,7 +42,9 @@ local converters = {}
 function converters.array(value)
   if not host.is(value) then
     local layout = ctypes.describe(value)
-    if ctypes.is_ctype(value) or (layout.kind == "reference" and layout.element or layout).kind ~= "array" then return value end
+    if ctypes.is_ctype(value) or (layout.kind == "reference" and layout.element or layout).kind ~= "array" then
+      return value
+    end
   end
   return adapt.asarray(value)
 end
@@ -74,7 +76,9 @@ function adapt.adapt(value, target)
     else
       local copy = {}
       done[part] = copy
-      for key, inner in next, part do copy[key] = visit(inner) end
+      for key, inner in next, part do
+        copy[key] = visit(inner)
+      end
       debug.setmetatable(copy, debug.getmetatable(part))
     end
     return done[part]

@@ -41,7 +41,14 @@ end
 function buffer.describe(where, value)
   if type(value) == "string" then
     local data = ffi.cast("char *", value)
-    return { data = data, dtype = dtype.by_name.uint8, shape = { #value }, bytes = #value, owns = true, read_only = true }
+    return {
+      data = data,
+      dtype = dtype.by_name.uint8,
+      shape = { #value },
+      bytes = #value,
+      owns = true,
+      read_only = true,
+    }
   end
   if type(value) == "userdata" then return { data = ffi.cast("char *", value), owns = false, read_only = false } end
   if type(value) ~= "cdata" or ctypes.is_ctype(value) then return nil end
@@ -87,13 +94,16 @@ function buffer.check_owner(where, self, owner)
   local layout = kind == "cdata" and ctypes.describe(owner) or nil
   if kind == "nil" then
     errors.raise(
-      "%s: a pointer, or a reference into a larger object, keeps nothing alive; name its owner, as in { owner = object }",
+      "%s: a pointer, or a reference into a larger object, keeps nothing alive; name its owner with { owner = object }",
       where
     )
   elseif kind ~= "string" and kind ~= "userdata" and not layout or ctypes.is_ctype(owner) then
     errors.raise("%s: the owner must be a cdata, userdata or string, got %s", where, errors.describe(owner))
   elseif layout and layout.kind == "reference" then
-    errors.raise("%s: the owner is itself a reference, and keeps nothing alive; name the object that it is part of", where)
+    errors.raise(
+      "%s: the owner is itself a reference, and keeps nothing alive; name the object that it is part of",
+      where
+    )
   end
   if layout and not (layout.kind == "array" or layout.fields) or kind == "userdata" then return nil, nil end
   local before = self.data - ffi.cast("char *", owner)

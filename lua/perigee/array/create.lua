@@ -72,7 +72,9 @@ end
 ---@param array perigee.Array
 ---@param options perigee.Options?
 ---@return perigee.Array
-function create.zeros_like(array, options) return filled("zeros_like", shape_of("zeros_like", array), ZERO, options, array) end
+function create.zeros_like(array, options)
+  return filled("zeros_like", shape_of("zeros_like", array), ZERO, options, array)
+end
 
 ---@param array perigee.Array
 ---@param options perigee.Options?
@@ -94,7 +96,9 @@ end
 ---@return perigee.Array
 ---@overload fun(rows: integer, options: perigee.Options): perigee.Array
 function create.eye(rows, columns, options)
-  if type(columns) == "table" and type(options) == "nil" then columns, options = nil, columns end
+  if type(columns) == "table" and type(options) == "nil" then
+    columns, options = nil, columns
+  end
   rows = args.integer("eye", "the number of rows", rows)
   columns = args.integer("eye", "the number of columns", columns or rows)
   local array = filled("eye", { rows, columns }, ZERO, options)
@@ -145,9 +149,12 @@ end
 ---@return perigee.Array
 ---@overload fun(first: number, last: number, options: perigee.Options): perigee.Array
 function create.range(first, last, step, options)
-  if type(step) == "table" and type(options) == "nil" then step, options = nil, step end
+  if type(step) == "table" and type(options) == "nil" then
+    step, options = nil, step
+  end
   local kind, memory, id = placement.read("range", options, dtype.by_name.int64)
-  local from, to, by = finite("range", "first", first), finite("range", "last", last), finite("range", "step", step or 1)
+  local from, to, by =
+    finite("range", "first", first), finite("range", "last", last), finite("range", "step", step or 1)
   if by == 0 then errors.raise("range: the step is 0") end
   if kind.kind == "signed" or kind.kind == "unsigned" then
     if from % 1 ~= 0 or to % 1 ~= 0 or by % 1 ~= 0 then

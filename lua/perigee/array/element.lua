@@ -17,7 +17,9 @@ local EXACT_LIMIT = 2 ^ 53
 ---@return boolean
 local function fits_integer(value, signed, bits)
   local limit = 2 ^ (signed and bits - 1 or bits)
-  if type(value) == "number" then return floor(value) == value and value < limit and value >= (signed and -limit or 0) end
+  if type(value) == "number" then
+    return floor(value) == value and value < limit and value >= (signed and -limit or 0)
+  end
   local boxed, unsigned = args.is_boxed(value)
   if not boxed then return false end
   if not unsigned and value < 0 then return signed and value >= -limit end
@@ -32,7 +34,7 @@ local function fits_scalar(layout, bits, value)
   local kind = layout.kind
   if kind == "float" then return type(value) == "number" or (args.is_boxed(value)) end
   if kind == "bool" then return type(value) == "boolean" or type(value) == "number" and (value == 0 or value == 1) end
-  return kind ~= "pointer" and fits_integer(value, kind ~= "unsigned", bits or 8 * layout.size)
+  return kind ~= "pointer" and fits_integer(value, kind ~= "unsigned", bits or (8 * layout.size))
 end
 
 local put
@@ -43,9 +45,13 @@ local put
 ---@param value table
 local function put_fields(where, layout, target, value)
   local known, given = {}, 0
-  for position, field in ipairs(layout.fields) do known[field.name], known[position] = true, true end
+  for position, field in ipairs(layout.fields) do
+    known[field.name], known[position] = true, true
+  end
   for key in pairs(value) do
-    if not known[key] then errors.raise("%s: there is no field '%s'%s", where, tostring(key), errors.suggest(key, known)) end
+    if not known[key] then
+      errors.raise("%s: there is no field '%s'%s", where, tostring(key), errors.suggest(key, known))
+    end
     given = given + 1
   end
   local covered = 0
@@ -77,17 +83,29 @@ function put(where, layout, bits, parent, key, value)
     if args.length(where, "the value", value) ~= layout.length then
       errors.raise("%s: expected %d values, got %d", where, layout.length, #value)
     end
-    for i = 1, layout.length do put(where, layout.element, nil, parent[key], i - 1, value[i]) end
+    for i = 1, layout.length do
+      put(where, layout.element, nil, parent[key], i - 1, value[i])
+    end
   elseif layout.fields or layout.length then
     local given = type(value) == "cdata" and not ctypes.is_ctype(value) and ctypes.describe(value)
     if not given or (given.kind == "reference" and given.element or given).id ~= layout.id then
-      errors.raise("%s: expected a table or %s, got %s", where, tostring(ctypes.of_id(layout.id)), errors.describe(value))
+      errors.raise(
+        "%s: expected a table or %s, got %s",
+        where,
+        tostring(ctypes.of_id(layout.id)),
+        errors.describe(value)
+      )
     end
     ffi.copy(parent[key], value, layout.size)
   elseif fits_scalar(layout, bits, value) or layout.kind == "pointer" and type(value) == "cdata" then
     parent[key] = value
   else
-    errors.raise("%s: %s does not fit in %s", where, errors.describe(value), tostring(ctypes.of_id(layout.id)):sub(7, -2))
+    errors.raise(
+      "%s: %s does not fit in %s",
+      where,
+      errors.describe(value),
+      tostring(ctypes.of_id(layout.id)):sub(7, -2)
+    )
   end
 end
 

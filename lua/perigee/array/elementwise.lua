@@ -34,7 +34,9 @@ local function operand(where, slot, value)
     local hint = (type(value) == "table" or type(value) == "cdata") and "; gpu.asarray makes an array of it" or ""
     errors.raise("%s: operand %d must be an array or a number, got %s%s", where, slot + 1, errors.describe(value), hint)
   end
-  scalars[slot].kind = not boxed and C.PERIX_SCALAR_BOOLEAN or unsigned and C.PERIX_SCALAR_UNSIGNED or C.PERIX_SCALAR_SIGNED
+  scalars[slot].kind = not boxed and C.PERIX_SCALAR_BOOLEAN
+    or unsigned and C.PERIX_SCALAR_UNSIGNED
+    or C.PERIX_SCALAR_SIGNED
   scalars[slot].integer = value
   return nil
 end
@@ -90,7 +92,9 @@ local one = ffi.new("const peri_array *[1]")
 local function evaluate(...)
   local count = select("#", ...)
   local list = count == 1 and one or ffi.new("const peri_array *[?]", count)
-  for i = 1, count do list[i - 1] = select(i, ...) end
+  for i = 1, count do
+    list[i - 1] = select(i, ...)
+  end
   return C.perix_evaluate(list, count)
 end
 
@@ -99,7 +103,9 @@ end
 ---@param ... perigee.Array
 ---@return perigee.Array ...
 function elementwise.eval(...)
-  for i = 1, select("#", ...) do handle.check("eval", (select(i, ...))) end
+  for i = 1, select("#", ...) do
+    handle.check("eval", (select(i, ...)))
+  end
   status.call("eval", evaluate, ...)
   return ...
 end

@@ -28,7 +28,8 @@ local handle = {}
 local Array = ctypes.typeof("peri_array")
 handle.Array = Array
 
-handle.MEMORY_NAMES = { [C.PERI_MEMORY_DEVICE] = "device", [C.PERI_MEMORY_HOST] = "host", [C.PERI_MEMORY_UNIFIED] = "unified" }
+handle.MEMORY_NAMES =
+  { [C.PERI_MEMORY_DEVICE] = "device", [C.PERI_MEMORY_HOST] = "host", [C.PERI_MEMORY_UNIFIED] = "unified" }
 
 local istype, pace = ffi.istype, collector.pace
 
@@ -85,7 +86,9 @@ end
 ---@return integer[]
 function handle.shape(array)
   local shape = {}
-  for d = 1, array._rank do shape[d] = handle.extent(array, d) end
+  for d = 1, array._rank do
+    shape[d] = handle.extent(array, d)
+  end
   return shape
 end
 
@@ -93,7 +96,9 @@ end
 ---@return integer
 function handle.count(array)
   local count = 1
-  for d = 1, array._rank do count = count * handle.extent(array, d) end
+  for d = 1, array._rank do
+    count = count * handle.extent(array, d)
+  end
   return count
 end
 

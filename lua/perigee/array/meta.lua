@@ -26,7 +26,7 @@ for name in ("empty_like full_like ones_like zeros_like"):gmatch("%S+") do metho
 ---@type table<string, fun(array: perigee.Array): any>
 local properties = {
   shape = handle.shape,
-  dtype = function(array) return handle.dtype(array).public end,
+  dtype = function(array) return handle.dtype(array).shown end,
   memory = function(array) return handle.MEMORY_NAMES[C.perix_array_memory(array)] end,
   device = function(array) return device.name(C.perix_array_device(array)) end,
 }

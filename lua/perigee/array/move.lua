@@ -62,7 +62,10 @@ end
 ---@param source perigee.Buffer
 local function refuse_pointer(where, source)
   if source.bytes then return end
-  errors.raise("%s: a bare pointer has no size to check; gpu.wrap(pointer, { shape =, owner = }) makes an array of it", where)
+  errors.raise(
+    "%s: a bare pointer has no size to check; gpu.wrap(pointer, { shape =, owner = }) makes an array of it",
+    where
+  )
 end
 
 --- A new array with a copy of nested tables, one value, an FFI array, a string or another array.
@@ -113,9 +116,12 @@ end
 function move.to(array, target)
   if type(target) == "table" then return duplicate("to", array, target) end
   if type(target) ~= "string" or dtype.by_name[target] then
-    errors.raise("to: expected a device, a memory kind or options, got %s; astype changes the dtype", errors.describe(target))
+    errors.raise(
+      "to: expected a device, a memory kind or options, got %s; astype changes the dtype",
+      errors.describe(target)
+    )
   end
-  return duplicate("to", array, { [placement.MEMORY_KINDS[target] and "memory" or "device"] = target })
+  return duplicate("to", array, placement.MEMORY_KINDS[target] and { memory = target } or { device = target })
 end
 
 ---@param where string
@@ -209,7 +215,13 @@ local function copy(where, array, value, given, outward)
   elseif chosen.async then
     local other = check_buffer(where, array, value, outward)
     local as = { shape = handle.shape(array), dtype = array.dtype, device = array.device, async = true }
-    spend(where, wrap.buffer(where, other, as, wrap.owner_of(where, value, other, chosen.owner)), exchange, array, outward)
+    spend(
+      where,
+      wrap.buffer(where, other, as, wrap.owner_of(where, value, other, chosen.owner)),
+      exchange,
+      array,
+      outward
+    )
   else
     local other = check_buffer(where, array, value, outward)
     status.call(where, outward and C.peri_array_read or C.peri_array_write, array, other.data, other.bytes)
@@ -227,7 +239,7 @@ end
 ---@return perigee.Array|perigee.Event
 function move.copy_from(array, source, given) return copy("copy_from", array, source, given, false) or array end
 
---- Copies out to another array, or to an FFI array of the same type and size. Gives the target, or with `async` an event.
+--- Copies out to an array, or to an FFI array of the same type and size. Gives the target, or with `async` an event.
 ---@param array perigee.Array
 ---@param target any
 ---@param given perigee.CopyOptions?

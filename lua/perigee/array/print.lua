@@ -57,7 +57,9 @@ local function fetch_edges(array, at, edge)
     if d == array._rank then
       at[d] = range
       local piece = array[at]
-      for _, value in ipairs(tables.read("tostring", piece)) do level[#level + 1] = value end
+      for _, value in ipairs(tables.read("tostring", piece)) do
+        level[#level + 1] = value
+      end
       C.peri_array_release(piece)
     else
       for i = range[1], range[2] do
@@ -110,7 +112,9 @@ local function body(array)
   local kind, rank, count = handle.dtype(array), array._rank, handle.count(array)
   if count == 0 then return "{}" end
   local edge = EDGE
-  while edge > 1 and (2 * edge) ^ rank > MOST_SHOWN do edge = edge - 1 end
+  while edge > 1 and (2 * edge) ^ rank > MOST_SHOWN do
+    edge = edge - 1
+  end
   local whole = { count > MOST_SHOWN and fetch_edges(array, {}, edge) or tables.read("tostring", array) }
   local width = spell(whole, kind)
   return rank == 0 and whole[1] or lay_out(whole[1], 1, rank, width)
@@ -121,7 +125,15 @@ end
 return function(array)
   if array._storage == nil then return "[freed array]" end
   local extents = {}
-  for d, extent in ipairs(handle.shape(array)) do extents[d] = ("%.0f"):format(extent) end
+  for d, extent in ipairs(handle.shape(array)) do
+    extents[d] = ("%.0f"):format(extent)
+  end
   local size = #extents > 0 and table.concat(extents, "x") or "scalar"
-  return ("%s\n[%s %s, %s memory on %s]"):format(body(array), handle.dtype(array).name, size, array.memory, array.device)
+  return ("%s\n[%s %s, %s memory on %s]"):format(
+    body(array),
+    handle.dtype(array).name,
+    size,
+    array.memory,
+    array.device
+  )
 end

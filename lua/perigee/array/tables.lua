@@ -21,7 +21,9 @@ local BUFFER_LIMIT = 2 ^ 31 - 256
 ---@param count integer
 ---@return ffi.cdata*
 local function new_buffer(where, kind, count)
-  if count * kind.size > BUFFER_LIMIT then errors.raise("%s: %.0f elements are too many for a Lua table", where, count) end
+  if count * kind.size > BUFFER_LIMIT then
+    errors.raise("%s: %.0f elements are too many for a Lua table", where, count)
+  end
   return kind.buffer(count)
 end
 
@@ -62,7 +64,9 @@ end
 ---@return ffi.cdata* buffer
 function tables.flatten(where, value, shape, kind)
   local count = 1
-  for _, extent in ipairs(shape) do count = count * extent end
+  for _, extent in ipairs(shape) do
+    count = count * extent
+  end
   local flat, at, store = new_buffer(where, kind, count), 0, element.store
   ---@param level any
   ---@param d integer
@@ -72,13 +76,21 @@ function tables.flatten(where, value, shape, kind)
       errors.raise("%s: the tables are ragged: expected %d entries in dimension %d, got %s", where, shape[d], d, got)
     end
     if d < #shape then
-      for i = 1, shape[d] do walk(level[i], d + 1) end
+      for i = 1, shape[d] do
+        walk(level[i], d + 1)
+      end
       return
     end
-    for i = 1, shape[d] do store(where, kind, flat, at + i - 1, level[i]) end
+    for i = 1, shape[d] do
+      store(where, kind, flat, at + i - 1, level[i])
+    end
     at = at + shape[d]
   end
-  if #shape == 0 then store(where, kind, flat, 0, value) else walk(value, 1) end
+  if #shape == 0 then
+    store(where, kind, flat, 0, value)
+  else
+    walk(value, 1)
+  end
   return flat
 end
 
@@ -95,10 +107,14 @@ function tables.read(where, array)
   local function nest(d)
     local level = new_table(shape[d], 0)
     if d < #shape then
-      for i = 1, shape[d] do level[i] = nest(d + 1) end
+      for i = 1, shape[d] do
+        level[i] = nest(d + 1)
+      end
       return level
     end
-    for i = 1, shape[d] do level[i] = load(kind, flat, at + i - 1) end
+    for i = 1, shape[d] do
+      level[i] = load(kind, flat, at + i - 1)
+    end
     at = at + shape[d]
     return level
   end

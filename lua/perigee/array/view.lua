@@ -44,7 +44,9 @@ function view.permute(array, order)
   if args.length("permute", "the order", order) ~= array._rank then
     errors.raise("permute: the order has %d entries for %d dimensions", #order, array._rank)
   end
-  for d = 1, array._rank do cells.shape[d - 1] = args.dimension("permute", order[d], array._rank) - 1 end
+  for d = 1, array._rank do
+    cells.shape[d - 1] = args.dimension("permute", order[d], array._rank) - 1
+  end
   return handle.make("permute", C.perix_permute, array, cells.shape)
 end
 
@@ -57,7 +59,9 @@ function view.transpose(array, first, second)
   handle.check("transpose", array)
   local rank, order = array._rank, cells.shape
   local reverse = type(first) == "nil" and type(second) == "nil"
-  for d = 0, rank - 1 do order[d] = reverse and rank - 1 - d or d end
+  for d = 0, rank - 1 do
+    order[d] = reverse and rank - 1 - d or d
+  end
   if not reverse then
     local a, b = args.dimension("transpose", first, rank) - 1, args.dimension("transpose", second, rank) - 1
     order[a], order[b] = b, a
@@ -96,7 +100,9 @@ function view.squeeze(array, dims)
   handle.check("squeeze", array)
   local dropped, shape = args.dimensions("squeeze", dims, array._rank), {}
   for d, extent in ipairs(handle.shape(array)) do
-    if dims and dropped[d] and extent ~= 1 then errors.raise("squeeze: dimension %d has %.0f elements, not 1", d, extent) end
+    if dims and dropped[d] and extent ~= 1 then
+      errors.raise("squeeze: dimension %d has %.0f elements, not 1", d, extent)
+    end
     if not dropped[d] or extent ~= 1 then shape[#shape + 1] = extent end
   end
   return with_shape("squeeze", C.perix_reshape, array, shape)
@@ -130,15 +136,31 @@ function view.field(array, name)
   handle.check("field", array)
   local whole, members = handle.dtype(array), {}
   if whole.kind ~= "struct" then errors.raise("field: expected an array of structs, got one of %s", whole.name) end
-  for _, member in ipairs(whole.layout.fields) do members[member.name] = member end
+  for _, member in ipairs(whole.layout.fields) do
+    members[member.name] = member
+  end
   local member = members[name]
-  if not member then errors.raise("field: %s has no field '%s'%s", whole.name, tostring(name), errors.suggest(name, members)) end
+  if not member then
+    errors.raise("field: %s has no field '%s'%s", whole.name, tostring(name), errors.suggest(name, members))
+  end
   local layout, shape = member.type, {}
-  while layout.kind == "array" and layout.length do shape[#shape + 1], layout = layout.length, layout.element end
+  while layout.kind == "array" and layout.length do
+    shape[#shape + 1], layout = layout.length, layout.element
+  end
   local kind = not member.bit_size and dtype.of_layout(layout)
-  if not kind then errors.raise("field: no dtype can view '%s', which is a %s", name, member.bit_size and "bit-field" or layout.kind) end
+  if not kind then
+    errors.raise("field: no dtype can view '%s', which is a %s", name, member.bit_size and "bit-field" or layout.kind)
+  end
   ---@cast kind perigee.DType
-  return handle.make("field", C.perix_field, array, member.offset, kind.id, cells.shape, args.shape("field", shape, cells.shape))
+  return handle.make(
+    "field",
+    C.perix_field,
+    array,
+    member.offset,
+    kind.id,
+    cells.shape,
+    args.shape("field", shape, cells.shape)
+  )
 end
 
 return view

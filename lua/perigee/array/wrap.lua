@@ -24,9 +24,13 @@ local wrap = {}
 ---@field readonly boolean?
 ---@field async boolean? Calls may return while the device still uses the buffer.
 
-local UNSAFE_OPTIONS = { shape = true, strides = "table", dtype = true, device = true, readonly = "boolean", async = "boolean" }
+local UNSAFE_OPTIONS =
+  { shape = true, strides = "table", dtype = true, device = true, readonly = "boolean", async = "boolean" }
+---@type table<string, string|true>
 local OPTIONS = { owner = true }
-for key, value in pairs(UNSAFE_OPTIONS) do OPTIONS[key] = value end
+for key, value in pairs(UNSAFE_OPTIONS) do
+  OPTIONS[key] = value
+end
 
 ---@param where string
 ---@param source perigee.Buffer
@@ -39,7 +43,12 @@ local function choose_dtype(where, source, wanted)
   end
   local chosen = dtype.resolve(where, wanted)
   if not buffer.can_hold(source, chosen) then
-    errors.raise("%s: the buffer holds %s, not %s; a:view(dtype) reinterprets bytes", where, source.dtype.name, chosen.name)
+    errors.raise(
+      "%s: the buffer holds %s, not %s; a:view(dtype) reinterprets bytes",
+      where,
+      source.dtype.name,
+      chosen.name
+    )
   end
   return chosen
 end
@@ -102,7 +111,11 @@ function wrap.buffer(where, source, chosen, owner)
   if room_after and after > room_after then
     errors.raise("%s: the shape needs %.0f bytes and the buffer has %.0f", where, after, room_after)
   elseif room_before and before > room_before then
-    errors.raise("%s: the negative strides reach %.0f bytes before the start of the buffer", where, before - room_before)
+    errors.raise(
+      "%s: the negative strides reach %.0f bytes before the start of the buffer",
+      where,
+      before - room_before
+    )
   end
   local read_only = chosen.readonly or source.read_only or type(owner) == "string"
   local flags = (read_only and C.PERI_WRAP_READ_ONLY or 0) + (chosen.async and C.PERI_WRAP_ASYNC or 0)
