@@ -16,7 +16,7 @@
   X(cuModuleLoadData)                                                                                                  \
   X(cuModuleGetFunction)                                                                                               \
   X(cuLaunchKernel)                                                                                                    \
-  X(cuMemcpyDtoDAsync)
+  X(cuMemcpyAsync)
 
 static struct {
 #define DECLARE(name) __typeof__(name) *(name);
@@ -75,5 +75,5 @@ const char *floors_launch(void *function, unsigned grid, unsigned block, void **
 }
 
 const char *floors_copy(void *target, const void *source, size_t bytes) {
-  return problem(cuda.cuMemcpyDtoDAsync((uintptr_t)target, (uintptr_t)source, bytes, stream));
+  return problem(cuda.cuMemcpyAsync((uintptr_t)target, (uintptr_t)source, bytes, stream));
 }

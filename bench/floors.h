@@ -11,7 +11,7 @@ const char *floors_sync(void);
 const char *floors_compile(const char *source, const char *option, const char *name, void **function);
 /* Queues `count` launches. */
 const char *floors_launch(void *function, unsigned grid, unsigned block, void **arguments, int count);
-/* Queues a copy within the device. */
+/* Queues a copy between any two addresses. */
 const char *floors_copy(void *target, const void *source, size_t bytes);
 
 #pragma GCC visibility pop

@@ -5,12 +5,16 @@ local C = require("perigee.library")
 
 ---@class bench.Side
 ---@field run fun() What is timed.
+---@field before? fun() Precedes each run, and is not timed.
 ---@field after? fun() Follows each run, and is not timed.
+---@field name? string Of a floor that is one of several.
 ---@field amount number How many calls a run makes, or how many bytes it must move.
 
 ---@class bench.Trial
 ---@field ours bench.Side
 ---@field floor? bench.Side
+---@field floors? bench.Side[] Several, of which the best counts.
+---@field peers? table<string, number> Microseconds that other processes measured in this run. The best counts.
 ---@field rounds integer
 ---@field check fun(): string? Runs last, and raises if a result is wrong. It may give a note for the table.
 
@@ -18,12 +22,13 @@ local C = require("perigee.library")
 ---@field name string
 ---@field unit "us"|"GB/s" Microseconds a call, or bytes a second.
 ---@field target number For ours over the floor: the most in "us", and the least in "GB/s".
+---@field slack? number Microseconds allowed on top of the target.
 ---@field prepare fun(): bench.Trial
 
 local harness = {}
 
 local WARM_UP_SHARE = 0.2
-local LINE = "%-26s %13s %13s %6s %8s  %-7s %s"
+local LINE = "%-30s %13s %13s %6s %8s  %-7s %s"
 
 local current = gpu.zeros({ 0 }).device
 for _, device in ipairs(gpu.devices()) do
@@ -41,6 +46,7 @@ end
 ---@param side bench.Side
 ---@return number seconds
 local function time(side)
+  if side.before then side.before() end
   local start = C.perix_now()
   side.run()
   local seconds = C.perix_now() - start
@@ -54,7 +60,8 @@ end
 ---@param unit string
 ---@return number[] medians
 local function measure(sides, rounds, unit)
-  local samples = { {}, {} }
+  local samples = {}
+  for i = 1, #sides do samples[i] = {} end
   for round = 1 - math.ceil(rounds * WARM_UP_SHARE), rounds do
     for turn = 1, #sides do
       local i = (round + turn) % #sides + 1
@@ -72,16 +79,23 @@ end
 local function run(row)
   local trial = row.prepare()
   gpu.sync()
-  local ours, floor = unpack(measure({ trial.ours, trial.floor }, trial.rounds, row.unit))
-  local note = trial.check() or ""
+  local sides = { trial.ours, unpack(trial.floors or { trial.floor }) }
+  local figures, is_time = measure(sides, trial.rounds, row.unit), row.unit == "us"
+  local ours, rivals = figures[1], trial.peers or {}
+  for i = 2, #sides do rivals[sides[i].name or ""] = figures[i] end
+  local best, floor = "", nil
+  for name, figure in pairs(rivals) do
+    if not floor or (figure < floor) == is_time then best, floor = name, figure end
+  end
+  local note = trial.check() or best
 
-  local is_time = row.unit == "us"
   local figure = (is_time and "%.3f " or "%.1f ") .. row.unit
   local ratio = floor and ours / floor
   local target, verdict = "-", "-"
-  if harness.on_gpu then
+  if harness.on_gpu and floor then
     target = (is_time and "<= %.2f" or ">= %.2f"):format(row.target)
-    verdict = (is_time and ratio <= row.target or not is_time and ratio >= row.target) and "met" or "missed"
+    local bound = floor * row.target + (row.slack or 0)
+    verdict = (is_time and ours <= bound or not is_time and ours >= bound) and "met" or "missed"
   end
   return LINE:format(row.name, figure:format(ours), floor and figure:format(floor) or "-",
     ratio and ("%.3f"):format(ratio) or "-", target, verdict, note)
@@ -97,10 +111,10 @@ function harness.report(rows)
   local all_correct = true
   for _, row in ipairs(rows) do
     local ok, line = pcall(run, row)
-    print(ok and (line:gsub(" +$", "")) or ("%-26s FAILED: %s"):format(row.name, line))
+    print(ok and (line:gsub(" +$", "")) or ("%-30s FAILED: %s"):format(row.name, line))
     io.stdout:flush()
     all_correct = all_correct and ok
-    collectgarbage()
+    gpu.reclaim()
   end
   return all_correct
 end

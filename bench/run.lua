@@ -1,7 +1,7 @@
 -- Runs the benchmarks, or only the rows whose names hold one of the words. It needs a built tree and nothing else.
 -- Usage: luajit bench/run.lua [WORD...]
 
-local GROUPS = { "launch", "fused" }
+local GROUPS = { "launch", "fused", "transfer", "visible", "host", "handles", "collector" }
 
 local root = (arg[0]:match("^(.*)/") or ".") .. "/.."
 package.path = ("@/?.lua;@/lua/?.lua;@/lua/?/init.lua;"):gsub("@", { ["@"] = root }) .. package.path

@@ -5,8 +5,8 @@ local anchors = require("perigee.anchors")
 
 local collector = {}
 
---- Array memory may grow by this much between collections, however cheap they are,
-local LEAST_BUDGET = 64 * 2 ^ 20
+--- Array memory, as the core weighs it, may grow by this much between collections,
+local LEAST_BUDGET = 256 * 2 ^ 20
 --- and by more while they take over this share of the time,
 local TIME_SHARE = 0.05
 --- but never by more than this share of the smallest device in use.
@@ -37,12 +37,12 @@ function collector.collect()
   budget = math.max(LEAST_BUDGET, math.min(budget, most_budget))
   collector.seconds = collector.seconds + finish - start
   last_end = finish
-  threshold = counters.live_bytes + budget
+  threshold = counters.pressure + budget
 end
 
 --- Called before each new array.
 function collector.pace()
-  local live = counters.live_bytes
+  local live = counters.pressure
   if live > threshold then
     collector.collect()
   elseif live + budget < threshold then

@@ -39,6 +39,7 @@ typedef struct perix_counters {
   double live_bytes;
   double peak_bytes;
   double reserved_bytes;
+  double pressure; /* Live bytes, weighted by how scarce their kind is. The collector is paced by this. */
 } perix_counters;
 
 const perix_counters *perix_counters_get(void);

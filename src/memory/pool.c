@@ -13,6 +13,7 @@ enum {
   PAGE_BYTES = 2 << 20, /* The driver's unit. Small blocks share a segment up to this size. */
   MOST_BLOCKS = 64,
   KIND_COUNT = PERI_MEMORY_UNIFIED + 1,
+  HOST_RAM_WEIGHT = 16, /* The host cannot refuse an allocation cleanly, so garbage there must stay small. */
   SPARE_SHARE = 4 /* Before it grows, a pool with more than this share of the device unused is trimmed. */
 };
 
@@ -198,6 +199,8 @@ static void count_use(const peri_storage *storage, int sign) {
   home->used += sign;
   home->pool->used += sign * home->block_bytes;
   counters.live_bytes += (double)(sign * storage->bytes);
+  const bool in_host_ram = storage->kind != PERI_MEMORY_DEVICE || storage->device->backend->is_host;
+  counters.pressure += (double)(sign * storage->bytes) * (in_host_ram ? HOST_RAM_WEIGHT : 1);
   if (counters.live_bytes > counters.peak_bytes) counters.peak_bytes = counters.live_bytes;
 }
 

@@ -237,7 +237,14 @@ end
 ---@param source any
 ---@param given perigee.CopyOptions?
 ---@return perigee.Array|perigee.Event
-function move.copy_from(array, source, given) return copy("copy_from", array, source, given, false) or array end
+function move.copy_from(array, source, given)
+  if given ~= nil or not (handle.is(array) and handle.is(source)) then
+    return copy("copy_from", array, source, given, false) or array
+  end
+  local code = C.peri_array_copy(array, source)
+  if code ~= 0 then status.recover("copy_from", code, C.peri_array_copy, array, source) end
+  return array
+end
 
 --- Copies out to an array, or to an FFI array of the same type and size. Gives the target, or with `async` an event.
 ---@param array perigee.Array

@@ -1,5 +1,12 @@
 /* The CUDA back end's table. A build without the toolkit has this file alone, to say why it has no GPU. */
 #include "backend/backend.h"
+#include "backend/binding.h"
+
+#include <stdatomic.h>
+
+atomic_ulong cuda_calls;
+
+double perix_cuda_calls(void) { return (double)cuda_calls; }
 
 #ifdef PERI_HAVE_CUDA
 

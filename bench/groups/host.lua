@@ -1,0 +1,41 @@
+-- The CPU's access to idle host and unified arrays, against a raw FFI array.
+
+local ffi = require("ffi")
+local gpu = require("perigee")
+local C = require("perigee.library")
+
+local COUNT = 2 ^ 16
+
+-- Loaded anew for each side, so that the compiler specialises it for that side alone.
+local LOOP = [[
+  local values, count = ...
+  return function()
+    local total = 0
+    for i = 0, count - 1 do
+      local value = values[i]
+      total = total + value
+      values[i] = 1 - value
+    end
+    return total
+  end]]
+
+---@param memory string
+---@return bench.Row
+local function row(memory)
+  local function prepare()
+    local array, raw = gpu.rand(COUNT, { memory = memory }), ffi.new("float[?]", COUNT)
+    array:copy_to(raw)
+    local ours, floor = assert(loadstring(LOOP))(array:host(), COUNT), assert(loadstring(LOOP))(raw, COUNT)
+    local function check()
+      assert(ours() == floor(), "the two loops disagree")
+      local calls = C.perix_cuda_calls()
+      for i = 1, COUNT do assert(array[i] == raw[i - 1], "an element is wrong") end
+      ours()
+      return ("%d driver calls for %d reads of a[i] and one loop"):format(C.perix_cuda_calls() - calls, COUNT)
+    end
+    return { ours = { run = ours, amount = 1 }, floor = { run = floor, amount = 1 }, rounds = 200, check = check }
+  end
+  return { name = "loop-" .. memory, unit = "us", target = 2, prepare = prepare }
+end
+
+return { row("host"), row("unified") }
