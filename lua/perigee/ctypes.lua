@@ -162,7 +162,10 @@ jit.off(ctypes.of_id) -- Compiled code takes the box for a constant.
 ---@param value any
 ---@return boolean
 function ctypes.is_ctype(value)
-  return type(value) == "cdata" and tonumber(value) == tonumber(typeof(value)) and tostring(value):sub(1, 6) == "ctype<"
+  if type(value) ~= "cdata" then return false end
+  local kind = ctypes.describe(value).kind
+  local may_be_nan = kind == "float" or kind == "complex" -- tonumber would take its payload for a Lua object.
+  return (may_be_nan or tonumber(value) == tonumber(typeof(value))) and tostring(value):sub(1, 6) == "ctype<"
 end
 
 ---@type table<string, ffi.ctype*>

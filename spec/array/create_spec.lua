@@ -67,6 +67,13 @@ describe("making arrays", function()
     assert.truthy(tostring(ones:view(ffi.typeof("struct { float x[1], y; }"))):find("{x = {nan}, y = nan}", 1, true))
   end)
 
+  it("reads a positive NaN as one that is safe to negate", function()
+    for dtype, bits in pairs({ float32 = { 0x7fffffff, 0 }, float64 = { -1, 0x7fffffff } }) do
+      local negated = -gpu.array(bits, { dtype = "int32" }):view(dtype)[1]
+      assert.same({ "number", true }, { type(negated), negated ~= negated })
+    end
+  end)
+
   it("makes arrays with no dimensions, no elements and eight dimensions", function()
     assert.same({ {}, 7, 7 }, { gpu.array(7).shape, gpu.array(7):item(), gpu.array(7):totable() })
     assert.same({ 0, 3 }, gpu.zeros({ 0, 3 }).shape)

@@ -129,18 +129,21 @@ function element.store(where, dtype, pointer, index, value)
   end
 end
 
+local band = require("bit").band
+
 --- Volatile, or compiled code would take the words for unrelated to the floats that it stores.
 local Words = ctypes.typeof("const volatile uint32_t *")
 
 --- LuaJIT keeps its other types in the payloads of negative NaNs, so loading such a float would forge an object.
+--- So would negating a positive one, such as the NaN that a GPU makes.
 ---@param dtype perigee.DType
 ---@param pointer any
 ---@param index integer
 ---@return boolean
-local function is_negative_nan(dtype, pointer, index)
+local function is_nan(dtype, pointer, index)
   local words = ffi.cast(Words, pointer)
-  if dtype.size == 4 then return words[index] > 0xff800000 end
-  return words[2 * index + 1] > 0xfff00000
+  if dtype.size == 4 then return band(words[index], 0x7fffffff) > 0x7f800000 end
+  return band(words[2 * index + 1], 0x7fffffff) > 0x7ff00000
 end
 
 --- pointer[index] as a value of its own: a 64-bit integer is a number where that is exact, and a struct is a copy.
@@ -150,7 +153,7 @@ end
 ---@return any
 function element.load(dtype, pointer, index)
   if dtype.half then return C.perix_half_decode(dtype.id, pointer[index]) end
-  if dtype.kind == "float" and is_negative_nan(dtype, pointer, index) then return 0 / 0 end
+  if dtype.kind == "float" and is_nan(dtype, pointer, index) then return 0 / 0 end
   local value = pointer[index]
   if type(value) ~= "cdata" then return value end
   if dtype.kind == "struct" then return ffi.new(dtype.ctype, value) end
