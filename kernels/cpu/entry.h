@@ -23,6 +23,16 @@ template <class... Parameters> constexpr layout<sizeof...(Parameters)> lay_out()
   return out;
 }
 
+// How an argument lies in the launch's bytes. As on the GPU, a reference is an address.
+template <class T> struct passed {
+  using type = T;
+  static __PERIGEE_INLINE const T &at(const char *bytes) { return *reinterpret_cast<const T *>(bytes); }
+};
+template <class T> struct passed<T &> {
+  using type = T *;
+  static __PERIGEE_INLINE T &at(const char *bytes) { return *passed<T *>::at(bytes); }
+};
+
 template <class T, T... Values> struct sequence {};
 #ifdef __clang__
 template <unsigned Count> using indices = __make_integer_seq<sequence, unsigned, Count>;
@@ -37,7 +47,7 @@ template <auto Address, class = decltype(Address)> struct launcher {
 
 #ifndef __CUDACC_DEBUG__
 template <auto Kernel, class... Parameters> struct launcher<Kernel, void (*)(Parameters...)> {
-  static constexpr auto shape = lay_out<Parameters...>();
+  static constexpr auto shape = lay_out<typename passed<Parameters>::type...>();
   static_assert(shape.bytes <= max_argument_bytes, "a kernel's parameters may take at most 32,764 bytes");
 
   // The arguments are copies, which the kernel's stores cannot alias.
@@ -65,7 +75,7 @@ template <auto Kernel, class... Parameters> struct launcher<Kernel, void (*)(Par
 
   template <unsigned... Index>
   static __PERIGEE_INLINE void unpack(perigee_block *shown, const char *bytes, sequence<unsigned, Index...>) {
-    loop(shown, *reinterpret_cast<const Parameters *>(bytes + shape.parameters[Index].offset)...);
+    loop(shown, passed<Parameters>::at(bytes + shape.parameters[Index].offset)...);
   }
 
   // Like the GPU's compiler, it inlines all that it can.

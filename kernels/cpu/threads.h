@@ -40,7 +40,7 @@ __PERIGEE_INLINE void yield(unsigned nanoseconds) {
 } // namespace __perigee
 
 __PERIGEE_INLINE void __syncthreads() { __perigee::barrier(0); }
-__PERIGEE_INLINE int __syncthreads_count(int predicate) { return __perigee::barrier(predicate).yes; }
+__PERIGEE_INLINE int __syncthreads_count(int predicate) { return (int)__perigee::barrier(predicate).yes; }
 __PERIGEE_INLINE int __syncthreads_and(int predicate) { return __perigee::barrier(predicate).no == 0; }
 __PERIGEE_INLINE int __syncthreads_or(int predicate) { return __perigee::barrier(predicate).yes != 0; }
 

@@ -28,6 +28,7 @@ __global__ void quads(float4* points) {}
 __global__ void corner(float (*matrices)[2][2]) { matrices[1][1][0] = 7; }
 __global__ void is_null(bool* out, const void* pointer) { *out = !pointer; }
 __global__ void nothing() {}
+__global__ void by_reference(float& to, const float& from, int by) { to = from * by; }
 __global__ void huge(__int128 value) {}
 ]]
 
@@ -46,6 +47,22 @@ describe("a kernel's argument", function()
     local kernel, out = m:kernel("put_" .. suffix), gpu.zeros({ 1 }, { dtype = dtype })
     support.raises(function() kernel:launch(ONE, out, value) end, "put_" .. suffix .. ": argument 2 (value)", ...)
   end
+
+  it("is an array if the parameter is a reference", function()
+    local out = gpu.zeros({ 1 })
+    m:kernel("by_reference"):launch(ONE, out, gpu.array({ 1.5 }), 3)
+    assert.equal(4.5, out[1])
+  end)
+
+  it("may be a boxed float, even a NaN with a payload", function()
+    assert.equal(2.5, through("f64", "float64", ffi.new("float", 2.5)))
+    for _, bits in ipairs({ 0xfffd800000001234ULL, 0xfffa800000001234ULL }) do
+      local boxed = ffi.new("double")
+      ffi.cast("uint64_t *", tonumber(("%p"):format(boxed)))[0] = bits
+      assert.equal("nan", tostring(through("f64", "float64", boxed)))
+      refuses("i32", "int32", boxed, "expected an integer")
+    end
+  end)
 
   it("reaches both ends of each integer type", function()
     local ends = {

@@ -10,7 +10,8 @@ local FFI_WORDS = { signed = "signed integer", unsigned = "unsigned integer" }
 ---@return string
 local function spell_host(host)
   local word = FFI_WORDS[host.kind] or host.kind
-  return host.size and ("a %d-byte %s"):format(host.size, word) or ("a %s of no fixed size"):format(word)
+  local phrase = host.size and ("%d-byte %s"):format(host.size, word) or word .. " of no fixed size"
+  return (phrase:find("^[8aeio]") and "an " or "a ") .. phrase
 end
 
 --- Whether the two are the same scalar. A plain char or an enum matches either signedness.

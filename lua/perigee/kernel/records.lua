@@ -157,7 +157,7 @@ function records.writer(record)
       packed.write(frame, offset, record, source)
     elseif kind == "table" then
       write_table(frame, offset, value)
-    elseif kind == "cdata" and not tonumber(value) and not handle.is(value) then
+    elseif kind == "cdata" and not handle.is(value) and not ctypes.is_ctype(value) then
       write_cdata(frame, offset, value)
     elseif kind == "string" and takes_string then
       write_string(frame, offset, record, value)

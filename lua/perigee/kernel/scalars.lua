@@ -4,6 +4,8 @@ local bit = require("bit")
 local ffi = require("ffi")
 local C = require("perigee.library")
 local ctypes = require("perigee.ctypes")
+local dtype = require("perigee.dtype")
+local element = require("perigee.array.element")
 local errors = require("perigee.errors")
 local frames = require("perigee.kernel.frame")
 local types = require("perigee.kernel.types")
@@ -26,7 +28,8 @@ end
 ---@return ffi.ctype*
 local function pointer_to(scalar) return ctypes.derive(scalars.host_type(scalar) .. " *") end
 
-local NUMERIC = { signed = true, unsigned = true, float = true, enum = true }
+local INTEGRAL = { signed = true, unsigned = true, enum = true }
+local FLOAT64 = dtype.by_name.float64
 
 --- A Lua number or a boxed 64-bit integer, or nil if the value is not numeric.
 ---@param value any
@@ -35,7 +38,11 @@ function scalars.numeric(value)
   if type(value) == "number" then return value end
   if type(value) ~= "cdata" or ctypes.is_ctype(value) then return nil end
   if istype(Int64, value) or istype(Uint64, value) then return value end
-  return NUMERIC[ctypes.describe(value).kind] and tonumber(value) or nil
+  local kind = ctypes.describe(value).kind
+  if kind ~= "float" then return INTEGRAL[kind] and tonumber(value) or nil end
+  local cell = FLOAT64.cell() -- tonumber would take a NaN's payload for a Lua object.
+  cell[0] = value
+  return (element.load(FLOAT64, cell, 0))
 end
 
 --- Makes the function that gives the integer for a value, or raises.
