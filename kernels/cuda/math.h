@@ -26,13 +26,13 @@
 #define M_SQRT2 1.4142135623730951
 #define M_SQRT1_2 (M_SQRT2 / 2)
 
+// The user's macros are already defined, so every name of our own has a prefix.
 namespace perigee {
-namespace detail {
-// Has a `type` only if T is float or double, or promotes to an integer.
-template <class T> struct double_if_number {};
-template <> struct double_if_number<double> { using type = double; };
-template <class... T> using as_double = typename double_if_number<decltype((1.0 + ... + T()))>::type;
-} // namespace detail
+// Has a member only if the sum of the numbers and 1.0 is a double.
+template <class PerigeeSum> struct perigee_if_double {};
+template <> struct perigee_if_double<double> { using perigee_type = double; };
+template <class... PerigeeNumbers>
+using perigee_double = typename perigee_if_double<decltype((1.0 + ... + PerigeeNumbers()))>::perigee_type;
 } // namespace perigee
 
 #define PERIGEE_IN_STD(name)                                                                                           \
@@ -41,11 +41,14 @@ template <class... T> using as_double = typename double_if_number<decltype((1.0 
   }
 #define PERIGEE_BOTH(name) PERIGEE_IN_STD(name) PERIGEE_IN_STD(name##f)
 #define PERIGEE_UNARY(name)                                                                                            \
-  template <class T> __device__ perigee::detail::as_double<T> name(T x) { return name(double(x)); }                    \
+  template <class PerigeeX> __device__ perigee::perigee_double<PerigeeX> name(PerigeeX perigee_x) {                    \
+    return name(double(perigee_x));                                                                                    \
+  }                                                                                                                    \
   PERIGEE_BOTH(name)
 #define PERIGEE_BINARY(name)                                                                                           \
-  template <class A, class B> __device__ perigee::detail::as_double<A, B> name(A a, B b) {                             \
-    return name(double(a), double(b));                                                                                 \
+  template <class PerigeeX, class PerigeeY>                                                                            \
+  __device__ perigee::perigee_double<PerigeeX, PerigeeY> name(PerigeeX perigee_x, PerigeeY perigee_y) {                \
+    return name(double(perigee_x), double(perigee_y));                                                                 \
   }                                                                                                                    \
   PERIGEE_BOTH(name)
 

@@ -137,6 +137,18 @@ describe("NVRTC's signatures", function()
     assert.equal("perigee::view<float, 2>", module:kernel("k").params[1].type)
   end)
 
+  it("follow defines with short names through the standard headers", function()
+    local source = [[
+      #include <math.h>
+      #include <string.h>
+      __global__ void k(T* out) { *out = pow(A, 0.5f) + sqrt(B) + strlen("four"); }]]
+    local defines = { T = "float", A = 4, B = 9, a = 1, b = 1, x = 1, i = 1, count = 1, length = 1, type = "int" }
+    assert.equal("float*", for_gpu(source, { defines = defines }):kernel("k").params[1].type)
+    local out = gpu.zeros({ 1 })
+    gpu.kernel(source, { defines = defines }):launch({ threads = 1 }, out)
+    assert.equal(9, out[1])
+  end)
+
   it("come from the user's declarations for PTX", function()
     local signature = "struct P { float a; int n; };\nvoid step(const float* x, P p);\n__global__ void other(double y)"
     local module = for_gpu(".version 7.0\n.target sm_70\n", { signature = signature })
