@@ -41,6 +41,20 @@ describe("a launch", function()
     return out:totable()
   end
 
+  it("notices each change from its kernel's last configuration", function()
+    assert.same({ 4, 1, 1, 2, 1, 1 }, shape_of({ grid = 4, block = 2 }))
+    assert.same({ 2, 1, 1, 2, 1, 1 }, shape_of({ threads = 4, block = 2 }))
+    assert.same({ 1, 1, 1, 4, 1, 1 }, shape_of({ threads = 4 }))
+    local sizes = { 1, 1, 1, 1, 1, 1 }
+    for changed = 0, 6 do
+      if changed > 0 then sizes[changed] = 2 end
+      assert.same(sizes, shape_of({ grid = { unpack(sizes, 1, 3) }, block = { unpack(sizes, 4, 6) } }))
+    end
+    for _ = 1, 2 do
+      assert.is_false((pcall(shape_of, { grid = { 2, 2, 2 }, block = { 2, 2, 2 }, shared = 2 ^ 30 })))
+    end
+  end)
+
   local function refuses(config, ...)
     local kernel, out, parts = m:kernel("shape"), gpu.zeros({ 6 }, { dtype = "int32" }) + 1, { ... }
     local launches = support.growth("launches", function()

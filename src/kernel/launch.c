@@ -23,9 +23,10 @@ static peri_status queue(const perix_kernel *kernel, const placement *placed, co
   return access_commit(stream, kernel->name, spans, count);
 }
 
-static peri_status launch_placed(const perix_kernel *kernel, const placement *placed, perix_frame *frame) {
-  launch_shape shape;
-  TRY(shape_plan(frame, &placed->device->info, &placed->info, &shape));
+static peri_status launch_placed(const perix_kernel *kernel, placement *placed, perix_frame *frame) {
+  if (!shape_is_planned(&placed->last, frame))
+    TRY(shape_plan(frame, &placed->device->info, &placed->info, &placed->last));
+  const launch_shape shape = placed->last.shape;
   const int most = frame->slot_count + residence_spans(placed->residence, NULL);
   access_span few[STACK_SPANS];
   access_span *spans = most <= STACK_SPANS ? few : heap_alloc((size_t)most * sizeof *spans);
@@ -44,7 +45,7 @@ static peri_status launch(const perix_module *module, perix_kernel *kernel, peri
   device *on = frame->stream ? frame->stream->device : NULL;
   if (!on) TRY(device_get(slots_device(frame), &on));
   TRY(device_check(on));
-  const placement *placed = &kernel->placements[on->id];
+  placement *placed = &kernel->placements[on->id];
   if (placed->device != on) TRY(module_place(module->state, kernel, on));
   return launch_placed(kernel, placed, frame);
 }

@@ -7,6 +7,7 @@
 
 #include "kernel/compile.h"
 #include "kernel/entity.h"
+#include "kernel/shape.h"
 #include "memory/device.h"
 
 /* A unit compiled for one target. */
@@ -31,6 +32,7 @@ typedef struct placement {
   struct residence *residence;
   backend_function *function;
   function_info info;
+  shape_memo last;
 } placement;
 
 struct perix_kernel {

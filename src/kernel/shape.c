@@ -4,6 +4,7 @@
 #include "base/error.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 /* Enough warps to hide latency, and few enough that any kernel's registers fit. */
 enum { DEFAULT_BLOCK_THREADS = 256, WARP_THREADS = 32 };
@@ -59,8 +60,8 @@ static peri_status read_shared(double given, const device_info *limits, const fu
   return PERI_OK;
 }
 
-peri_status shape_plan(const perix_frame *config, const device_info *limits, const function_info *function,
-                       launch_shape *out) {
+static peri_status plan(const perix_frame *config, const device_info *limits, const function_info *function,
+                        launch_shape *out) {
   int64_t extent[3];
   int64_t block[3];
   for (int d = 0; d < 3; d++)
@@ -78,4 +79,18 @@ peri_status shape_plan(const perix_frame *config, const device_info *limits, con
     out->block[d] = (uint32_t)block[d];
   }
   return read_shared(config->shared_bytes, limits, function, &out->shared_bytes);
+}
+
+peri_status shape_plan(const perix_frame *config, const device_info *limits, const function_info *function,
+                       shape_memo *memo) {
+  launch_shape shape;
+  TRY(plan(config, limits, function, &shape));
+  *memo = (shape_memo){.valid = true,
+                       .counts_threads = config->counts_threads,
+                       .has_block = config->has_block,
+                       .shared_bytes = config->shared_bytes,
+                       .shape = shape};
+  memcpy(memo->extent, config->extent, sizeof memo->extent);
+  memcpy(memo->block, config->block, sizeof memo->block);
+  return PERI_OK;
 }
