@@ -156,6 +156,34 @@ describe("a module", function()
       support.raises(function() gpu.kernel(PTX, { signature = "void put(float* out, float value)" }) end, "CUDA device")
     end)
 
+    -- A cache entry is a checksum, then the key and the binary, each after its length.
+    local function cubin_of(source, folder)
+      assert.same({ "", 0 }, { support.run(("gpu.module(%q)"):format(source), { PERIGEE_CACHE_DIR = folder }) })
+      local file = assert(io.open(support.shell("ls " .. support.quote(folder) .. "/*.kernel"):match("[^\n]*"), "rb"))
+      local entry = file:read("*a")
+      file:close()
+      local function length_at(offset)
+        local cell = ffi.new("uint64_t[1]")
+        ffi.copy(cell, entry:sub(offset + 1, offset + 8), 8)
+        return tonumber(cell[0])
+      end
+      local start = 24 + length_at(8)
+      return entry:sub(start + 1, start + length_at(start - 8))
+    end
+
+    it("runs a cubin, from a file or a string, and refuses one that is cut short #gpu", function()
+      local declaration = "struct P { float scale; int n; }; void put(float* out, P p)"
+      local source = declaration:gsub("void", 'extern "C" __global__ void') .. " { *out = p.scale * p.n; }"
+      support.with_folder(function(folder)
+        local cubin, options = cubin_of(source, folder), { signature = declaration }
+        assert.equal("\127ELF", cubin:sub(1, 4))
+        for _, given in ipairs({ cubin, support.write(folder .. "/put.cubin", cubin) }) do
+          assert.equal(4.5, first_result(gpu.kernel(given, options), { scale = 1.5, n = 3 }))
+        end
+        support.raises(function() gpu.kernel(cubin:sub(1, 200), options) end, "cut short")
+      end)
+    end)
+
     it("runs with a signature that the driver agrees with #gpu", function()
       assert.equal(2.5, first_result(gpu.kernel(PTX, { signature = "void put(float* out, float value)" }), 2.5))
       for signature, message in pairs({
