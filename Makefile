@@ -12,6 +12,7 @@ OUTPUT := $(abspath $(BUILD)/$(CONFIG))
 
 SOURCES := $(sort $(shell find src bench -name '*.c'))
 KERNELS := $(sort $(shell find kernels -type f ! -name '.*'))
+BUILDERS := $(sort $(shell find src/kernel src/backend -name '*.[ch]'))
 FFI_HEADERS := src/perigee.h $(sort $(wildcard src/*/binding.h))
 
 ifeq ($(filter $(CONFIG),release debug sanitize tsan),)
@@ -68,6 +69,6 @@ $(BUILD)/Makefile: premake5.lua $(BUILD)/settings $(BUILD)/inputs
 	  { cat $(BUILD)/premake.log; exit 1; }
 	@touch $@
 
-$(BUILD)/embedded.c: tools/embed.lua $(KERNELS) $(FFI_HEADERS) $(BUILD)/inputs
+$(BUILD)/embedded.c: tools/embed.lua $(KERNELS) $(BUILDERS) $(FFI_HEADERS) $(BUILD)/inputs
 	@$(CC) -E -P -DPERI_FFI -Isrc $(addprefix -include ,$(FFI_HEADERS)) -x c /dev/null -o $(BUILD)/cdef.h
-	@$(LUAJIT) tools/embed.lua $@ $(BUILD)/cdef.h $(KERNELS)
+	@$(LUAJIT) tools/embed.lua $@ $(BUILD)/cdef.h "$$(cat $(BUILDERS) | cksum)" $(KERNELS)

@@ -1,5 +1,5 @@
 -- Writes the C file that embeds the FFI declarations and the files under kernels/.
--- Usage: luajit tools/embed.lua OUTPUT CDEF KERNEL_FILE...
+-- Usage: luajit tools/embed.lua OUTPUT CDEF BUILDER_CHECKSUM KERNEL_FILE...
 
 ---@param path string
 ---@return string
@@ -23,12 +23,13 @@ local cdef = read(arg[2]):gsub("#pragma[^\n]*", "")
 local lines = {
   '#include "base/embedded.h"',
   "const char embedded_cdef[] = " .. literal(cdef) .. ";",
+  "const char embedded_builder_checksum[] = " .. literal(arg[3]) .. ";",
   "const embedded_file embedded_files[] = {",
 }
-for i = 3, #arg do
+for i = 4, #arg do
   lines[#lines + 1] = ("{%s, %s},"):format(literal((arg[i]:gsub("^kernels/", ""))), literal(read(arg[i])))
 end
-lines[#lines + 1] = ("{0, 0}};\nconst int embedded_file_count = %d;\n"):format(#arg - 2)
+lines[#lines + 1] = ("{0, 0}};\nconst int embedded_file_count = %d;\n"):format(#arg - 3)
 
 local output = assert(io.open(arg[1], "wb"))
 assert(output:write(table.concat(lines, "\n")))

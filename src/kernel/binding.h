@@ -6,6 +6,9 @@
 
 #pragma GCC visibility push(default)
 
+/* Writes where compiled kernels are kept. False if the environment names no folder, or the name does not fit. */
+bool perix_cache_folder(char *out, size_t bytes);
+
 /* ---- Built-in kernels ---- */
 
 /* The source of each built-in kernel that this process has made so far, or NULL past the last. */

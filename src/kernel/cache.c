@@ -2,6 +2,7 @@
 #include "kernel/cache.h"
 
 #include "base/map.h"
+#include "kernel/binding.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -30,18 +31,22 @@ bool file_read(const char *path, text *out) {
   return count == 0 && !out->failed;
 }
 
-static bool entry_path(const text *key, char path[PATH_MAX]) {
+bool perix_cache_folder(char *out, size_t bytes) {
   static const struct {
     const char *variable;
     const char *folder;
   } places[] = {{"PERIGEE_CACHE_DIR", ""}, {"XDG_CACHE_HOME", "/perigee"}, {"HOME", "/.cache/perigee"}};
   for (size_t i = 0; i < sizeof places / sizeof *places; i++) {
     const char *root = getenv(places[i].variable);
-    if (!root || !*root) continue;
-    const uint64_t name = hash_bytes(key->data, key->length);
-    return snprintf(path, PATH_MAX, "%s%s/%016" PRIx64 ".kernel", root, places[i].folder, name) < PATH_MAX;
+    if (root && *root) return (size_t)snprintf(out, bytes, "%s%s", root, places[i].folder) < bytes;
   }
   return false;
+}
+
+static bool entry_path(const text *key, char path[PATH_MAX]) {
+  char folder[PATH_MAX];
+  return perix_cache_folder(folder, sizeof folder) &&
+         snprintf(path, PATH_MAX, "%s/%016" PRIx64 ".kernel", folder, hash_bytes(key->data, key->length)) < PATH_MAX;
 }
 
 static bool unpack(const text *entry, const text *key, text *parts, int count) {

@@ -29,8 +29,8 @@ static peri_status make_key(const recipe *how, const backend *compiler, const co
                             bool *tracked) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, digest_embedded);
-  const char *const basics[] = {PERI_VERSION,    how->name,          compiler->name,
-                                request->target, request->file_name, request->source};
+  const char *const basics[] = {PERI_VERSION,    embedded_builder_checksum, how->name,      compiler->name,
+                                request->target, request->file_name,        request->source};
   put_list(key, basics, sizeof basics / sizeof *basics);
   put_list(key, request->options, request->option_count);
   put_list(key, request->names, request->name_count);

@@ -15,7 +15,7 @@ void artifact_free(artifact *self);
 
 /* A way to turn a request into an artifact. Its functions run without the lock. */
 typedef struct recipe {
-  const char *name; /* Part of the key: change it when `build` gives something new for the same request. */
+  const char *name; /* Tells recipes apart in the key. */
   peri_status (*build)(const backend *compiler, const compile_request *request, artifact *out);
   /* Appends what else the build reads, or clears `tracked` if that cannot be known. NULL if there is nothing. */
   peri_status (*dependencies)(const compile_request *request, text *key, bool *tracked);

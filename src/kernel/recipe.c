@@ -220,4 +220,4 @@ static peri_status build(const backend *compiler, const compile_request *wishes,
   return status;
 }
 
-const recipe module_recipe = {.name = "module 4", .build = build, .dependencies = includes_digest};
+const recipe module_recipe = {.name = "module", .build = build, .dependencies = includes_digest};

@@ -5,18 +5,12 @@ local gpu = require("perigee")
 local C = require("perigee.library")
 
 local GIB = 2 ^ 30
-
----@param name string
----@return string?
-local function variable(name)
-  local value = os.getenv(name)
-  return value ~= "" and value or nil
-end
+local PATH_BYTES = 4096
 
 ---@return string
 local function cache_folder()
-  local base = variable("XDG_CACHE_HOME") or variable("HOME") and variable("HOME") .. "/.cache"
-  return variable("PERIGEE_CACHE_DIR") or base and base .. "/perigee" or "none; set PERIGEE_CACHE_DIR"
+  local folder = ffi.new("char[?]", PATH_BYTES)
+  return C.perix_cache_folder(folder, PATH_BYTES) and ffi.string(folder) or "none; set PERIGEE_CACHE_DIR"
 end
 
 --- Asks C directly, as the module would announce a fall-back that this report explains anyway.
