@@ -65,7 +65,9 @@ local function trial(case, bytes)
   ---@return bench.Side
   local function side(name, touch, copy)
     local run = assert(loadstring(LOOP))(batch, count, PAGE_FLOATS, case.on_device, touch, copy, pages, seen)
+    -- Leaves the pages and the caches as this side's own last turn would, whichever side ran last.
     local function before()
+      run()
       if case.on_device then
         touch_on_device()
         gpu.sync()

@@ -7,7 +7,7 @@ local collector = {}
 
 --- Array memory, as the core weighs it, may grow by this much between collections,
 local LEAST_BUDGET = 256 * 2 ^ 20
---- and by more while they take over this share of the time,
+--- and by more while they take over this share of the time and leave the device with nothing to do,
 local TIME_SHARE = 0.05
 --- but never by more than this share of the smallest device in use.
 local DEVICE_SHARE = 0.5
@@ -29,7 +29,7 @@ function collector.collect()
   if anchors.count > 0 then anchors.settle() end
   local finish = C.perix_now()
   local share = (finish - start) / (finish - last_end)
-  if share > TIME_SHARE then
+  if share > TIME_SHARE and not C.perix_busy() then
     budget = budget * math.min(share / TIME_SHARE, 2)
   elseif share < TIME_SHARE / 4 then
     budget = budget / 2

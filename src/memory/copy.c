@@ -13,8 +13,9 @@
 enum {
   /* Up to here the CPU copies between pinned buffers sooner than the engine, which also leaves the CPU free. */
   PINNED_BY_HOST_BYTES = 1 << 20,
-  /* Up to here it is better to fault a page of unified memory over than to start the engine each time. */
-  UNIFIED_BY_HOST_BYTES = 256,
+  /* Up to here it is better to fault unified memory over than to start the engine: the driver soon leaves pages that
+   * go back and forth on the host. */
+  UNIFIED_BY_HOST_BYTES = 64 << 10,
   /* A shorter memcpy is not worth letting go of the lock for. */
   LOCKED_COPY_BYTES = 64 << 10
 };

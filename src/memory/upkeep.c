@@ -22,6 +22,14 @@ static peri_status each_device(peri_status (*action)(device *)) {
 
 peri_status peri_sync(void) { return LOCKED(each_device(device_wait)); }
 
+bool perix_busy(void) {
+  bool busy = false;
+  if (!runtime_enter()) return false;
+  for (peri_device id = 0; id < MAX_DEVICES && !busy; id++) busy = device_if_open(id) && !device_poll(device_if_open(id));
+  runtime_unlock();
+  return busy;
+}
+
 peri_status perix_settle(void) { return LOCKED(loans_settle(SETTLE_QUICK)); }
 
 static peri_status trim(device *on) {

@@ -97,7 +97,14 @@ function args.shape(where, shape, cell)
     cell[0] = args.integer(where, "an extent", shape)
     return 1
   end
-  local rank = args.length(where, "the shape", shape)
+  -- A loop would keep the caller's own from being compiled, so the common ranks do without.
+  local rank = #shape
+  if next(shape) == 1 and (rank == 1 or rank == 2 and next(shape, 1) == 2) and next(shape, rank) == nil then
+    cell[0] = args.integer(where, "an extent", shape[1])
+    if rank == 2 then cell[1] = args.integer(where, "an extent", shape[2]) end
+    return rank
+  end
+  args.length(where, "the shape", shape)
   if rank > C.PERI_MAX_RANK then
     errors.raise("%s: an array has at most %d dimensions, got %d", where, C.PERI_MAX_RANK, rank)
   end

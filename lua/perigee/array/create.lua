@@ -79,7 +79,9 @@ end
 ---@param array perigee.Array
 ---@param options perigee.Options?
 ---@return perigee.Array
-function create.ones_like(array, options) return filled("ones_like", shape_of("ones_like", array), 1, options, array) end
+function create.ones_like(array, options)
+  return filled("ones_like", shape_of("ones_like", array), 1, options, array)
+end
 
 ---@param array perigee.Array
 ---@param value any

@@ -52,21 +52,21 @@ local function cut_range(range, d, extent)
   cut.start, cut.count, cut.step = first - 1, count, step
 end
 
---- Fills one cut, and says whether it keeps the dimension.
+--- Fills one cut. Gives the offset in bytes of the element that it picks, or NaN for a range.
 ---@param array perigee.Array
 ---@param d integer
 ---@param given any
----@return boolean
+---@return number
 local function cut_dimension(array, d, given)
   local extent = handle.extent(array, d)
   if type(given) == "table" then
     cut_range(given, d, extent)
-    return true
+    return 0 / 0
   end
   local position = position_of(given, extent)
   if position < 1 or position > extent then out_of_range(errors.describe(given), d, extent) end
   cuts[d - 1].start, cuts[d - 1].count = position - 1, -1
-  return false
+  return (position - 1) * tonumber(array._strides[d - 1])
 end
 
 --- Fills the cuts for a key. Gives their number and, if they pick one element, its offset in bytes.
@@ -80,12 +80,13 @@ local function parse(array, key)
   local count = is_list and #key or 1
   if count > array._rank then errors.raise("index: %d indices for an array of %d dimensions", count, array._rank) end
   if count == 0 and next(key) ~= nil then errors.raise("index: expected a list of indices and ranges") end
-  local single, offset = count == array._rank, 0
-  for d = 1, count do
-    if cut_dimension(array, d, is_list and key[d] or not is_list and key) then single = false end
-    offset = offset + tonumber(cuts[d - 1].start * array._strides[d - 1])
+  -- A loop would keep the caller's own from being compiled, so the common ranks do without.
+  local offset = count > 0 and cut_dimension(array, 1, not is_list and key or is_list and key[1]) or 0
+  if count > 1 then offset = offset + cut_dimension(array, 2, key[2]) end
+  if count > 2 then
+    for d = 3, count do offset = offset + cut_dimension(array, d, key[d]) end
   end
-  return count, single and offset or nil
+  return count, count == array._rank and offset == offset and offset or nil
 end
 
 ---@param array perigee.Array

@@ -54,11 +54,10 @@ local meta = {
   __mod = functions.remainder,
   __pow = functions.pow,
   __tostring = show,
+  __gc = C.peri_array_release,
 }
 
 function meta.__unm(array) return functions.negative(array) end
-
-function meta.__gc(array) C.peri_array_release(array) end
 
 function meta.__index(array, key)
   if type(key) == "string" then return methods[key] or property(array, key) end

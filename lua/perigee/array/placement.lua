@@ -18,6 +18,8 @@ local placement = {}
 ---@field device string?
 
 local OPTIONS = { dtype = true, memory = "string", device = true }
+local FLOAT32, DEVICE_MEMORY = dtype.by_name.float32, C.PERI_MEMORY_DEVICE
+local spec, make_empty = cells.spec, C.peri_array_empty
 
 ---@type table<string, integer>
 placement.MEMORY_KINDS = {}
@@ -32,8 +34,9 @@ for kind, name in pairs(handle.MEMORY_NAMES) do placement.MEMORY_KINDS[name] = k
 ---@return integer memory
 ---@return integer device
 function placement.read(where, given, like)
+  if type(given) == "nil" and not like then return FLOAT32, DEVICE_MEMORY, device.resolve(where, nil) end
   local chosen = options.check(where, given, OPTIONS)
-  local kind, memory, id = dtype.by_name.float32, C.PERI_MEMORY_DEVICE, nil
+  local kind, memory, id = FLOAT32, DEVICE_MEMORY, nil
   if type(like) == "cdata" then
     handle.check(where, like)
     kind, memory, id = handle.dtype(like), C.perix_array_memory(like), C.perix_array_device(like)
@@ -60,11 +63,11 @@ end
 ---@param id integer
 ---@return perigee.Array
 function placement.allocate(where, shape, kind, memory, id)
-  local array, spec = handle.new(), cells.spec
+  local array = handle.new()
   spec.rank = args.shape(where, shape, cells.shape)
   spec.dtype, spec.memory, spec.device = kind.id, memory, id
-  local code = C.peri_array_empty(array, spec)
-  if code ~= 0 then status.recover(where, code, C.peri_array_empty, array, spec) end
+  local code = make_empty(array, spec)
+  if code ~= 0 then status.recover(where, code, make_empty, array, spec) end
   return array
 end
 

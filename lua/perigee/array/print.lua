@@ -52,7 +52,8 @@ end
 local function fetch_edges(array, at, edge)
   local d, level = #at + 1, {}
   local extent = handle.extent(array, d)
-  for part, range in ipairs(extent > 2 * edge and { { 1, edge }, { extent - edge + 1, extent } } or { { 1, extent } }) do
+  local ranges = extent > 2 * edge and { { 1, edge }, { extent - edge + 1, extent } } or { { 1, extent } }
+  for part, range in ipairs(ranges) do
     if part > 1 then level[#level + 1] = GAP end
     if d == array._rank then
       at[d] = range
