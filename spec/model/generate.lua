@@ -35,7 +35,9 @@ local function add(a, b) return a + b end
 
 local function new_buffer(p, rows, columns)
   local value = p:random(1000)
-  return p:declare("buffer", p:fresh("host", rows, columns, value, 1), "buffer(%d, %d)", rows * columns, value)
+  local view = p:fresh("host", rows, columns, value, 1)
+  view.store.is_buffer = true
+  return p:declare("buffer", view, "buffer(%d, %d)", rows * columns, value)
 end
 
 local function collect(p) p:emit("collect()") end
@@ -55,10 +57,20 @@ step(5, function(p)
   local columns = math.min(side(p), model.count(buffer))
   local rows = p:random(math.min(SIDE, math.floor(model.count(buffer) / columns)))
   local view = model.over(buffer.store, p:random(model.count(buffer) - rows * columns + 1) - 1, rows, columns)
-  view.device, view.async = p.device, p:one_in(2)
-  buffer.store.unwatched = buffer.store.unwatched or view.async
+  local async = p:one_in(2)
+  view.device, buffer.store.unwatched = p.device, buffer.store.unwatched or async
   local format = "gpu.wrap(%s + %d * RUN, { owner = %s, shape = { %d, %d, RUN }, async = %s })"
-  p:declare("array", view, format, buffer.name, view.first, buffer.name, rows, columns, tostring(view.async))
+  p:declare("array", view, format, buffer.name, view.first, buffer.name, rows, columns, tostring(async))
+end)
+
+-- A wrap of Perigee's own memory is a second storage over the same bytes, and keeps the first alive.
+step(2, function(p)
+  local a = p:pick("array", function(view) return not view.store.is_buffer and model.is_contiguous(view) end)
+  if not a then return end
+  local view = model.over(a.store, a.first, a.shape[1], a.shape[2])
+  view.device = a.device
+  local format = "gpu.unsafe_wrap(%s:unsafe_ptr(), { shape = %s.shape, async = %s })"
+  p:declare("array", view, format, a.name, a.name, tostring(p:one_in(2)))
 end)
 
 step(4, function(p)

@@ -44,7 +44,7 @@ function model.is_contiguous(view)
 end
 
 local function alias(view, first, shape, steps)
-  return { store = view.store, device = view.device, async = view.async, first = first, shape = shape, steps = steps }
+  return { store = view.store, device = view.device, first = first, shape = shape, steps = steps }
 end
 
 -- `ranges` holds { first, last, step } for both dimensions, counted from 1.

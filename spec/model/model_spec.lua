@@ -1,6 +1,6 @@
 local child = require("spec.model.child")
 
-describe("random programs on two devices and several streams #model", function()
+describe("random programs on two devices and several streams", function()
   it("give what a plain Lua model gives and leak nothing, with the JIT on", function()
     child("play.lua", "1 28 on", "all agree")
   end)

@@ -53,7 +53,7 @@ return function(devices, run)
 
   -- The CPU's streams have delays injected instead.
   function stage.stall()
-    if devices[1]:find("^cuda") and gpu.empty(0).device == devices[1] then stall:launch({ threads = 1 }, STALL_CYCLES) end
+    if gpu.empty(0).device:find("^cuda") then stall:launch({ threads = 1 }, STALL_CYCLES) end
   end
 
   -- The first collection finds the arrays, stats lets go of their owners, and the second finalizes those.

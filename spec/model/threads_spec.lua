@@ -1,0 +1,12 @@
+local child = require("spec.model.child")
+local support = require("spec.support")
+
+describe("Lua states on several threads", function()
+  it("work at once, and close while others work", function()
+    support.with_folder(function(folder)
+      local library = support.quote(folder .. "/states.so")
+      assert.same({ "", 0 }, { support.shell("cc -std=c11 -shared -fPIC -pthread spec/model/states.c -o " .. library) })
+      child("threads.lua", library .. " 16", "all closed")
+    end)
+  end)
+end)
