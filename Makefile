@@ -13,7 +13,7 @@ OUTPUT := $(abspath $(BUILD)/$(CONFIG))
 SOURCES := $(sort $(shell find src bench -name '*.c'))
 KERNELS := $(sort $(shell find kernels -type f ! -name '.*'))
 BUILDERS := $(sort $(shell find src/kernel src/backend -name '*.[ch]'))
-FFI_HEADERS := src/perigee.h $(sort $(wildcard src/*/binding.h))
+FFI_HEADERS := src/perigee.h $(sort $(wildcard src/*/*binding.h))
 
 ifeq ($(filter $(CONFIG),release debug sanitize tsan),)
   $(error CONFIG must be release, debug, sanitize or tsan, got '$(CONFIG)')
