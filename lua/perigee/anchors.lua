@@ -18,13 +18,14 @@ local opened = ffi.new("perix_mailbox *[1]")
 if C.perix_mailbox_open(opened) ~= 0 then error("perigee: " .. ffi.string(C.peri_last_error()), 0) end
 local mailbox = opened[0]
 
--- When the Lua state closes, this runs before any object's memory is freed.
-local closer = newproxy(true)
-getmetatable(closer).__gc = function()
+-- Ends the queued work when the Lua state closes, before Lua frees any object's memory. Userdata are finalized newest
+-- first, so it is kept newer than every userdata owner. Cdata finalizers come before all of those, in no order.
+held[0] = newproxy(true)
+getmetatable(held[0]).__gc = function(self)
+  if self ~= held[0] then return end
   C.perix_mailbox_close(mailbox)
   mailbox = nil
 end
-held[0] = closer
 
 --- Lets go of the owners that the core has finished with.
 function anchors.drain()
@@ -54,6 +55,7 @@ function anchors.wrap(owner, out, spec, data, strides, flags)
   local ticket = ffi.new("peri_owner")
   local owned = type(owner) ~= "nil" and mailbox
   if owned then
+    if type(owner) == "userdata" then held[0] = newproxy(held[0]) end
     repeat next_key = next_key % KEY_LIMIT + 1 until type(held[next_key]) == "nil"
     local key = next_key
     local code = C.perix_mailbox_owner(mailbox, key, ticket)

@@ -2,7 +2,6 @@
 
 local ffi = require("ffi")
 local C = require("perigee.library")
-local anchors = require("perigee.anchors")
 local cells = require("perigee.cells")
 local collector = require("perigee.collector")
 local errors = require("perigee.errors")
@@ -112,13 +111,6 @@ function device.with(name, fn, ...)
   local id, before = device.resolve("with_device", name or false), device.current("with_device")
   status.call("with_device", C.peri_device_set, id)
   return errors.finally(function() C.peri_device_set(before) end, pcall(fn, ...))
-end
-
---- Frees all of a device's memory and clears a fault. Its arrays, streams and events raise from then on.
----@param name string? The current device if left out.
-function device.reset(name)
-  status.call("reset_device", C.perix_device_reset, device.resolve("reset_device", name))
-  anchors.drain()
 end
 
 return device

@@ -34,7 +34,6 @@ local gpu = {
   devices = device.list,
   set_device = device.set,
   with_device = device.with,
-  reset_device = device.reset,
   stream = stream.new,
   with_stream = stream.with,
   event = stream.event,

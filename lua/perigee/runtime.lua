@@ -1,4 +1,4 @@
--- The calls that concern the runtime as a whole: waiting, reclaiming, counting and looking up addresses.
+-- The calls that concern the runtime as a whole: waiting, reclaiming, resetting, counting and looking up addresses.
 
 local ffi = require("ffi")
 local C = require("perigee.library")
@@ -9,6 +9,7 @@ local ctypes = require("perigee.ctypes")
 local device = require("perigee.device")
 local errors = require("perigee.errors")
 local handle = require("perigee.array.handle")
+local host = require("perigee.array.host")
 local status = require("perigee.status")
 
 local runtime = {}
@@ -24,6 +25,19 @@ end
 
 --- Collects garbage, waits for all work and gives unused memory back to the driver.
 function runtime.reclaim() status.call("reclaim", collector.reclaim) end
+
+--- Frees all of a device's memory and clears a fault. Its arrays, streams and events raise from then on.
+---@param name string? The current device if left out.
+function runtime.reset_device(name)
+  local id = type(name) == "nil" and device.current("reset_device") or device.resolve("reset_device", name)
+  if host.has_lent(id) then collectgarbage() end
+  if host.has_lent(id) then
+    local words = "reset_device: with_data's pointer, or a struct from a host view, still points into %s; drop it first"
+    errors.raise(words, device.name(id))
+  end
+  status.call("reset_device", C.perix_device_reset, id)
+  anchors.drain()
+end
 
 ---@class perigee.Stats
 ---@field launches number Kernels launched.

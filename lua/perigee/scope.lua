@@ -28,13 +28,13 @@ function scope.track(array)
   if current then current.made[array] = true end
 end
 
+--- Not by scope, because the array's scope may be another coroutine's.
+---@type table<perigee.Array, true>
+local kept = setmetatable({}, WEAK_KEYS)
+
 ---@param array perigee.Array
 function scope.forget(array)
-  local current = innermost[running()]
-  while current do
-    current.made[array] = nil
-    current = current.outer
-  end
+  if scope.open > 0 then kept[array] = true end
 end
 
 --- Hands the arrays in `results`, however deep in tables, on to the outer scope.
@@ -75,8 +75,10 @@ function scope.run(fn, ...)
     spare(self, { ... })
     local wrapped = false
     for array in pairs(self.made) do
-      wrapped = wrapped or C.perix_array_is_wrap(array)
-      C.peri_array_release(array)
+      if not kept[array] then
+        wrapped = wrapped or C.perix_array_is_wrap(array)
+        C.peri_array_release(array)
+      end
     end
     if wrapped then anchors.settle() end
   end

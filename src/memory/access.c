@@ -74,13 +74,17 @@ static mark *reader_slot(usage *past, const peri_stream *stream) {
 }
 
 static peri_status check_with_driver(const peri_storage *storage) {
-  if (!storage->block || (storage->flags & STORAGE_RAW)) return PERI_OK;
+  const bool foreign = storage->loan && loan_is_foreign(storage->loan);
+  if (!storage->block && !foreign) return PERI_OK;
   const backend *table = storage->device->backend;
   pointer_facts facts = {0};
   table->pointer_query(storage->data, &facts);
-  if (facts.known && facts.kind == storage->kind && device_id(table, facts.ordinal) == storage->device->id)
+  const bool any_device = foreign && storage->kind != PERI_MEMORY_DEVICE;
+  if (facts.known && facts.kind == storage->kind &&
+      (any_device || device_id(table, facts.ordinal) == storage->device->id))
     return PERI_OK;
-  return FAIL(PERI_DEVICE_ERROR, "the driver does not take %p for memory of %s; has its context been destroyed?",
+  return FAIL(PERI_DEVICE_ERROR,
+              "the driver does not take %p for memory of %s; has it been freed, or its context destroyed?",
               (void *)storage->data, storage->device->name);
 }
 
@@ -121,8 +125,6 @@ peri_status access_commit(peri_stream *stream, const char *kernel, const access_
     if (storage->kind == PERI_MEMORY_UNIFIED) storage->flags |= STORAGE_ON_DEVICE;
     flags |= storage->flags;
   }
-  if (stream->adopted)
-    TRY(device_report(stream->device, stream->device->backend->event_record(stream->signal, stream->handle)));
   if (flags & STORAGE_RAW) return mark_wait_fully(now);
   return (flags & STORAGE_BLOCKING) || settings.debug ? mark_wait(now) : PERI_OK;
 }

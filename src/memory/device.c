@@ -18,7 +18,7 @@ static peri_device default_id = PERI_CURRENT_DEVICE;
 static _Thread_local peri_device current_id = PERI_CURRENT_DEVICE;
 static char fallback_reason[512];
 
-static const backend *backend_at(int index) { return index == CUDA_INDEX ? cuda_backend() : cpu_backend(); }
+const backend *backend_at(int index) { return index == CUDA_INDEX ? cuda_backend() : cpu_backend(); }
 
 static peri_status probe(int index, int *count) {
   static int counts[BACKEND_COUNT];

@@ -34,6 +34,8 @@ peri_device device_id(const backend *of, int ordinal);
 peri_status device_resolve(peri_device *id);
 /* Lets the next use open the device anew. */
 void device_forget(const device *self);
+/* `index` is below BACKEND_COUNT. */
+const backend *backend_at(int index);
 /* A back end by name, usable for compiling even if it has no device. */
 peri_status backend_find(const char *name, const backend **out);
 

@@ -64,7 +64,9 @@ static peri_status follow(peri_stream *stream, const perix_event *event) {
   TRY(device_check(on));
   TRY(device_check(event->at.stream->device));
   if (on->backend != event->at.stream->device->backend) return mark_wait_event(event->at, event->handle);
-  return device_report(on, on->backend->stream_follow(stream->handle, event->handle));
+  TRY(device_report(on, on->backend->stream_follow(stream->handle, event->handle)));
+  stream_advance(stream, NULL);
+  return PERI_OK;
 }
 
 peri_status perix_event_precede(perix_event *event, peri_stream *stream) { return LOCKED(follow(stream, event)); }
@@ -75,10 +77,10 @@ void perix_event_release(perix_event *event) {
   runtime_unlock();
 }
 
-/* The host program's own work on an adopted stream has no marks, so that one takes an event. */
+/* Others' work on a shared stream has no marks, so that one takes an event. */
 static peri_status sync_stream(peri_stream *stream) {
   TRY(device_check(stream->device));
-  if (!stream->adopted) return mark_wait(stream_end(stream));
+  if (!stream->shared) return mark_wait(stream_end(stream));
   perix_event *end = NULL;
   TRY(record(stream, &end));
   const peri_status status = mark_wait_event(end->at, end->handle);

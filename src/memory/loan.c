@@ -6,7 +6,8 @@
 #include "memory/pool.h"
 #include "memory/registry.h"
 
-/* Past either of these, retired loans are waited for, so that their owners cannot pile up behind a busy device. */
+/* Past either of these, retired loans are waited for, so that their owners cannot pile up behind a busy device. One
+ * alone is no pile, or an asynchronous copy of a large buffer would block. */
 enum { MOST_RETIRED = 256, MOST_RETIRED_BYTES = 256 << 20 };
 
 typedef struct loan {
@@ -14,6 +15,7 @@ typedef struct loan {
   peri_owner owner;
   peri_storage *parent; /* The pool storage that the memory lies in, if it does. */
   bool registers;       /* Ordinary host memory, which the back end has to be told of. */
+  bool foreign;         /* Another library had it from a back end. */
   struct loan *next;    /* Among the retired. */
 } loan;
 
@@ -25,12 +27,10 @@ static int64_t retired_bytes;
 static char *end_of(const peri_storage *storage) { return storage->data ? storage->data + storage->bytes : NULL; }
 
 bool foreign_find(const void *pointer, foreign_memory *out) {
-  const backend *asked = NULL;
-  for (peri_device id = 0; id < MAX_DEVICES; id++) {
-    const device *open = device_if_open(id);
-    if (!open || open->backend == asked) continue;
-    asked = open->backend;
-    if (registry_next(asked, pointer, (const char *)pointer + 1, NULL)) continue;
+  /* Also a back end with no device open, or a program that runs on the CPU would take a GPU's address for its own. */
+  for (int index = 0; index < BACKEND_COUNT; index++) {
+    const backend *asked = backend_at(index);
+    if (!asked->pointer_query || registry_next(asked, pointer, (const char *)pointer + 1, NULL)) continue;
     pointer_facts facts = {0};
     asked->pointer_query(pointer, &facts);
     if (!facts.known) continue;
@@ -163,6 +163,7 @@ peri_status loan_wrap(device *on, char *data, int64_t bytes, uint32_t flags, per
   loan *self = storage->loan;
   storage->flags |= flags;
   self->registers = found.registers;
+  self->foreign = bytes > 0 && !found.registers && !found.parent;
   self->parent = found.parent;
   if (self->parent) storage_retain(self->parent);
   const peri_status status = loan_map(self);
@@ -176,6 +177,8 @@ peri_status loan_wrap(device *on, char *data, int64_t bytes, uint32_t flags, per
   *out = storage;
   return PERI_OK;
 }
+
+bool loan_is_foreign(const loan *self) { return self->foreign; }
 
 void loan_retire(loan *self) {
   self->next = retired;
@@ -242,7 +245,8 @@ static bool is_ready(const loan *self, device **busy) {
 }
 
 peri_status loans_settle(settle_effort effort) {
-  if (effort == SETTLE_QUICK && (retired_count > MOST_RETIRED || retired_bytes > MOST_RETIRED_BYTES))
+  if (effort == SETTLE_QUICK &&
+      (retired_count > MOST_RETIRED || (retired_count > 1 && retired_bytes > MOST_RETIRED_BYTES)))
     effort = SETTLE_ALL;
   const device *waited = NULL;
   for (loan **link = &retired; *link;) {

@@ -14,6 +14,8 @@
 peri_status loan_wrap(device *on, char *data, int64_t bytes, uint32_t flags, peri_owner owner, peri_storage **out);
 /* Registers the memory, where the loan needs that. */
 peri_status loan_map(struct loan *self);
+/* Whether another library had the memory from a back end. */
+bool loan_is_foreign(const struct loan *self);
 void loan_retire(struct loan *self);
 
 typedef enum settle_effort {
@@ -52,7 +54,7 @@ typedef struct foreign_memory {
   char *end;
 } foreign_memory;
 
-/* Whether a back end in use knows the address as something that another library allocated or registered. */
+/* Whether a back end knows the address as something that another library allocated or registered. */
 bool foreign_find(const void *pointer, foreign_memory *out);
 
 #endif

@@ -14,7 +14,7 @@ enum {
   MOST_BLOCKS = 64,
   KIND_COUNT = PERI_MEMORY_UNIFIED + 1,
   HOST_RAM_WEIGHT = 16, /* The host cannot refuse an allocation cleanly, so garbage there must stay small. */
-  SPARE_SHARE = 4 /* Before it grows, a pool with more than this share of the device unused is trimmed. */
+  SPARE_SHARE = 4       /* Before it grows, a pool with more than this share of the device unused is trimmed. */
 };
 
 typedef struct block {
@@ -165,6 +165,9 @@ static void push_free(block *self) {
 static peri_status grow(pool *self, int size_class, int64_t block_bytes) {
   int64_t count = PAGE_BYTES / block_bytes;
   count = count < 1 ? 1 : count > MOST_BLOCKS ? MOST_BLOCKS : count;
+  /* The limit must not refuse an array for the sake of the spare blocks beside it. */
+  while (settings.memory_limit && count > 1 && count * block_bytes > settings.memory_limit - reserved_on(self->device))
+    count /= 2;
   void *data = NULL;
   TRY(reserve_or_trim(self, count * block_bytes, &data));
   segment *added = heap_alloc(sizeof *added + (size_t)count * sizeof(block));

@@ -6,6 +6,8 @@
 #include "base/runtime.h"
 #include "memory/binding.h"
 
+#include <string.h>
+
 enum { TICKET_BYTES = STREAM_TICKETS * sizeof(uint32_t) };
 
 static _Thread_local peri_stream *current[MAX_DEVICES];
@@ -57,6 +59,8 @@ static peri_status attach(peri_stream *self, bool adopt, void *native) {
 
 static peri_status reuse(peri_stream *self, bool adopt, void *native, peri_stream **out) {
   TRY(device_report(self->device, attach(self, adopt, native)));
+  memset(self->followed, 0, sizeof self->followed); /* The handle may be another. */
+  self->shared = adopt;
   self->refs = 1;
   *out = self;
   return PERI_OK;
@@ -90,6 +94,8 @@ peri_status stream_follow(peri_stream *self, mark at) {
   if (!other->adopted) TRY(device_report(other->device, table->event_record(other->signal, other->handle)));
   TRY(device_report(self->device, table->stream_follow(self->handle, other->signal)));
   *followed = stream_end(other);
+  /* Numbered, so that waiting for the stream's end covers it. */
+  stream_advance(self, NULL);
   return PERI_OK;
 }
 
@@ -123,6 +129,7 @@ peri_status perix_stream_use(peri_stream *stream) { return LOCKED(use(stream)); 
 
 static peri_status get_native(peri_stream *self, void **out) {
   TRY(device_check(self->device));
+  self->shared = true;
   *out = self->device->backend->stream_native(self->handle);
   return PERI_OK;
 }

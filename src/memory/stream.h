@@ -23,6 +23,7 @@ struct peri_stream {
   uint64_t done;   /* Work up to this number is known to have finished. */
   int32_t refs;
   bool adopted; /* The host program may destroy it at any time, so `signal` is recorded after all work, for waits. */
+  bool shared;  /* Someone else has the handle, and may queue work that has no number. */
   peri_stream *next;
   backend_event *signal; /* Recorded for other streams to follow. */
   backend_event *probe;  /* Recorded to learn, without waiting, when `probe_number` is done. */
@@ -55,9 +56,13 @@ peri_status mark_wait_event(mark at, backend_event *event);
 /* Orders the stream's later work after `at`. */
 peri_status stream_follow(peri_stream *self, mark at);
 
-/* Numbers the work just queued. `kernel` is a name that lasts for ever, or NULL for a copy. */
+/* Brings an adopted stream's `signal` up to date. */
+void stream_signal(peri_stream *self);
+
+/* Numbers the work just queued. `kernel` is a name that lasts for ever, or NULL for a copy or a wait. */
 static inline mark stream_advance(peri_stream *self, const char *kernel) {
   self->history[++self->queued % STREAM_HISTORY] = kernel;
+  if (self->adopted) stream_signal(self);
   return (mark){self, self->queued};
 }
 

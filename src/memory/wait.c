@@ -66,6 +66,13 @@ static peri_status ask(const peri_stream *stream, backend_event *event, double s
   return event ? table->event_wait(event, seconds, done) : table->stream_wait(stream->handle, seconds, done);
 }
 
+void stream_signal(peri_stream *self) {
+  const backend *table = self->device->backend;
+  /* If it cannot be recorded, finishing the work makes the older recording as good. A fault shows at the next wait. */
+  bool done = table->event_record(self->signal, self->handle) == PERI_OK;
+  while (!done && table->stream_wait(self->handle, SLICE_SECONDS, &done) == PERI_OK) continue;
+}
+
 static peri_status poll_stream(peri_stream *stream) {
   bool done = false;
   TRY(ask(stream, NULL, 0, &done));

@@ -99,6 +99,8 @@ function buffer.check_owner(where, self, owner)
     )
   elseif kind ~= "string" and kind ~= "userdata" and not layout or ctypes.is_ctype(owner) then
     errors.raise("%s: the owner must be a cdata, userdata or string, got %s", where, errors.describe(owner))
+  elseif kind == "userdata" and not debug.getfenv(owner) then
+    errors.raise("%s: the owner is a light userdata, which keeps nothing alive", where)
   elseif layout and layout.kind == "reference" then
     errors.raise(
       "%s: the owner is itself a reference, and keeps nothing alive; name the object that it is part of",

@@ -27,6 +27,30 @@ local MAY_READ, MAY_WRITE = C.PERIX_MAY_READ, C.PERIX_MAY_WRITE
 ---@type table<ffi.cdata*, perigee.HostView>
 local referenced = setmetatable({}, { __mode = "k" })
 
+--- The arrays whose pointers with_data has lent.
+---@type table<perigee.Array, true>
+local lent = setmetatable({}, { __mode = "k" })
+
+---@param array perigee.Array
+---@param id integer
+---@return boolean
+local function is_allocated_on(array, id)
+  return array._storage ~= nil and C.perix_array_device(array) == id and not C.perix_array_is_wrap(array)
+end
+
+--- Whether Lua may hold an address in the device's own memory that no check guards.
+---@param id integer
+---@return boolean
+function host.has_lent(id)
+  for array in pairs(lent) do
+    if is_allocated_on(array, id) then return true end
+  end
+  for _, view in pairs(referenced) do
+    if is_allocated_on(view._array, id) then return true end
+  end
+  return false
+end
+
 --- The slow path of an access: words the error, or waits for the device.
 ---@param self perigee.HostView
 ---@param key any
@@ -141,6 +165,7 @@ function host.with_data(array, fn)
   local writable = not C.perix_array_is_read_only(array)
   status.call("with_data", C.perix_host_clear, array, writable)
   status.call("with_data", C.peri_array_share, held, array)
+  lent[held] = true
   local dtype = handle.dtype(array)
   local pointer = ffi.cast(writable and dtype.pointer or ctypes.derive("const $ *", dtype.ctype), data[0])
   return errors.finally(function() C.peri_array_release(held) end, pcall(fn, pointer, handle.count(array)))
