@@ -7,7 +7,7 @@ local INCLUDE = (os.getenv("CUDA_HOME") or "/usr/local/cuda") .. "/include"
 if not io.open(INCLUDE .. "/cuda.h") or C.perix_compile_check("cuda", "sm_90", "") ~= 0 then return end
 
 local PRELUDE = [[
-  ffi.cdef("int fake_resets, fake_synchronizes; int cuCtxSetCurrent(void *); int cuCtxGetCurrent(void **);")
+  ffi.cdef("int fake_calls, fake_resets, fake_synchronizes; int cuCtxSetCurrent(void *); int cuCtxGetCurrent(void **);")
   local fake = ffi.load("libcuda.so.1")
   local function kernel(name, body) return gpu.kernel("__global__ void " .. name .. "() {" .. (body or "") .. "}") end
 ]]
@@ -63,6 +63,46 @@ describe("the CUDA back end, over a fake driver #cpu", function()
     assert.matches("out of memory.*\n5\n$", run([[
       print(pcall(gpu.empty, { 2 ^ 32 }))
       print(gpu.array({ 5 })[1])]]))
+  end)
+
+  it("refuses unified memory beyond what is free, counting what it has promised already", function()
+    assert.matches("^false[^\n]*unified memory may not exceed.*\n5\n$", run([[
+      local promised = gpu.empty(2 ^ 26, { dtype = "uint8", memory = "unified" })
+      print(pcall(gpu.empty, 2 ^ 33 - 2 ^ 25, { dtype = "uint8", memory = "unified" }))
+      promised[1] = 5
+      print(promised[1])]]))
+  end)
+
+  it("is not called to read or write an element of an idle host or unified array", function()
+    assert.equal("host\t0\t5050\nunified\t0\t5050\ndevice\ttrue\n", run([[
+      local function calls(a)
+        a:copy_from(gpu.zeros(100000))
+        gpu.sync()
+        local before, sum, h = fake.fake_calls, 0, a.memory ~= "device" and a:host()
+        for i = 1, 100 do
+          a[i] = i
+          sum = sum + (h and h[i - 1] + a[i] or 0) / 2
+        end
+        return fake.fake_calls - before, sum
+      end
+      for _, memory in ipairs({ "host", "unified" }) do print(memory, calls(gpu.empty(100000, { memory = memory }))) end
+      print("device", calls(gpu.empty(100000)) > 0)]]))
+  end)
+
+  it("frees a card's memory in that card's context, whichever is current", function()
+    assert.equal("0\t0\n", run([[
+      local first, second = gpu.zeros(1000), gpu.zeros(1000, { device = "cuda:1" })
+      gpu.set_device("cuda:1")
+      first:free()
+      gpu.set_device("cuda:0")
+      second:free()
+      gpu.reclaim()
+      print(gpu.stats().live_bytes, gpu.stats().reserved_bytes)]]))
+  end)
+
+  it("is asked about each pointer under PERIGEE_DEBUG=1, and this one knows none", function()
+    local env = { LD_LIBRARY_PATH = folder, PERIGEE_DEVICE = "cuda", PERIGEE_DEBUG = "1" }
+    assert.matches("the driver does not take 0x%x+ for memory of cuda:0", (support.run("gpu.zeros(4)", env)))
   end)
 
   it("makes the call that flushes printf only once a kernel may print", function()

@@ -32,6 +32,7 @@ static _Thread_local CUcontext stack[STACK_DEPTH];
 static _Thread_local int top;
 
 /* For the specs to read. */
+int fake_calls; /* Of those that need a context or ask about a pointer. */
 int fake_resets;
 int fake_synchronizes;
 
@@ -42,6 +43,7 @@ static double now(void) {
 }
 
 static CUresult state(void) {
+  fake_calls++;
   const bool known = stack[top] == contexts || stack[top] == contexts + 1;
   return known ? stack[top]->fault : CUDA_ERROR_INVALID_CONTEXT;
 }
@@ -119,7 +121,7 @@ CUresult cuDeviceCanAccessPeer(int *out, CUdevice card, CUdevice peer) { return 
 CUresult cuDevicePrimaryCtxRetain(CUcontext *out, CUdevice card) { return *out = contexts + card, 0; }
 CUresult cuDevicePrimaryCtxRelease(CUdevice card) { return CUDA_SUCCESS; }
 CUresult cuDevicePrimaryCtxReset(CUdevice card) { return fake_resets++, contexts[card].fault = CUDA_SUCCESS; }
-CUresult cuCtxGetCurrent(CUcontext *out) { return *out = stack[top], 0; }
+CUresult cuCtxGetCurrent(CUcontext *out) { return fake_calls++, *out = stack[top], 0; }
 CUresult cuCtxSetCurrent(CUcontext context) { return stack[top] = context, 0; }
 CUresult cuCtxPushCurrent(CUcontext context) { return stack[++top] = context, 0; }
 CUresult cuCtxPopCurrent(CUcontext *out) { return *out = stack[top--], 0; }
@@ -132,7 +134,9 @@ CUresult cuMemFree(CUdeviceptr data) { return free((void *)data), state(); }
 CUresult cuMemFreeHost(void *data) { return free(data), state(); }
 CUresult cuMemHostRegister(void *data, size_t bytes, unsigned flags) { return state(); }
 CUresult cuMemHostUnregister(void *data) { return state(); }
-CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *which, void **out, CUdeviceptr at) { return 0; }
+CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *which, void **out, CUdeviceptr at) {
+  return fake_calls++, 0;
+}
 CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
   return memcpy((void *)to, (void *)from, bytes), state_of(stream);
 }
