@@ -43,7 +43,7 @@ describe("the collector", function()
     assert.equal("done\n", limited("32M", [[
       local slow = require("spec.support.slow")
       local function bytes(mib, memory) return gpu.empty(mib * 2 ^ 20, { dtype = "uint8", memory = memory }) end
-      for _, case in ipairs({ { 20 }, { 20 }, { 26 }, { 20, "host" }, { 20, "unified" } }) do bytes(case[1], case[2]) end
+      for _, case in ipairs({ { 20 }, { 20 }, { 26 }, { 20, "host" }, { 20, "unified" } }) do bytes(unpack(case)) end
       local function own_through_a_wrap()
         local owner = gpu.empty(5 * 2 ^ 20)
         slow.fill(gpu.stream(), gpu.unsafe_wrap(owner:unsafe_ptr(), { shape = 4, async = true }), 1)
@@ -62,7 +62,7 @@ describe("the collector", function()
       print(select(2, pcall(gpu.empty, 4 * 2 ^ 20)))
       print(select(2, pcall(gpu.eval, kept + 1)))
       print(gpu.stats().live_bytes / 2 ^ 20, kept[1], gpu.full(3, 2)[3])]])
-    assert.matches("out of memory on .* 16[.0]* MiB of device memory, with 20[.0]* MiB in arrays and 32[.0]* MiB", output)
+    assert.matches("out of memory on .* 16.00 MiB of device memory, with 20.00 MiB in arrays and 32.00 MiB", output)
     assert.matches("PERIGEE_MEMORY_LIMIT.*\n[^\n]*eval: out of memory.*\n20\t0\t2\n$", output)
   end)
 
@@ -96,7 +96,8 @@ describe("stats and reclaim", function()
     local before = gpu.stats()
     local a = gpu.empty(2 * MIB)
     local view, during = a[{ { 1, 2 } }], gpu.stats()
-    assert.same({ 8 * MIB, 8 * MIB }, { during.live_bytes - before.live_bytes, during.reserved_bytes - before.reserved_bytes })
+    assert.equal(8 * MIB, during.live_bytes - before.live_bytes)
+    assert.equal(8 * MIB, during.reserved_bytes - before.reserved_bytes)
     assert.is_true(during.peak_bytes >= during.live_bytes)
     assert.equal(0, support.growth("live_bytes", function() a:free() end))
     view:free()

@@ -33,7 +33,9 @@ local TICKS = 20e6
 -- A hold gives up in the end, because a driver may wait for it where Perigee would not.
 local HOLD_TICKS = 2e9
 
-local function launch(name, stream, ...) slow.module:kernel(name):launch({ grid = 1, block = 1, stream = stream }, ...) end
+local function launch(name, stream, ...)
+  slow.module:kernel(name):launch({ grid = 1, block = 1, stream = stream }, ...)
+end
 
 -- Each of these starts late, unless `ticks` is 0.
 function slow.pause(stream) launch("pause", stream, TICKS) end
