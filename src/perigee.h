@@ -51,7 +51,9 @@ const char *peri_last_error(void);
   X(PERI_FLOAT16, "float16", FLOAT, uint16_t, "f16")                                                                   \
   X(PERI_BFLOAT16, "bfloat16", FLOAT, uint16_t, "bf16")                                                                \
   X(PERI_FLOAT32, "float32", FLOAT, float, "f32")                                                                      \
-  X(PERI_FLOAT64, "float64", FLOAT, double, "f64")
+  X(PERI_FLOAT64, "float64", FLOAT, double, "f64")                                                                     \
+  X(PERI_COMPLEX64, "complex64", COMPLEX, float _Complex, "c64")                                                       \
+  X(PERI_COMPLEX128, "complex128", COMPLEX, double _Complex, "c128")
 
 #define PERI_DTYPE_ENUMERATOR(id, name, class, host, kernel) id,
 enum { PERI_DTYPES(PERI_DTYPE_ENUMERATOR) };

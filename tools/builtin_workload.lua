@@ -18,7 +18,7 @@ local function use_operations(a, b)
     local operands = info.arity == 3 and { a:lt(b), a, b } or { a, b }
     local ok, result = pcall(gpu[ffi.string(info.name)], unpack(operands, 1, info.arity))
     -- Arithmetic such as subtraction is not defined on booleans.
-    assert(ok or a.dtype == "bool", result)
+    assert(ok or a.dtype == "bool" or a.dtype:find("complex"), result)
     if ok then total = total and total + result or result end
     if (op + 1) % OPERATIONS_PER_KERNEL == 0 then
       total:eval()
@@ -31,7 +31,9 @@ end
 ---@param a any
 local function use_conversions(a)
   local total = a
-  for _, other in ipairs(dtypes.by_id) do total = total + a:astype(other.name) end
+  for _, other in ipairs(dtypes.by_id) do
+    if other.kind == "complex" or not a.dtype:find("complex") then total = total + a:astype(other.name) end
+  end
   total:eval()
 end
 

@@ -9,7 +9,7 @@ local all = ffi.new([[struct {
   peri_array_spec spec;
   perix_cut cuts[PERI_MAX_RANK];
   perix_scalar scalars[3];
-  int64_t word[1];
+  int64_t word[2];
   int32_t ints[2];
   bool flag[1];
 }]])

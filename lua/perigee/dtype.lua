@@ -11,7 +11,7 @@ local dtype = {}
 ---@class perigee.DType
 ---@field id integer
 ---@field name string
----@field kind "bool"|"signed"|"unsigned"|"float"|"struct"
+---@field kind "bool"|"signed"|"unsigned"|"float"|"complex"|"struct"
 ---@field size integer
 ---@field half boolean The host holds it as the bits in a uint16_t.
 ---@field ctype ffi.ctype*
@@ -27,7 +27,7 @@ dtype.by_id = {}
 ---@type table<string, perigee.DType>
 dtype.by_name = {}
 
-local KINDS = { [0] = "bool", "signed", "unsigned", "float", "struct" }
+local KINDS = { [0] = "bool", "signed", "unsigned", "float", "complex", "struct" }
 
 ---@param id integer
 ---@param ctype ffi.ctype*

@@ -100,6 +100,7 @@ peri_status array_copy(const peri_array *target, const peri_array *source) {
   const bool same_dtype = target->_dtype == source->_dtype;
   if (!same_dtype && (dtype_class(target->_dtype) == PERIX_STRUCT || dtype_class(source->_dtype) == PERIX_STRUCT))
     return FAIL(PERI_INVALID, "cannot copy %s into %s", dtype_name(source->_dtype), dtype_name(target->_dtype));
+  TRY(dtype_check_conversion(source->_dtype, target->_dtype));
   TRY(prepare_target(target));
   if (array_count(target) == 0 || array_same_view(target, source)) return PERI_OK;
   if (would_race(target, source)) return copy_through(source->_storage->device, target, source);
@@ -178,14 +179,14 @@ static peri_status fill(const peri_array *target, const void *value) {
     return array_copy(target, &(peri_array){._storage = &raw, ._dtype = target->_dtype});
   }
   peri_array bits = *target;
-  bits._dtype = dtype_unsigned(size);
+  if (!dtype_is_complex(target->_dtype)) bits._dtype = dtype_unsigned(size);
   expression constant = {.op = OP_convert,
                          .arity = 1,
                          .work = bits._dtype,
                          .result = bits,
                          .device = target->_storage->device,
                          .operands = {{.view = {._dtype = bits._dtype}}}};
-  memcpy(&constant.operands[0].scalar, value, (size_t)size);
+  memcpy(constant.operands[0].scalar, value, (size_t)size);
   return launch_into(&bits, &constant);
 }
 

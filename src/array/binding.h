@@ -56,13 +56,15 @@ typedef enum perix_scalar_kind {
   PERIX_SCALAR_NUMBER,
   PERIX_SCALAR_SIGNED,
   PERIX_SCALAR_UNSIGNED,
-  PERIX_SCALAR_BOOLEAN
+  PERIX_SCALAR_BOOLEAN,
+  PERIX_SCALAR_COMPLEX
 } perix_scalar_kind;
 
 /* A value with no dtype of its own. */
 typedef struct perix_scalar {
   perix_scalar_kind kind;
-  double number;   /* For PERIX_SCALAR_NUMBER. */
+  double number; /* For PERIX_SCALAR_NUMBER, and the real part of PERIX_SCALAR_COMPLEX. */
+  double imaginary;
   int64_t integer; /* For the others. */
 } perix_scalar;
 

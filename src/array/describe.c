@@ -39,7 +39,7 @@ static peri_status take_array(expression *self, operand *slot, const peri_array 
 static void set_scalar(operand *slot, const perix_scalar *value, peri_dtype dtype) {
   slot->view._storage = NULL;
   slot->view._dtype = dtype;
-  slot->scalar = scalar_encode(value, dtype);
+  scalar_encode(slot->scalar, value, dtype);
 }
 
 /* An integer compares exactly, in float64, with a number that its dtype cannot hold. A whole one is beyond its range,
@@ -62,10 +62,10 @@ static peri_status take_scalar(expression *self, int index, const perix_scalar *
       return FAIL(PERI_INVALID, "the number %.17g cannot take the array's dtype, %s; convert the array with astype",
                   number, dtype_name(common));
     set_misfit(self, slot, value, common);
-  } else if (self->op == OP_pow && index == 1 && number == 2) {
+  } else if (self->op == OP_pow && index == 1 && number == 2 && value->kind != PERIX_SCALAR_COMPLEX) {
     self->op = OP_square;
     self->arity = 1;
-  } else if (self->op == OP_pow && index == 1 && number < 0 && dtype_class(self->work) != PERIX_FLOAT) {
+  } else if (self->op == OP_pow && index == 1 && number < 0 && !dtype_is_inexact(self->work)) {
     return FAIL(PERI_INVALID, "an integer array has no negative powers; convert it with astype");
   } else {
     set_scalar(slot, value, self->work);
@@ -93,14 +93,17 @@ peri_status expression_describe(expression *out, op_code op, const peri_array *c
   const int arity = out->arity;
   peri_dtype common = NONE;
   bool numbers = false;
+  bool imaginary = false;
   for (int i = 0; i < arity; i++) {
     if (arrays[i]) TRY(take_array(out, &out->operands[i], arrays[i]));
     if (rule == RULE_SELECT && i == 0) continue;
     if (arrays[i]) common = common == NONE ? arrays[i]->_dtype : dtype_promote(common, arrays[i]->_dtype);
     numbers |= !arrays[i] && scalars[i].kind != PERIX_SCALAR_BOOLEAN;
+    imaginary |= !arrays[i] && scalars[i].kind == PERIX_SCALAR_COMPLEX;
   }
   if (!out->device) return FAIL(PERI_INVALID, "at least one operand must be an array");
   if (common == NONE) common = numbers ? PERI_FLOAT32 : PERI_BOOL;
+  if (imaginary) common = dtype_promote(common, PERI_COMPLEX64);
   TRY(op_work_dtype(op, common, &out->work));
   for (int i = 0; i < arity; i++)
     if (!arrays[i]) TRY(take_scalar(out, i, &scalars[i], common));
@@ -114,6 +117,7 @@ peri_status expression_convert(expression *out, const peri_array *array, peri_dt
   if (dtype_class(dtype) == PERIX_STRUCT)
     return FAIL(PERI_INVALID, "cannot convert %s to %s; view(dtype) reads the same bytes as another type",
                 dtype_name(array->_dtype), dtype_name(dtype));
+  TRY(dtype_check_conversion(array->_dtype, dtype));
   out->work = dtype;
   return finish(out, dtype);
 }

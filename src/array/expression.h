@@ -10,7 +10,7 @@
 
 typedef struct operand {
   peri_array view; /* A scalar has no storage, only a dtype. */
-  uint64_t scalar;
+  uint64_t scalar[2];
   bool fused;           /* A kernel has computed the pending view on behalf of this operand. */
   struct operand *next; /* Among its storage's readers. */
   struct operand **link;

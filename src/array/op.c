@@ -15,22 +15,31 @@ const perix_op_info *perix_op_describe(int32_t op) { return op >= 0 && op < OP_c
 
 peri_dtype dtype_promote(peri_dtype a, peri_dtype b) {
   if (a == b) return a;
-  /* The classes run bool, signed, unsigned, float. Put the later, or else the wider, in b. */
+  /* The classes run bool, signed, unsigned, float, complex. Put the later, or else the wider, in b. */
   if (dtype_class(a) > dtype_class(b) || (dtype_class(a) == dtype_class(b) && dtype_size(a) > dtype_size(b))) {
     const peri_dtype first = a;
     a = b;
     b = first;
   }
+  if (dtype_is_complex(b)) return a == PERI_FLOAT64 ? PERI_COMPLEX128 : b;
   if (dtype_class(a) == PERIX_FLOAT && dtype_size(a) == dtype_size(b)) return PERI_FLOAT32;
   if (dtype_class(a) != PERIX_SIGNED || dtype_class(b) != PERIX_UNSIGNED) return b;
   if (dtype_size(a) > dtype_size(b)) return a;
   return b == PERI_UINT64 ? PERI_FLOAT32 : PERI_INT16 + (b - PERI_UINT8);
 }
 
+peri_status dtype_check_conversion(peri_dtype from, peri_dtype to) {
+  if (!dtype_is_complex(from) || dtype_is_complex(to) || to == PERI_BOOL) return PERI_OK;
+  return FAIL(PERI_INVALID, "converting %s to %s would drop the imaginary parts; take real() or abs() first",
+              dtype_name(from), dtype_name(to));
+}
+
 peri_status op_work_dtype(op_code op, peri_dtype common, peri_dtype *out) {
   const op_rule rule = op_table[op].rule;
   *out = common;
-  if (dtype_class(common) == PERIX_FLOAT) return PERI_OK;
+  if (dtype_is_complex(common) && op > OP_divide && op != OP_negative && op != OP_square && op < OP_lt)
+    return FAIL(PERI_INVALID, "not defined for complex arrays");
+  if (dtype_is_inexact(common)) return PERI_OK;
   if (rule == RULE_NUMBER && common == PERI_BOOL)
     return FAIL(PERI_INVALID, "not defined for bool arrays; convert with astype");
   if (rule == RULE_COUNT && common == PERI_BOOL) *out = PERI_INT8;
@@ -40,13 +49,14 @@ peri_status op_work_dtype(op_code op, peri_dtype common, peri_dtype *out) {
 }
 
 double scalar_number(const perix_scalar *value) {
-  if (value->kind == PERIX_SCALAR_NUMBER) return value->number;
+  if (value->kind == PERIX_SCALAR_NUMBER || value->kind == PERIX_SCALAR_COMPLEX) return value->number;
   return value->kind == PERIX_SCALAR_UNSIGNED ? (double)(uint64_t)value->integer : (double)value->integer;
 }
 
 bool scalar_fits(const perix_scalar *value, peri_dtype dtype) {
   const perix_dtype_class kind = dtype_class(dtype);
-  if (kind == PERIX_FLOAT || value->kind == PERIX_SCALAR_BOOLEAN) return true;
+  if (value->kind == PERIX_SCALAR_COMPLEX) return kind == PERIX_COMPLEX;
+  if (dtype_is_inexact(dtype) || value->kind == PERIX_SCALAR_BOOLEAN) return true;
   if (kind == PERIX_BOOLEAN) return false;
   const int bits = 8 * (int)dtype_size(dtype) - (kind == PERIX_SIGNED);
   if (value->kind == PERIX_SCALAR_NUMBER) {
@@ -59,7 +69,7 @@ bool scalar_fits(const perix_scalar *value, peri_dtype dtype) {
   return (!negative || kind == PERIX_SIGNED) && (bits == 64 || magnitude >> (unsigned)bits == 0);
 }
 
-uint64_t scalar_encode(const perix_scalar *value, peri_dtype dtype) {
+static uint64_t encode_real(const perix_scalar *value, peri_dtype dtype) {
   const double number = scalar_number(value);
   uint64_t bits = 0;
   if (dtype == PERI_FLOAT32) {
@@ -77,4 +87,16 @@ uint64_t scalar_encode(const perix_scalar *value, peri_dtype dtype) {
     bits = number < 0 ? (uint64_t)(int64_t)number : (uint64_t)number;
   }
   return bits;
+}
+
+void scalar_encode(uint64_t out[2], const perix_scalar *value, peri_dtype dtype) {
+  out[0] = encode_real(value, dtype_real(dtype));
+  out[1] = 0;
+  if (value->kind != PERIX_SCALAR_COMPLEX) return;
+  if (dtype == PERI_BOOL) {
+    out[0] |= value->imaginary != 0;
+    return;
+  }
+  const uint64_t imaginary = encode_real(&(perix_scalar){.number = value->imaginary}, dtype_real(dtype));
+  memcpy((char *)out + dtype_size(dtype) / 2, &imaginary, (size_t)dtype_size(dtype) / 2);
 }

@@ -60,13 +60,15 @@ typedef struct op_row {
 extern const op_row op_table[OP_COUNT];
 
 peri_dtype dtype_promote(peri_dtype a, peri_dtype b);
+/* Fails for a conversion that would drop imaginary parts. */
+peri_status dtype_check_conversion(peri_dtype from, peri_dtype to);
 /* The dtype that an operation works in, given its operands' common one. */
 peri_status op_work_dtype(op_code op, peri_dtype common, peri_dtype *out);
 
 /* Whether a dtype holds the scalar. Every float does, after rounding. */
 bool scalar_fits(const perix_scalar *value, peri_dtype dtype);
 double scalar_number(const perix_scalar *value);
-/* The bits of a scalar that fits the dtype. */
-uint64_t scalar_encode(const perix_scalar *value, peri_dtype dtype);
+/* The bits of a scalar that fits the dtype. Only complex128 needs the second word. */
+void scalar_encode(uint64_t out[2], const perix_scalar *value, peri_dtype dtype);
 
 #endif

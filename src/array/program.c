@@ -42,9 +42,12 @@ static int add_input(walk *self, const peri_array *view) {
 
 static int add_scalar(walk *self, const operand *value) {
   recipe *steps = &self->program->recipe;
-  if (steps->scalar_count < MOST_STEPS) self->program->scalars[steps->scalar_count] = value->scalar;
-  return add_step(
-      self, (recipe_step){.op = STEP_SCALAR, .dtype = (uint8_t)value->view._dtype, .from = {steps->scalar_count++}});
+  const uint8_t first = steps->scalar_count;
+  const int word_count = value->view._dtype == PERI_COMPLEX128 ? 2 : 1;
+  self->full |= first + word_count > MOST_STEPS;
+  if (self->full) return 0;
+  for (int i = 0; i < word_count; i++) self->program->scalars[steps->scalar_count++] = value->scalar[i];
+  return add_step(self, (recipe_step){.op = STEP_SCALAR, .dtype = (uint8_t)value->view._dtype, .from = {first}});
 }
 
 /* An expression is kept once recomputing it has cost enough: for other kernels, or for each element that it is

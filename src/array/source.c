@@ -43,7 +43,7 @@ static void write_step(text *source, const recipe *self, int index) {
   if (each->op == STEP_INPUT)
     text_printf(source, "in%d[i]", each->from[0]);
   else if (each->op == STEP_SCALAR)
-    text_printf(source, "from_bits<%s>(scalar[%d])", type, each->from[0]);
+    text_printf(source, "from_words<%s>(scalar + %d)", type, each->from[0]);
   else if (each->op == OP_convert)
     text_printf(source, "cast<%s>(v%d)", type, each->from[0]);
   else

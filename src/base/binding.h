@@ -12,6 +12,7 @@ typedef enum perix_dtype_class {
   PERIX_SIGNED,
   PERIX_UNSIGNED,
   PERIX_FLOAT,
+  PERIX_COMPLEX,
   PERIX_STRUCT
 } perix_dtype_class;
 
@@ -21,7 +22,7 @@ typedef struct perix_dtype_info {
   const char *kernel_type; /* NULL for a struct. */
   perix_dtype_class kind;
   int32_t size;
-  int32_t alignment;
+  int32_t alignment; /* As on the host, so a complex element is aligned only to half its size. */
 } perix_dtype_info;
 
 /* NULL if there is no such dtype. The built-in ones are numbered from 0 with no gap. */

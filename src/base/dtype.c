@@ -7,7 +7,7 @@
 
 #include <math.h>
 
-#define ROW(id, name, class, host, kernel) [id] = {name, #host, kernel, PERIX_##class, sizeof(host), sizeof(host)},
+#define ROW(id, name, class, host, kernel) [id] = {name, #host, kernel, PERIX_##class, sizeof(host), _Alignof(host)},
 perix_dtype_info dtype_table[DTYPE_LIMIT] = {PERI_DTYPES(ROW)};
 #undef ROW
 

@@ -12,6 +12,15 @@ extern perix_dtype_info dtype_table[DTYPE_LIMIT];
 static inline int64_t dtype_size(peri_dtype dtype) { return dtype_table[dtype].size; }
 static inline const char *dtype_name(peri_dtype dtype) { return dtype_table[dtype].name; }
 static inline perix_dtype_class dtype_class(peri_dtype dtype) { return dtype_table[dtype].kind; }
+static inline bool dtype_is_complex(peri_dtype dtype) { return dtype_class(dtype) == PERIX_COMPLEX; }
+/* Whether it is a float or a complex. */
+static inline bool dtype_is_inexact(peri_dtype dtype) {
+  return dtype_class(dtype) == PERIX_FLOAT || dtype_is_complex(dtype);
+}
+/* The dtype of a complex one's parts; any other is its own. */
+static inline peri_dtype dtype_real(peri_dtype dtype) {
+  return dtype == PERI_COMPLEX64 ? PERI_FLOAT32 : dtype == PERI_COMPLEX128 ? PERI_FLOAT64 : dtype;
+}
 
 peri_status dtype_check(peri_dtype dtype);
 /* The unsigned integer of 1, 2, 4 or 8 bytes. */

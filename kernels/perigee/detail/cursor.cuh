@@ -50,21 +50,30 @@ template <int Bytes> struct alignas(Bytes) Word { u32 parts[Bytes / 4]; };
 template <> struct Word<2> { u16 part; };
 template <> struct Word<1> { u8 part; };
 
+// The host checks the alignment of wider packs, but a lone complex element may lie at half its size.
+template <int Width, class T> PERIGEE_INLINE bool is_one_word(const void *address) {
+  return Width > 1 || !is_complex<T> || u64(address) % sizeof(T) == 0;
+}
+
 template <int Width, class T> PERIGEE_INLINE void load_pack(T *values, const void *from) {
+  if (!is_one_word<Width, T>(from)) {
+    *values = *static_cast<const T *>(from);
+    return;
+  }
   const auto word = *static_cast<const Word<Width * sizeof(T)> *>(from);
   memcpy(values, &word, sizeof word);
 }
 
 // Stores the first `filled` of the values.
 template <int Width, class T> PERIGEE_INLINE void store_pack(void *to, const T *values, int filled) {
-  if (filled == Width) {
+  if (filled == Width && is_one_word<Width, T>(to)) {
     Word<Width * sizeof(T)> word;
     memcpy(&word, values, sizeof word);
     *static_cast<decltype(word) *>(to) = word;
     return;
   }
 #pragma unroll
-  for (int i = 0; i < Width - 1; i++)
+  for (int i = 0; i < Width - !is_complex<T>; i++)
     if (i < filled) static_cast<T *>(to)[i] = values[i];
 }
 

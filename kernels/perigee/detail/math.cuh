@@ -7,7 +7,7 @@ namespace detail {
 
 // The same value in a type whose arithmetic wraps round.
 template <class T> PERIGEE_INLINE auto wrapping(T x) {
-  if constexpr (is_float<T>)
+  if constexpr (is_float<T> || is_complex<T>)
     return x;
   else if constexpr (sizeof(T) == 8)
     return u64(x);

@@ -25,10 +25,47 @@ struct bf16 {
   u16 bits;
 };
 
+// Aligned as the host aligns it, to one part. It is ordered by its real part and then its imaginary one, as in NumPy.
+template <class T> struct Complex {
+  T re, im;
+
+  Complex() = default;
+  PERIGEE_INLINE constexpr Complex(T real, T imaginary = 0) : re(real), im(imaginary) {}
+  template <class U> PERIGEE_INLINE constexpr explicit Complex(Complex<U> z) : re(T(z.re)), im(T(z.im)) {}
+
+  friend PERIGEE_INLINE Complex operator-(Complex a) { return {-a.re, -a.im}; }
+  friend PERIGEE_INLINE Complex operator+(Complex a, Complex b) { return {a.re + b.re, a.im + b.im}; }
+  friend PERIGEE_INLINE Complex operator-(Complex a, Complex b) { return {a.re - b.re, a.im - b.im}; }
+  friend PERIGEE_INLINE Complex operator*(Complex a, Complex b) {
+    return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
+  }
+  // Smith's method, which squares nothing and so does not overflow early.
+  friend PERIGEE_INLINE Complex operator/(Complex a, Complex b) {
+    if (b.re == 0 && b.im == 0) return {a.re / fabs(b.re), a.im / fabs(b.re)};
+    const bool flat = fabs(b.re) >= fabs(b.im);
+    const T ratio = flat ? b.im / b.re : b.re / b.im;
+    const T size = flat ? b.re + b.im * ratio : b.im + b.re * ratio;
+    return {(flat ? a.re + a.im * ratio : a.re * ratio + a.im) / size,
+            (flat ? a.im - a.re * ratio : a.im * ratio - a.re) / size};
+  }
+
+  friend PERIGEE_INLINE bool operator==(Complex a, Complex b) { return a.re == b.re && a.im == b.im; }
+  friend PERIGEE_INLINE bool operator!=(Complex a, Complex b) { return !(a == b); }
+  friend PERIGEE_INLINE bool operator<(Complex a, Complex b) {
+    return a.re == b.re ? a.im < b.im : a.re < b.re && a.im == a.im && b.im == b.im;
+  }
+  friend PERIGEE_INLINE bool operator>(Complex a, Complex b) { return b < a; }
+  friend PERIGEE_INLINE bool operator<=(Complex a, Complex b) { return a < b || a == b; }
+  friend PERIGEE_INLINE bool operator>=(Complex a, Complex b) { return b <= a; }
+};
+using c64 = Complex<f32>;
+using c128 = Complex<f64>;
+
 template <class A, class B> constexpr bool same = false;
 template <class A> constexpr bool same<A, A> = true;
 template <class T> constexpr bool is_half = same<T, f16> || same<T, bf16>;
 template <class T> constexpr bool is_float = same<T, f32> || same<T, f64>;
+template <class T> constexpr bool is_complex = same<T, c64> || same<T, c128>;
 template <class T> constexpr bool is_signed = T(-1) < T(0);
 
 template <bool, class A, class> struct Chosen { using Type = A; };
@@ -40,6 +77,14 @@ template <class To, class From> PERIGEE_INLINE To from_bits(From from) {
   To to;
   memcpy(&to, &from, sizeof to);
   return to;
+}
+
+// A scalar from a kernel's parameters.
+template <class T> PERIGEE_INLINE T from_words(const u64 *words) {
+  if constexpr (same<T, c128>)
+    return {from_bits<f64>(words[0]), from_bits<f64>(words[1])};
+  else
+    return from_bits<T>(words[0]);
 }
 
 // `widen` gives the type that arithmetic is done in: float for the 16-bit floats, and otherwise the type itself.
@@ -121,11 +166,15 @@ template <class To, class From> PERIGEE_INLINE To cast(From x) {
     return x;
   else if constexpr (is_half<From>)
     return cast<To>(widen(x));
+  else if constexpr (is_complex<From> && same<To, bool>)
+    return x != From(0);
+  else if constexpr (is_complex<From> && !is_complex<To>)
+    return cast<To>(x.re);
   else if constexpr (same<To, f16>)
     return to_f16(round_to_odd(x));
   else if constexpr (same<To, bf16>)
     return to_bf16(round_to_odd(x));
-  else if constexpr (is_float<From> && !is_float<To> && !same<To, bool>)
+  else if constexpr (is_float<From> && !is_float<To> && !is_complex<To> && !same<To, bool>)
     return saturate<To>(x);
   else
     return To(x);

@@ -20,6 +20,12 @@ function args.is_boxed(value)
   return unsigned or ffi.istype(int64, value), unsigned
 end
 
+local complex64, complex128 = ctypes.typeof("complex float"), ctypes.typeof("complex double")
+
+---@param value any
+---@return boolean
+function args.is_complex(value) return ffi.istype(complex128, value) or ffi.istype(complex64, value) end
+
 --- A whole number, boxed or not, as a Lua number.
 ---@param where string
 ---@param what string

@@ -184,7 +184,9 @@ function create.linspace(first, last, count, options)
   first, last = finite("linspace", "first", first), finite("linspace", "last", last)
   count = args.integer("linspace", "the count", count)
   local kind, memory, id = placement.read("linspace", options)
-  if kind.kind ~= "float" then errors.raise("linspace: expected a float dtype, got %s; see range", kind.name) end
+  if kind.kind ~= "float" and kind.kind ~= "complex" then
+    errors.raise("linspace: expected a float dtype, got %s; see range", kind.name)
+  end
   local array = placement.allocate("linspace", count, kind, memory, id)
   local step = count > 1 and (last - first) / (count - 1) or 0
   status.call("linspace", C.perix_count_numbers, array, first, step, count > 1 and last or first)

@@ -4,6 +4,7 @@ local ffi = require("ffi")
 local C = require("perigee.library")
 local args = require("perigee.array.args")
 local ctypes = require("perigee.ctypes")
+local dtypes = require("perigee.dtype")
 local errors = require("perigee.errors")
 
 local element = {}
@@ -32,7 +33,8 @@ end
 ---@return boolean
 local function fits_scalar(layout, bits, value)
   local kind = layout.kind
-  if kind == "float" then return type(value) == "number" or (args.is_boxed(value)) end
+  if kind == "complex" and args.is_complex(value) then return true end
+  if kind == "float" or kind == "complex" then return type(value) == "number" or (args.is_boxed(value)) end
   if kind == "bool" then return type(value) == "boolean" or type(value) == "number" and (value == 0 or value == 1) end
   return kind ~= "pointer" and fits_integer(value, kind ~= "unsigned", bits or (8 * layout.size))
 end
@@ -79,14 +81,14 @@ end
 function put(where, layout, bits, parent, key, value)
   if layout.fields and type(value) == "table" then
     put_fields(where, layout, parent[key], value)
-  elseif layout.length and type(value) == "table" then
+  elseif layout.kind == "array" and layout.length and type(value) == "table" then
     if args.length(where, "the value", value) ~= layout.length then
       errors.raise("%s: expected %d values, got %d", where, layout.length, #value)
     end
     for i = 1, layout.length do
       put(where, layout.element, nil, parent[key], i - 1, value[i])
     end
-  elseif layout.fields or layout.length then
+  elseif layout.fields or layout.kind == "array" and layout.length then
     local given = type(value) == "cdata" and not ctypes.is_ctype(value) and ctypes.describe(value)
     if not given or (given.kind == "reference" and given.element or given).id ~= layout.id then
       errors.raise(
@@ -125,7 +127,8 @@ function element.store(where, dtype, pointer, index, value)
   elseif not dtype.half and fits_scalar(dtype.layout, nil, value) then
     pointer[index] = value
   else
-    errors.raise("%s: %s does not fit in %s", where, errors.describe(value), dtype.name)
+    local hint = args.is_complex(value) and '; it needs a complex dtype, such as "complex64"' or ""
+    errors.raise("%s: %s does not fit in %s%s", where, errors.describe(value), dtype.name, hint)
   end
 end
 
@@ -146,6 +149,33 @@ local function is_nan(dtype, pointer, index)
   return band(words[2 * index + 1], 0x7fffffff) > 0x7ff00000
 end
 
+local PARTS = { [8] = dtypes.by_name.float32, [16] = dtypes.by_name.float64 }
+local COMPLEX128 = dtypes.by_name.complex128
+
+--- The real and imaginary parts of pointer[index].
+---@param dtype perigee.DType
+---@param pointer any
+---@param index integer
+---@return number
+---@return number
+local function load_parts(dtype, pointer, index)
+  local part = PARTS[dtype.size]
+  local parts = ffi.cast(part.pointer, pointer)
+  return element.load(part, parts, 2 * index), (element.load(part, parts, 2 * index + 1))
+end
+
+local complex_cell = COMPLEX128.cell()
+
+--- The two parts of a complex cdata, whatever NaNs it holds.
+---@param value ffi.cdata*
+---@return number
+---@return number
+function element.parts(value)
+  complex_cell[0] = value
+  return load_parts(COMPLEX128, complex_cell, 0)
+end
+jit.off(element.parts) -- Compiled code would load the parts as numbers.
+
 --- pointer[index] as a value of its own: a 64-bit integer is a number where that is exact, and a struct is a copy.
 ---@param dtype perigee.DType
 ---@param pointer any
@@ -154,6 +184,7 @@ end
 function element.load(dtype, pointer, index)
   if dtype.half then return C.perix_half_decode(dtype.id, pointer[index]) end
   if dtype.kind == "float" and is_nan(dtype, pointer, index) then return 0 / 0 end
+  if dtype.kind == "complex" then return COMPLEX128.ctype(load_parts(dtype, pointer, index)) end
   local value = pointer[index]
   if type(value) ~= "cdata" then return value end
   if dtype.kind == "struct" then return ffi.new(dtype.ctype, value) end

@@ -4,6 +4,7 @@ local ffi = require("ffi")
 local C = require("perigee.library")
 local args = require("perigee.array.args")
 local cells = require("perigee.cells")
+local element = require("perigee.array.element")
 local errors = require("perigee.errors")
 local handle = require("perigee.array.handle")
 local status = require("perigee.status")
@@ -29,6 +30,10 @@ local function operand(where, slot, value)
     return nil
   end
   if is_array(value) then return value end
+  if args.is_complex(value) then
+    scalars[slot].kind, scalars[slot].number, scalars[slot].imaginary = C.PERIX_SCALAR_COMPLEX, element.parts(value)
+    return nil
+  end
   local boxed, unsigned = args.is_boxed(value)
   if not boxed and type(value) ~= "boolean" then
     local hint = (type(value) == "table" or type(value) == "cdata") and "; gpu.asarray makes an array of it" or ""

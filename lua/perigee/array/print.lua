@@ -2,6 +2,7 @@
 
 local ffi = require("ffi")
 local C = require("perigee.library")
+local args = require("perigee.array.args")
 local dtype = require("perigee.dtype")
 local element = require("perigee.array.element")
 local handle = require("perigee.array.handle")
@@ -14,11 +15,16 @@ local LINE_WIDTH = 100
 local GAP = {}
 
 local DIGITS = { float16 = "%.4g", bfloat16 = "%.3g", float32 = "%.6g", float64 = "%.12g" }
+DIGITS.complex64, DIGITS.complex128 = DIGITS.float32, DIGITS.float64
 
 ---@param value any
 ---@param format string? For floats.
 ---@return string
 local function show_number(value, format)
+  if args.is_complex(value) then
+    local imaginary = show_number(value.im, format)
+    return show_number(value.re, format) .. (imaginary:find("^%-") and "" or "+") .. imaginary .. "i"
+  end
   if type(value) ~= "number" then return (tostring(value):gsub("U?LL$", "")) end
   return (format or value % 1 == 0 and "%.0f" or "%.6g"):format(value)
 end
@@ -30,7 +36,7 @@ end
 ---@param layout perigee.CType
 ---@return string
 local function show_member(parent, key, address, layout)
-  if layout.kind == "float" then
+  if layout.kind == "float" or layout.kind == "complex" then
     local kind = dtype.of_layout(layout)
     return kind and show_number(element.load(kind, ffi.cast(kind.pointer, address), 0)) or "?"
   end

@@ -52,6 +52,7 @@ end
 function tables.dtype_of(value)
   if type(value) == "boolean" then return dtype.by_name.bool end
   if type(value) ~= "cdata" or ctypes.is_ctype(value) or handle.is(value) then return nil end
+  if args.is_complex(value) then return dtype.by_name.complex64 end -- As a number gives float32.
   local layout = ctypes.describe(value)
   return dtype.of_layout(layout.kind == "reference" and layout.element or layout)
 end

@@ -26,6 +26,21 @@ function layout.same_scalar_kind(wanted, kind)
   return kind == wanted.kind
 end
 
+--- Whether the type is nothing but floats of one size, with no padding.
+---@param wanted perigee.KernelType
+---@param size number
+---@return boolean
+function layout.is_made_of_floats(wanted, size)
+  if wanted.kind == "array" then return layout.is_made_of_floats(wanted.element, size) end
+  if not wanted.fields then return wanted.kind == "float" and wanted.size == size end
+  local covered = 0
+  for _, field in ipairs(wanted.fields) do
+    if not layout.is_made_of_floats(field.type, size) then return false end
+    covered = covered + field.type.size
+  end
+  return covered > 0 and covered == wanted.size
+end
+
 local compare
 
 --- A field is matched by name, or else by place with one whose name the kernel does not use.
@@ -72,7 +87,9 @@ end
 function compare(wanted, host, path, assumed)
   local element, length = types.sequence(wanted)
   local problem, matches
-  if element and host.kind == "array" then
+  if host.kind == "complex" then
+    matches = layout.is_made_of_floats(wanted, host.element.size)
+  elseif element and host.kind == "array" then
     matches = host.length == length
     problem = matches and compare(element, host.element, path .. "[]", assumed)
   elseif wanted.fields then

@@ -29,6 +29,11 @@ local function elements_in(target, held)
     local problem = layout.difference(target, held.layout)
     return not problem and 1 or nil, problem
   end
+  if held.kind == "complex" and target.kind ~= "array" then
+    -- A pair of floats, such as float2 or cuComplex, is one element; float4 is two.
+    local parts = target.size % held.size == 0 and layout.is_made_of_floats(target, held.size / 2)
+    return parts and target.size / held.size or nil
+  end
   local element, length = types.sequence(target)
   if element then
     local count, problem = elements_in(element, held)
