@@ -41,11 +41,13 @@ describe("work on several streams", function()
     local READERS, streams = 6, {}
     for i = 1, READERS do streams[i] = gpu.stream() end
     for slowest = 1, READERS do
-      local source, outs = gpu.full(COUNT, slowest), {}
-      for i = 1, READERS do outs[i] = gpu.zeros(COUNT) end
-      for i = 1, READERS do slow.copy(streams[i], outs[i], source, i ~= slowest and 0 or nil) end
+      -- Copies too large for the host to do, which unlike kernels share nothing but the source.
+      local source, outs = gpu.full(1e5, slowest), {}
+      for i = 1, READERS do outs[i] = gpu.zeros(1e5) end
+      slow.pause(streams[slowest])
+      for i = 1, READERS do gpu.with_stream(streams[i], source.copy_to, source, outs[i]) end
       source:fill_(-1)
-      for i = 1, READERS do assert.equal(slowest, outs[i][COUNT]) end
+      for i = 1, READERS do assert.equal(slowest, outs[i][-1]) end
     end
   end)
 

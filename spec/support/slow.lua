@@ -24,6 +24,10 @@ __global__ void fill(float* to, float value, int n, long long ticks) {
 }
 struct Pair { const float* from; float* to; };
 __global__ void pass(Pair pair) { *pair.to = *pair.from; }
+]])
+
+-- Apart, because the kernels of a module with variables are ordered among themselves, which would hide a missing wait.
+slow.stateful = gpu.module([[
 __device__ const float* remembered;
 __device__ int counter = 7;
 __global__ void recall(float* to) { *to = *remembered + counter; }
