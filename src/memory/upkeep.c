@@ -25,7 +25,8 @@ peri_status peri_sync(void) { return LOCKED(each_device(device_wait)); }
 bool perix_busy(void) {
   bool busy = false;
   if (!runtime_enter()) return false;
-  for (peri_device id = 0; id < MAX_DEVICES && !busy; id++) busy = device_if_open(id) && !device_poll(device_if_open(id));
+  for (peri_device id = 0; id < MAX_DEVICES && !busy; id++)
+    busy = device_if_open(id) && !device_poll(device_if_open(id));
   runtime_unlock();
   return busy;
 }
