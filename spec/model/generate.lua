@@ -44,11 +44,12 @@ local function collect(p) p:emit("collect()") end
 
 -- ---- Making arrays ----
 
-step(6, function(p)
-  local rows, columns, value, memory = side(p), side(p), p:random(1000), p:choose(KINDS)
-  local format = 'gpu.full({ %d, %d, RUN }, %d, { dtype = "int32", memory = %q })'
+local function new_array(p, memory, rows, columns)
+  local value, format = p:random(1000), 'gpu.full({ %d, %d, RUN }, %d, { dtype = "int32", memory = %q })'
   p:declare("array", p:fresh(memory, rows, columns, value, 0), format, rows, columns, value, memory)
-end)
+end
+
+step(6, function(p) new_array(p, p:choose(KINDS), side(p), side(p)) end)
 
 step(2, function(p) new_buffer(p, side(p), side(p)) end)
 
@@ -123,12 +124,15 @@ step(3, function(p)
   p:emit("%s:fill_(%d)", a.name, value)
 end)
 
-step(8, function(p)
-  local target, source = p:pair(apart)
-  if not target then return end
+local function mix(p, target, source)
   model.update(target, function(old, given) return 3 * old + given end, source)
   local stream = p:one_in(2) and ("streams[%q][%d]"):format(target.device, p:random(2)) or "nil"
   p:emit("mix(%s, %s, %s)", stream, target.name, source.name)
+end
+
+step(8, function(p)
+  local target, source = p:pair(apart)
+  if target then mix(p, target, source) end
 end)
 
 -- To or from a buffer, which is often dropped while the copy is still queued.
@@ -215,6 +219,16 @@ end)
 
 step(4, function(p)
   if #p.variables > 0 then drop(p, p:choose(p.variables)) end
+end)
+
+-- The new array is likely to get the freed one's memory, while a stream has yet to read that.
+step(3, function(p)
+  local target, source = p:pair(apart)
+  if not target or not source.class then return end
+  mix(p, target, source)
+  p:emit("%s:free()", source.name)
+  p:forget(source)
+  new_array(p, source.store.memory, source.shape[1], source.shape[2])
 end)
 
 step(3, collect)
