@@ -2,7 +2,7 @@ local child = require("spec.model.child")
 local support = require("spec.support")
 
 -- A CPU device's allocation takes a block of the host heap, so these fail device memory too.
-describe("failing each allocation in turn #cpu", function()
+describe("failing each allocation in turn #cpu #slow", function()
   local outcomes = {
     once = "is cured by the retry",
     always = "along with all later ones gives a clear error",
