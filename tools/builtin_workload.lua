@@ -50,9 +50,10 @@ end
 local function use_generators(dtype)
   local options = { dtype = dtype.name }
   if dtype.kind ~= "bool" then gpu.range(1, 8, 1, options):eval() end
+  if dtype.kind == "unsigned" then gpu.randint(1, 6, 8, options) end
   if dtype.kind ~= "float" then return end
   gpu.linspace(0, 1, 8, options):eval()
-  gpu.rand({ 8 }, options):eval()
+  gpu.rand({ 8 }, options):randn_()
 end
 
 for id = 0, #dtypes.by_id do

@@ -13,6 +13,7 @@
 
 /* Without the macro that NVRTC defines for -G, the source cannot tell the two builds apart. */
 static const char PROLOGUE[] = "#undef __CUDACC_DEBUG__\n"
+                               "#include \"perigee/rng.cuh\"\n"
                                "#include \"perigee/view.cuh\"\n"
                                "#include \"perigee/detail/probe.cuh\"\n";
 

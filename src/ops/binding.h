@@ -17,10 +17,6 @@ peri_status perix_sum_value(const peri_array *array, void *value, peri_dtype *dt
 peri_status perix_count_integers(const peri_array *array, int64_t first, int64_t step);
 /* The same in float64, but the last element is `last`. */
 peri_status perix_count_numbers(const peri_array *array, double first, double step, double last);
-/* Uniform in [0, 1). Each seed and draw gives a sequence of its own. */
-peri_status perix_uniform(const peri_array *array, uint64_t seed, uint64_t draw);
-/* A seed from the operating system. */
-uint64_t perix_entropy(void);
 
 #pragma GCC visibility pop
 

@@ -1,20 +1,23 @@
-/* Fills new arrays with values that depend only on their position: sequences and random numbers. */
+/* Fills arrays with values that depend only on their position: sequences and random numbers. */
+#include "array/assign.h"
 #include "array/layout.h"
 #include "base/runtime.h"
 #include "kernel/builtin.h"
 #include "ops/binding.h"
+#include "ops/random_binding.h"
 
 #include <string.h>
 #include <sys/random.h>
 #include <unistd.h>
 
 /* The generators of detail/generate.cuh. */
-typedef enum generator { INTEGERS, NUMBERS, UNIFORM } generator;
+typedef enum generator { INTEGERS, NUMBERS, UNIFORM, NORMAL, CHOICE } generator;
 
 static const struct {
   const char *kernel;
   const char *type;
-} generators[] = {{"sequence", "Integers"}, {"sequence", "Numbers"}, {"uniform", "Uniform"}};
+} generators[] = {
+    {"sequence", "Integers"}, {"sequence", "Numbers"}, {"rand", "Uniform"}, {"randn", "Normal"}, {"randint", "Choice"}};
 
 typedef struct generate_key {
   generator source;
@@ -25,6 +28,9 @@ typedef struct generate_parameters {
   void *data;
   int64_t count;
   uint64_t words[3];
+  uint64_t seed;
+  uint64_t number;
+  const void *replay;
 } generate_parameters;
 
 static void write_source(text *source, const void *key) {
@@ -37,39 +43,102 @@ static void write_source(text *source, const void *key) {
               dtype_table[self->dtype].kernel_type);
 }
 
-static peri_status generate(const peri_array *array, generator source, const void *state, size_t state_bytes) {
+/* Fills the bytes of a contiguous array with elements of the key's dtype. `draw` is NULL for a sequence. */
+static peri_status launch(const peri_array *array, generate_key key, const uint64_t state[3], const perix_draw *draw) {
+  access_span spans[2] = {access_of(array, true)};
+  const int64_t bytes = array_bytes(array);
+  if (bytes == 0) return PERI_OK;
+  const peri_array *replay = draw ? draw->replay : NULL;
+  if (replay) spans[1] = access_of(replay, false);
+  builtin *kernel = NULL;
+  TRY(builtin_get(array->_storage->device, generators[key.source].kernel, &key, sizeof key, write_source, &kernel));
+  TRY(access_prepare(spans, replay ? 2 : 1));
+  generate_parameters parameters = {.data = array_data(array),
+                                    .count = bytes / dtype_size(key.dtype),
+                                    .words = {state[0], state[1], state[2]},
+                                    .seed = draw ? draw->seed : 0,
+                                    .number = draw ? draw->number : 0,
+                                    .replay = replay ? array_data(replay) : NULL};
+  const int64_t tile_bytes = (int64_t)BLOCK_THREADS * PACK_BYTES;
+  const launch_shape shape = {{(uint32_t)((bytes + tile_bytes - 1) / tile_bytes), 1, 1}, {BLOCK_THREADS, 1, 1}, 0};
+  return builtin_launch(kernel, &shape, &parameters, spans, replay ? 2 : 1);
+}
+
+static peri_status count(const peri_array *array, generator source, const void *three_words) {
   TRY(array_check(array));
   const perix_dtype_class kind = dtype_class(array->_dtype);
-  if (kind == PERIX_STRUCT || kind == PERIX_BOOLEAN || (source == UNIFORM && kind != PERIX_FLOAT))
-    return FAIL(PERI_INVALID, "expected a %s dtype, got %s", source == UNIFORM ? "float" : "numeric",
-                dtype_name(array->_dtype));
-  const access_span span = access_of(array, true);
-  if (span.begin == span.end) return PERI_OK;
-  const generate_key key = {source, array->_dtype};
-  builtin *kernel = NULL;
-  TRY(builtin_get(array->_storage->device, generators[source].kernel, &key, sizeof key, write_source, &kernel));
-  TRY(access_prepare(&span, 1));
-  generate_parameters parameters = {.data = array_data(array), .count = array_count(array)};
-  memcpy(parameters.words, state, state_bytes);
-  const int64_t tile_bytes = (int64_t)BLOCK_THREADS * PACK_BYTES;
-  const launch_shape shape = {
-      {(uint32_t)((span.end - span.begin + tile_bytes - 1) / tile_bytes), 1, 1}, {BLOCK_THREADS, 1, 1}, 0};
-  return builtin_launch(kernel, &shape, &parameters, &span, 1);
+  if (kind == PERIX_STRUCT || kind == PERIX_BOOLEAN)
+    return FAIL(PERI_INVALID, "expected a numeric dtype, got %s", dtype_name(array->_dtype));
+  uint64_t state[3];
+  memcpy(state, three_words, sizeof state);
+  return launch(array, (generate_key){source, array->_dtype}, state, NULL);
 }
 
 peri_status perix_count_integers(const peri_array *array, int64_t first, int64_t step) {
-  const int64_t state[] = {first, step};
-  return LOCKED(generate(array, INTEGERS, state, sizeof state));
+  const int64_t state[3] = {first, step};
+  return LOCKED(count(array, INTEGERS, state));
 }
 
 peri_status perix_count_numbers(const peri_array *array, double first, double step, double last) {
-  const double state[] = {first, step, last};
-  return LOCKED(generate(array, NUMBERS, state, sizeof state));
+  const double state[3] = {first, step, last};
+  return LOCKED(count(array, NUMBERS, state));
 }
 
-peri_status perix_uniform(const peri_array *array, uint64_t seed, uint64_t draw) {
-  const uint64_t state[] = {seed, draw};
-  return LOCKED(generate(array, UNIFORM, state, sizeof state));
+static peri_status fill_random(const peri_array *array, generate_key key, const uint64_t state[3],
+                               const perix_draw *draw) {
+  TRY(array_check_writable(array));
+  device *on = array->_storage->device;
+  if (draw->replay) TRY(array_check(draw->replay));
+  if (draw->replay && draw->replay->_storage->device != on)
+    return FAIL(PERI_INVALID, "the array is on %s but the graph is on %s", on->name,
+                draw->replay->_storage->device->name);
+  if (array_is_contiguous(array)) return launch(array, key, state, draw);
+  peri_array flat = {0};
+  TRY(array_create(&flat, on, PERI_MEMORY_DEVICE, array->_dtype, array->_rank, array->_shape));
+  peri_status status = launch(&flat, key, state, draw);
+  if (!status) status = array_copy(array, &flat);
+  array_release(&flat);
+  return status;
+}
+
+static peri_status fill_floats(const peri_array *array, generator source, const perix_draw *draw) {
+  TRY(array_check(array));
+  const peri_dtype real = array->_dtype;
+  if (dtype_class(real) != PERIX_FLOAT)
+    return FAIL(PERI_INVALID, "expected a float dtype, got %s; see randint", dtype_name(array->_dtype));
+  const double deviation = 1;
+  const float narrow = (float)deviation;
+  uint64_t state[3] = {0};
+  if (real == PERI_FLOAT64)
+    memcpy(state, &deviation, sizeof deviation);
+  else
+    memcpy(state, &narrow, sizeof narrow);
+  return fill_random(array, (generate_key){source, real}, state, draw);
+}
+
+peri_status perix_uniform(const peri_array *array, const perix_draw *draw) {
+  return LOCKED(fill_floats(array, UNIFORM, draw));
+}
+
+peri_status perix_normal(const peri_array *array, const perix_draw *draw) {
+  return LOCKED(fill_floats(array, NORMAL, draw));
+}
+
+static peri_status fill_integers(const peri_array *array, const perix_draw *draw, const char *bounds) {
+  TRY(array_check(array));
+  const size_t size = (size_t)dtype_size(array->_dtype);
+  uint64_t low = 0;
+  uint64_t high = 0;
+  memcpy(&low, bounds, size);
+  memcpy(&high, bounds + size, size);
+  const uint64_t choices = ((high - low) & UINT64_MAX >> (64 - 8 * size)) + 1;
+  const uint64_t outcomes = size == sizeof(uint64_t) ? 0 : 1ULL << 32U; /* Of one try, modulo 2^64. */
+  const uint64_t state[3] = {low, choices, choices ? (outcomes - choices) % choices : 0};
+  return fill_random(array, (generate_key){CHOICE, dtype_unsigned((int64_t)size)}, state, draw);
+}
+
+peri_status perix_choose(const peri_array *array, const perix_draw *draw, const void *bounds) {
+  return LOCKED(fill_integers(array, draw, bounds));
 }
 
 uint64_t perix_entropy(void) {

@@ -1,6 +1,7 @@
-// Fills a new, contiguous array, 16 bytes for each thread, with values that depend only on their position.
+// Fills a contiguous array, 16 bytes for each thread, with values that depend only on their position.
 #pragma once
 #include "perigee/detail/cursor.cuh"
+#include "perigee/rng.cuh"
 
 namespace perigee {
 namespace detail {
@@ -9,21 +10,8 @@ struct GenerateParameters {
   char *data;
   u64 count;
   u64 words[3];
+  random_draw draw;
 };
-
-// Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011): 128 random bits for each key and counter.
-PERIGEE_INLINE void philox(u32 (&x)[4], u64 key, u64 counter_low, u64 counter_high) {
-  x[0] = u32(counter_low), x[1] = u32(counter_low >> 32), x[2] = u32(counter_high), x[3] = u32(counter_high >> 32);
-#pragma unroll
-  for (u32 round = 0; round < 10; round++) {
-    const u64 left = u64(x[0]) * 0xD2511F53U;
-    const u64 right = u64(x[2]) * 0xCD9E8D57U;
-    x[0] = u32(right >> 32) ^ x[1] ^ (u32(key) + round * 0x9E3779B9U);
-    x[2] = u32(left >> 32) ^ x[3] ^ (u32(key >> 32) + round * 0xBB67AE85U);
-    x[1] = u32(right);
-    x[3] = u32(left);
-  }
-}
 
 // Words: first, step.
 struct Integers {
@@ -45,20 +33,75 @@ struct Numbers {
   }
 };
 
-// Words: seed, draw. A value is the top bits of its share of the block, as many as its type can hold exactly.
+PERIGEE_INLINE u64 joined(const u32 *x) { return u64(x[1]) << 32 | x[0]; }
+
+// A value is the top bits of its share of the block, as many as its type can hold exactly.
 struct Uniform {
   template <class T, int N> static PERIGEE_INLINE void fill(T (&values)[N], u64 pack, const GenerateParameters &p) {
     u32 x[4];
-    philox(x, p.words[0], pack, p.words[1]);
+    p.draw.random_block(x, pack);
 #pragma unroll
     for (int i = 0; i < N; i++) {
       if constexpr (same<T, f64>) {
-        values[i] = f64((u64(x[2 * i + 1]) << 32 | x[2 * i]) >> 11) * 0x1p-53;
+        values[i] = unit_fraction(joined(x + 2 * i));
       } else if constexpr (same<T, f32>) {
-        values[i] = f32(x[i] >> 8) * 0x1p-24F;
+        values[i] = unit_fraction(x[i]);
       } else {
         constexpr int bits = same<T, f16> ? 11 : 8;
         values[i] = cast<T>(f32(u16(x[i / 2] >> i % 2 * 16) >> (16 - bits)) / (1 << bits));
+      }
+    }
+  }
+};
+
+// Words: the standard deviation. The 16-bit floats round what float32 would give.
+struct Normal {
+  template <class T, int N> static PERIGEE_INLINE void fill(T (&values)[N], u64 pack, const GenerateParameters &p) {
+    using Real = Choose<same<T, f64>, f64, f32>;
+    constexpr int each = 16 / sizeof(Real);
+#pragma unroll
+    for (int block = 0; block < N / each; block++) {
+      u32 x[4];
+      Real normals[each];
+      p.draw.random_block(x, pack * (N / each) + block);
+      if constexpr (same<T, f64>) {
+        normal_pair(joined(x), joined(x + 2), normals);
+      } else {
+        normal_pair(x[0], x[1], normals);
+        normal_pair(x[2], x[3], normals + 2);
+      }
+#pragma unroll
+      for (int i = 0; i < each; i++) values[block * each + i] = cast<T>(normals[i] * from_bits<Real>(p.words[0]));
+    }
+  }
+};
+
+// Words: the lowest value, the number of choices (0 for 2^64), and the least low half of a product that is fair
+// (Lemire, 2019). An unfair one takes the same word of a block that no array reaches.
+struct Choice {
+  static constexpr u64 retry_step = 1ULL << 48;
+
+  template <class Bits> static PERIGEE_INLINE bool choose(Bits bits, const GenerateParameters &p, u64 &chosen) {
+    const u64 product = bits * p.words[1];
+    chosen = p.words[0] + (sizeof bits == 4 ? product >> 32 : p.words[1] ? __umul64hi(bits, p.words[1]) : bits);
+    return Bits(product) >= Bits(p.words[2]);
+  }
+
+  template <class T, int N> static PERIGEE_INLINE void fill(T (&values)[N], u64 pack, const GenerateParameters &p) {
+    constexpr int each = sizeof(T) == 8 ? 2 : 4;
+#pragma unroll
+    for (int block = 0; block < N / each; block++) {
+      u32 open = (1U << each) - 1;
+      for (u64 number = pack * (N / each) + block; open; number += retry_step) {
+        u32 x[4];
+        p.draw.random_block(x, number);
+#pragma unroll
+        for (int i = 0; i < each; i++) {
+          u64 chosen = 0;
+          const bool fair = each == 2 ? choose(joined(x + 2 * i % 4), p, chosen) : choose(x[i], p, chosen);
+          if (open >> i & 1) values[block * each + i] = T(chosen);
+          if (fair) open &= ~(1U << i);
+        }
       }
     }
   }
@@ -71,7 +114,11 @@ template <class Source, class T> PERIGEE_INLINE void generate(const GeneratePara
   T values[width];
   Source::fill(values, pack, p);
   const u64 left = p.count - pack * width;
-  store_pack<width>(p.data + pack * 16, values, left < width ? int(left) : width);
+  T *to = reinterpret_cast<T *>(p.data) + pack * width;
+  if (left >= width && u64(p.data) % 16 == 0) return store_pack<width>(to, values, width);
+#pragma unroll
+  for (int i = 0; i < width; i++)
+    if (i < left) to[i] = values[i];
 }
 
 } // namespace detail

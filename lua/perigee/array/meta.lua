@@ -11,6 +11,7 @@ local handle = require("perigee.array.handle")
 local host = require("perigee.array.host")
 local index = require("perigee.array.index")
 local move = require("perigee.array.move")
+local random = require("perigee.array.random")
 local reduce = require("perigee.array.reduce")
 local show = require("perigee.array.print")
 local view = require("perigee.array.view")
@@ -21,6 +22,7 @@ for _, group in ipairs({ ask, elementwise.functions, reduce, view }) do
   for name, fn in pairs(group) do methods[name] = fn end
 end
 for name in ("astype clone contiguous copy_from copy_to fill_ to"):gmatch("%S+") do methods[name] = move[name] end
+for name in ("rand_ randn_ randint_"):gmatch("%S+") do methods[name] = random[name] end
 for name in ("empty_like full_like ones_like zeros_like"):gmatch("%S+") do methods[name] = create[name] end
 
 ---@type table<string, fun(array: perigee.Array): any>

@@ -30,12 +30,13 @@ for kind, name in pairs(handle.MEMORY_NAMES) do placement.MEMORY_KINDS[name] = k
 ---@param where string
 ---@param given perigee.Options?
 ---@param like (perigee.Array|perigee.DType)?
+---@param allowed table<string, string|true>? The keys, for a function that has more options than these.
 ---@return perigee.DType
 ---@return integer memory
 ---@return integer device
-function placement.read(where, given, like)
+function placement.read(where, given, like, allowed)
   if type(given) == "nil" and not like then return FLOAT32, DEVICE_MEMORY, device.resolve(where, nil) end
-  local chosen = options.check(where, given, OPTIONS)
+  local chosen = options.check(where, given, allowed or OPTIONS)
   local kind, memory, id = FLOAT32, DEVICE_MEMORY, nil
   if type(like) == "cdata" then
     handle.check(where, like)

@@ -20,6 +20,8 @@ local frames = {}
 ---@field capacity integer
 ---@field count integer The slots in use.
 ---@field ticket number Changes whenever packing starts.
+---@field tapes perigee.Tape[]? What the launch draws from, if it has a perigee::rng: one entry for each draw.
+---@field drawn integer The entries in use.
 ---@field arrays table<integer, any>? When set, it receives the array of each slot.
 
 --- Packs `value` at `offset`, or raises. It reads tables raw, so the arrays that it finds live as long as `value` does.

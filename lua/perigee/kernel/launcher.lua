@@ -2,6 +2,7 @@
 
 local C = require("perigee.library")
 local config = require("perigee.kernel.config")
+local draws = require("perigee.kernel.draws")
 local errors = require("perigee.errors")
 local frames = require("perigee.kernel.frame")
 local types = require("perigee.kernel.types")
@@ -31,18 +32,21 @@ local MOST_PARAMETERS = 120
 -- The slots hold bare addresses of the arrays. What keeps those alive, in compiled code too, is that the branch after
 -- the call still needs the arguments. A finalizer that launches this kernel during packing takes a new ticket.
 local LAUNCH = [[
-local C, frame, kernel, writers, config, recover, refuse_call = ...
+local C, frame, kernel, writers, config, recover, refuse_call, advance = ...
 local read_config, add_uses, c, type = config.read, config.add_uses, frame.c, type
 
 local function attempt(self, given $values)
   local ticket = frame.ticket + 1
   frame.ticket, frame.count = ticket, 0
+  if $random then frame.drawn = 0 end
   local uses = read_config(frame, given)
   $writes
   if uses then add_uses(frame, uses) end
   if frame.ticket ~= ticket then return attempt(self, given $values) end
   c.slot_count = frame.count
-  return C.perix_launch(self._handle, kernel, c)
+  local code = C.perix_launch(self._handle, kernel, c)
+  if $random and code == 0 then advance(frame) end
+  return code
 end
 
 return function(self, given $values, extra)
@@ -89,13 +93,15 @@ function launcher.new(module, handle, kernel, name, parameters)
   local frame, params = frames.new(name, parameters, true), {}
   for i, parameter in ipairs(parameters) do
     params[i] = { name = parameter.name, type = types.spell(parameter.type), size = parameter.type.size }
+    if types.has_rng(parameter.type) then frame.tapes = {} end
   end
   local writes, list = writers.calls(parameters, "0")
   local launch = writers.instantiate("launch", LAUNCH, {
     values = writers.join(parameters, ", v#", ""),
     too_few = #parameters > 0 and ('type(v%d) == "nil"'):format(#parameters) or "false",
     writes = writes,
-  }, C, frame, kernel, list, config, frames.recover, refuse_call)
+    random = tostring(frame.tapes ~= nil),
+  }, C, frame, kernel, list, config, frames.recover, refuse_call, draws.advance)
   local self = { name = name, params = params, module = module, launch = launch, _frame = frame, _handle = handle }
   return setmetatable(self, Kernel)
 end

@@ -120,6 +120,9 @@ local function cdata_writer(record)
     local id = tonumber(typeof(value)) --[[@as number]]
     if not accepted[id] then
       local host = ctypes.describe(value)
+      if types.has_rng(record) then
+        frames.refuse(frame, offset, record, "%s holds a perigee::rng, so it takes a table", types.spell(record))
+      end
       local problem = layout.difference(record, host.kind == "reference" and host.element or host)
       if problem then
         local words = "%s does not have the layout of %s: %s"

@@ -19,6 +19,7 @@ local types = {}
 ---@field fields perigee.KernelField[] Of a struct or union.
 ---@field enumerators table<string, number|ffi.cdata*>
 ---@field rank integer? Only a perigee::view has one.
+---@field rng boolean? Whether it is perigee::rng.
 ---@field bit_offset integer Of a bit-field, within its first byte.
 ---@field bit_size integer?
 ---@field key string? Kept by `types.key`.
@@ -63,6 +64,7 @@ local function read_fields(record, resolve)
   end
   record.fields = fields
   local data, shape = fields[1], fields[2]
+  record.rng = data and data.name == "perigee_draw" or nil
   local rank = shape and shape.name == "perigee_shape" and shape.type.length or 0
   if data and data.name == "perigee_data" and #fields == (rank > 0 and 3 or 1) then
     record.rank, record.element, record.const = rank, data.type.element, data.type.const
@@ -102,6 +104,7 @@ function types.spell(type)
   local inner, bounds = type.kind == "pointer" and type.element or type, ""
   while inner.kind == "array" do inner, bounds = inner.element, ("%s[%d]"):format(bounds, inner.length) end
   local qualifier = type.const and "const " or ""
+  if type.rng then return "perigee::rng" end
   if type.rank then return ("perigee::view<%s%s, %d>"):format(qualifier, types.spell(type.element), type.rank) end
   if type.kind == "pointer" then return qualifier .. types.spell(inner) .. (bounds == "" and "*" or "(*)" .. bounds) end
   if type.kind == "array" then return types.spell(inner) .. bounds end
@@ -167,6 +170,17 @@ function types.pointer_count(type)
   local count = type.kind == "pointer" and 1 or 0
   for _, field in ipairs(type.fields or {}) do count = count + types.pointer_count(field.type) end
   return count
+end
+
+--- Whether a value of the type holds a perigee::rng.
+---@param type perigee.KernelType
+---@return boolean
+function types.has_rng(type)
+  if type.kind == "array" then return types.has_rng(type.element) end
+  for _, field in ipairs(type.fields or {}) do
+    if types.has_rng(field.type) then return true end
+  end
+  return type.rng == true
 end
 
 ---@param type perigee.KernelType

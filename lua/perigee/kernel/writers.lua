@@ -1,5 +1,6 @@
 -- Gives each type its writer. Small structs and arrays get generated code with no loop, which the JIT compiles whole.
 
+local draws = require("perigee.kernel.draws")
 local errors = require("perigee.errors")
 local frames = require("perigee.kernel.frame")
 local pointers = require("perigee.kernel.pointers")
@@ -112,7 +113,8 @@ local MAKERS = {
 ---@param held perigee.KernelType
 ---@return perigee.Writer
 function writers.of(held)
-  held.writer = held.writer or (held.rank and pointers.writer or MAKERS[held.kind] or refusing_writer)(held)
+  local maker = held.rng and draws.writer or held.rank and pointers.writer or MAKERS[held.kind] or refusing_writer
+  held.writer = held.writer or maker(held)
   return held.writer
 end
 

@@ -1,0 +1,99 @@
+-- Generators: a seed and a count of the draws made with it. Each call that needs random numbers takes one draw.
+
+local ffi = require("ffi")
+local C = require("perigee.library")
+local dtype = require("perigee.dtype")
+local element = require("perigee.array.element")
+local errors = require("perigee.errors")
+local placement = require("perigee.array.placement")
+local recording = require("perigee.recording")
+local scope = require("perigee.scope")
+local status = require("perigee.status")
+
+local generators = {}
+
+--- Where the next draw comes from. Whoever uses it adds one to `draw.number`, once the work is queued.
+---@class perigee.Tape
+---@field draw any The perix_draw.
+---@field replay perigee.Array? What `draw.replay` points to.
+
+---@class perigee.Generator
+---@field package _tape perigee.Tape
+local Generator = {}
+local metatable = { __index = Generator, __tostring = function() return "generator" end }
+
+local UINT64 = dtype.by_name.uint64
+
+--- The tapes of each recording. They refer to neither the recording nor its prologues, so the entry can be collected.
+---@type table<perigee.Recording, table<perigee.Generator, perigee.Tape?>>
+local recorded = setmetatable({}, { __mode = "k" })
+
+---@param where string
+---@param value any
+---@return ffi.cdata*
+local function read_seed(where, value)
+  local cell = UINT64.cell()
+  element.store(where, UINT64, cell, 0, value)
+  return cell[0]
+end
+
+--- Restarts the random numbers. In a graph, each replay does.
+---@param value integer|ffi.cdata*
+---@return perigee.Generator self
+function Generator:seed(value)
+  if not generators.is(self) then errors.raise("seed: call it with a colon, as g:seed(n)") end
+  local seed, draw, current = read_seed("seed", value), self._tape.draw, recording.current
+  local function restart() draw.seed, draw.number = seed, 0 end
+  if not current then
+    restart()
+    return self
+  end
+  table.insert(current.prologues, restart)
+  if recorded[current] then recorded[current][self] = nil end
+  return self
+end
+
+---@param seed (integer|ffi.cdata*)? From the operating system if left out.
+---@return perigee.Generator
+function generators.new(seed)
+  local draw = ffi.new("perix_draw", type(seed) == "nil" and C.perix_entropy() or read_seed("generator", seed))
+  local self = setmetatable({ _tape = { draw = draw } }, metatable)
+  return type(seed) == "nil" and self or self:seed(seed)
+end
+
+---@param value any
+---@return boolean
+function generators.is(value) return rawequal(getmetatable(value), metatable) end
+
+--- A tape that counts from 0. Before each replay its draws are taken from `source`, and the kernels are told which.
+---@param where string
+---@param source any The generator's own perix_draw.
+---@param prologues fun()[]
+---@return perigee.Tape
+local function record_tape(where, source, prologues)
+  local replay = placement.allocate(where, 2, placement.read(where, nil, UINT64))
+  scope.forget(replay)
+  ---@type any
+  local draw = ffi.new("perix_draw")
+  draw.replay = replay
+  table.insert(prologues, function()
+    -- A sequence of two carries both words in a kernel's parameters, where a copy from the host would wait.
+    status.call("graph", C.perix_count_integers, replay, source.seed, source.number - source.seed)
+    source.number = source.number + draw.number
+  end)
+  return { draw = draw, replay = replay }
+end
+
+---@param where string
+---@param generator perigee.Generator
+---@return perigee.Tape
+function generators.tape(where, generator)
+  local current = recording.current
+  if not current then return generator._tape end
+  local tapes = recorded[current] or {}
+  local tape = tapes[generator] or record_tape(where, generator._tape.draw, current.prologues)
+  recorded[current], tapes[generator] = tapes, tape
+  return tape
+end
+
+return generators
