@@ -191,6 +191,6 @@ describe("rand", function()
       end
       for _, count in ipairs(tenths) do assert.near(2000, count, 220) end
     end
-    raises(function() gpu.rand(1, { dtype = "int32" }) end, "expected a float dtype")
+    raises(function() gpu.rand(1, { dtype = "int32" }) end, "expected a float or complex dtype")
   end)
 end)

@@ -66,6 +66,18 @@ describe("randn", function()
   end)
 end)
 
+describe("a complex draw", function()
+  it("is a real draw of its parts, scaled by randn to a variance of 1 in all", function()
+    for complex, real in pairs({ complex64 = "float32", complex128 = "float64" }) do
+      assert.same(gpu.rand(10, seeded(1, real)):totable(), gpu.rand(5, seeded(1, complex)):view(real):totable())
+      local parts = gpu.randn(5, seeded(1, complex)):view(real):totable()
+      for i, value in ipairs(gpu.randn(10, seeded(1, real)):totable()) do
+        assert.near(value / 2 ^ 0.5, parts[i], 1e-6)
+      end
+    end
+  end)
+end)
+
 describe("randint", function()
   it("gives every value between its inclusive bounds equally often", function()
     for _, dtype in ipairs({ "int8", "int16", "int32", "int64" }) do

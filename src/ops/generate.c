@@ -6,6 +6,7 @@
 #include "ops/binding.h"
 #include "ops/random_binding.h"
 
+#include <math.h>
 #include <string.h>
 #include <sys/random.h>
 #include <unistd.h>
@@ -103,10 +104,10 @@ static peri_status fill_random(const peri_array *array, generate_key key, const 
 
 static peri_status fill_floats(const peri_array *array, generator source, const perix_draw *draw) {
   TRY(array_check(array));
-  const peri_dtype real = array->_dtype;
+  const peri_dtype real = dtype_real(array->_dtype);
   if (dtype_class(real) != PERIX_FLOAT)
-    return FAIL(PERI_INVALID, "expected a float dtype, got %s; see randint", dtype_name(array->_dtype));
-  const double deviation = 1;
+    return FAIL(PERI_INVALID, "expected a float or complex dtype, got %s; see randint", dtype_name(array->_dtype));
+  const double deviation = real == array->_dtype ? 1 : M_SQRT1_2;
   const float narrow = (float)deviation;
   uint64_t state[3] = {0};
   if (real == PERI_FLOAT64)
