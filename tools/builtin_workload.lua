@@ -40,6 +40,7 @@ end
 ---@param a any
 local function use_layouts(a)
   a:t():contiguous():eval()
+  a[{ { 1, 8 } }]:t():contiguous():eval()
   a[{ {}, { 1, -1, 2 } }]:copy_from(a[{ {}, { 2, -1, 2 } }])
   a:sum()
   a:sum(1):eval()

@@ -9,6 +9,7 @@ local C = require("perigee.library")
 local adapt = require("perigee.array.adapt")
 local create = require("perigee.array.create")
 local device = require("perigee.device")
+local graph = require("perigee.graph")
 local kernel = require("perigee.kernel")
 local methods = require("perigee.array.meta")
 local move = require("perigee.array.move")
@@ -38,6 +39,8 @@ local gpu = {
   with_stream = stream.with,
   event = stream.event,
   scope = scope.run,
+  graph = graph.record,
+  explain = graph.explain,
 }
 
 for _, group in ipairs({ adapt, create, methods, random, runtime }) do

@@ -14,6 +14,14 @@ describe("the examples", function()
     assert.near(-0.098, tonumber(output:match("([^\n]*)\n$")), 1e-7)
   end)
 
+  it("heat.lua follows the known solution, with operators and as a graph", function()
+    local output = run("examples/heat.lua")
+    assert.is_true(tonumber(output:match("shrinks to (%S+)")) > 0.01)
+    for _, way in ipairs({ "operators", "graph" }) do
+      assert.is_true(tonumber(output:match(way .. " [^\n]* error (%S+)")) < 1e-5, output)
+    end
+  end)
+
   it("nbody.lua names its device, does work and keeps the energy", function()
     local output = run("examples/nbody.lua")
     assert.equal(support.device, output:match("^device +(%S+)"))

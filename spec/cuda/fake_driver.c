@@ -149,6 +149,12 @@ CUresult cuStreamGetCtx(CUstream stream, CUcontext *out) { return *out = stream 
 CUresult cuStreamQuery(CUstream stream) { return query(stream); }
 CUresult cuStreamSynchronize(CUstream stream) { return synchronize(stream); }
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) { return state_of(stream); }
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) { return state_of(stream); }
+CUresult cuStreamEndCapture(CUstream stream, CUgraph *out) { return *out = (CUgraph)stream, state_of(stream); }
+CUresult cuGraphInstantiateWithFlags(CUgraphExec *out, CUgraph g, unsigned long long f) { return *out = (void *)g, 0; }
+CUresult cuGraphLaunch(CUgraphExec graph, CUstream stream) { return state_of(graph); }
+CUresult cuGraphDestroy(CUgraph graph) { return state_of(graph); }
+CUresult cuGraphExecDestroy(CUgraphExec graph) { return state_of(graph); }
 CUresult cuEventCreate(CUevent *out, unsigned flags) { return *out = (CUevent)stack[top], state(); }
 CUresult cuEventDestroy(CUevent event) { return state_of(event); }
 CUresult cuEventRecord(CUevent event, CUstream stream) { return state_of(event) ? state_of(event) : state_of(stream); }

@@ -5,6 +5,7 @@
 #include "array/map.h"
 #include "base/runtime.h"
 #include "memory/copy.h"
+#include "memory/recorder.h"
 
 #include <string.h>
 
@@ -92,6 +93,9 @@ static bool kernel_reaches(const peri_array *self, const peri_array *other) {
   return self->_storage->device == other->_storage->device && !(self->_storage->flags & STORAGE_RAW);
 }
 
+/* A recorded copy or fill would go on being cut at the edges that wrapped memory's registrations have now. */
+static bool needs_kernel(const peri_array *self) { return self->_storage->loan && recorder_current(); }
+
 peri_status array_copy(const peri_array *target, const peri_array *source) {
   peri_array spread = {0};
   TRY(array_check(source));
@@ -111,7 +115,9 @@ peri_status array_copy(const peri_array *target, const peri_array *source) {
   const access_span to = access_of(target, true);
   const access_span from = access_of(source, false);
   TRY(access_prepare(&from, 1));
-  if (same_dtype && array_is_contiguous(target) && array_is_contiguous(&spread)) return copy_flat(to, from);
+  const bool by_kernel = together && (needs_kernel(target) || needs_kernel(source));
+  if (same_dtype && array_is_contiguous(target) && array_is_contiguous(&spread) && !by_kernel)
+    return copy_flat(to, from);
   if (same_dtype && array_count(target) <= SCATTERED_BY_HOST && host_is_faster(to, from, array_bytes(target))) {
     TRY(access_from_host(from));
     TRY(access_from_host(to));
@@ -168,7 +174,7 @@ static peri_status fill(const peri_array *target, const void *value) {
   if (array_count(target) == 0) return PERI_OK;
   const int64_t size = dtype_size(target->_dtype);
   const int period = period_of(value, size, (uintptr_t)array_data(target));
-  if (period && array_is_contiguous(target)) {
+  if (period && array_is_contiguous(target) && !needs_kernel(target)) {
     uint32_t pattern = 0;
     memcpy(&pattern, value, (size_t)period);
     return fill_flat(access_of(target, true), pattern, period);

@@ -19,6 +19,7 @@ static peri_status join_shape(peri_array *result, const peri_array *array) {
 
 static peri_status take_array(expression *self, operand *slot, const peri_array *array) {
   TRY(array_check(array));
+  if (array->_storage->flags & STORAGE_UNFILLED) TRY(storage_check_filled(array->_storage));
   device *on = array->_storage->device;
   if (dtype_class(array->_dtype) == PERIX_STRUCT)
     return FAIL(PERI_INVALID, "cannot compute with an array of %s; field(name) gives a view of one member",

@@ -4,11 +4,13 @@
 #include "array/map.h"
 #include "base/heap.h"
 #include "base/runtime.h"
+#include "memory/recorder.h"
 
 static void attach(operand *self) {
   peri_storage *storage = self->view._storage;
   if (!storage) return;
   storage_retain(storage);
+  self->recorded = recorder_current();
   self->link = &storage->readers;
   self->next = storage->readers;
   if (self->next) self->next->link = &self->next;
@@ -31,12 +33,14 @@ void operand_redirect(operand *self, const peri_array *view) {
 static void discard(peri_storage *storage) {
   expression *self = storage->pending;
   storage->pending = NULL;
+  if (self->link) expression_unnote(self);
   for (int i = 0; i < self->arity; i++) detach(&self->operands[i]);
   heap_free(self);
 }
 
-/* Computes pending storages of one shape and device in one kernel. */
-static peri_status evaluate_together(peri_storage *const *storages, int count) {
+static peri_status evaluate_together(peri_storage *const *storages, int count);
+
+static peri_status launch_together(peri_storage *const *storages, int count) {
   expression *roots[MOST_OUTPUTS] = {NULL};
   peri_array targets[MOST_OUTPUTS];
   program plan;
@@ -56,6 +60,15 @@ static peri_status evaluate_together(peri_storage *const *storages, int count) {
   TRY(map_launch(&plan, targets));
   for (int i = 0; i < count; i++) discard(storages[i]);
   return PERI_OK;
+}
+
+/* Computes pending storages of one shape and device in one kernel. What was written before a recording began is no part
+ * of it, and runs now. */
+static peri_status evaluate_together(peri_storage *const *storages, int count) {
+  recorder *paused = storages[0]->recording == recorder_id() ? NULL : recorder_pause();
+  const peri_status status = launch_together(storages, count);
+  recorder_resume(paused);
+  return status;
 }
 
 static peri_status evaluate(peri_storage *storage) { return evaluate_together(&storage, 1); }
@@ -101,6 +114,10 @@ static peri_status defer(peri_array *out, expression *described) {
   }
   storage_listener = &hooks;
   result._storage->pending = self;
+  self->storage = result._storage;
+  self->assumed = false;
+  self->link = NULL;
+  if (recorder_current()) expression_note_recorded(self);
   for (int i = 0; i < self->arity; i++) attach(&self->operands[i]);
   if (must_run_now(self)) status = evaluate(result._storage);
   if (status)
@@ -136,7 +153,7 @@ static bool can_join(peri_storage *const *group, int count, const peri_storage *
   if (!storage->pending) return false;
   for (int i = 0; i < count; i++)
     if (group[i] == storage) return false;
-  return count == 0 || (storage->device == group[0]->device &&
+  return count == 0 || (storage->device == group[0]->device && storage->recording == group[0]->recording &&
                         array_same_shape(&storage->pending->result, &group[0]->pending->result));
 }
 

@@ -12,6 +12,7 @@ typedef struct operand {
   peri_array view; /* A scalar has no storage, only a dtype. */
   uint64_t scalar[2];
   bool fused;           /* A kernel has computed the pending view on behalf of this operand. */
+  bool recorded;        /* Its expression was made during a recording. */
   struct operand *next; /* Among its storage's readers. */
   struct operand **link;
 } operand;
@@ -27,6 +28,10 @@ typedef struct expression {
   uint64_t visit; /* The last walk that reached it; the next two hold for that walk. */
   int step;
   int cost;
+  bool assumed;            /* gpu.explain has described its kernel, and takes it as computed. */
+  peri_storage *storage;   /* What it fills. */
+  struct expression *next; /* Among the pending expressions of a recording. */
+  struct expression **link;
   operand operands[MOST_OPERANDS];
 } expression;
 
@@ -36,6 +41,9 @@ peri_status expression_describe(expression *out, op_code op, const peri_array *c
                                 const perix_scalar *scalars);
 /* The same for the conversion of one array, which may be to its own dtype. */
 peri_status expression_convert(expression *out, const peri_array *array, peri_dtype dtype);
+
+void expression_note_recorded(expression *self);
+void expression_unnote(expression *self);
 
 /* Points an operand of the graph at another view. */
 void operand_redirect(operand *self, const peri_array *view);

@@ -1,8 +1,9 @@
 /* Plans and launches the element-wise kernel. */
 #include "array/map.h"
 
-#include "array/layout.h"
+#include "array/tiling.h"
 #include "kernel/builtin.h"
+#include "memory/command.h"
 
 /* A thread keeps several loads in flight, unless its program is long enough to hide their latency anyway. */
 enum { LANES_WANTED = 8, MOST_DEPTH = 4, LONG_PROGRAM_STEPS = 24 };
@@ -21,28 +22,54 @@ static uint8_t choose_depth(const recipe *self) {
   return self->width == 1 ? MOST_DEPTH : self->width <= LANES_WANTED ? 2 : 1;
 }
 
-peri_status map_launch(program *plan, const peri_array *targets) {
-  recipe *steps = &plan->recipe;
+typedef struct mapping {
+  const char *name;
+  builtin_writer *write;
+  launch_shape shape;
+  int span_count;
   access_span spans[MOST_ARRAYS];
+  words parameters;
+} mapping;
+
+static void plan_mapping(mapping *self, program *plan, const peri_array *targets) {
+  recipe *steps = &plan->recipe;
   layout walk;
-  walk.arrays = program_bind(plan, targets, spans);
+  walk.arrays = self->span_count = program_bind(plan, targets, self->spans);
   walk.rank = 0;
   for (int d = targets->_rank - 1; d >= 0; d--) layout_add(&walk, targets, d, plan->arrays);
   layout_collapse(&walk, steps->input_count);
-  layout_choose_width(steps, &walk, NULL, plan->arrays, walk.arrays);
-  steps->depth = choose_depth(steps);
-  steps->ranks[0] = (uint8_t)walk.rank;
-  steps->wide = layout_needs_wide(array_count(targets), spans, walk.arrays);
+  steps->wide = layout_needs_wide(array_count(targets), self->spans, walk.arrays);
+  words_begin(&self->parameters, plan);
+  int64_t blocks = tiling_plan(plan, &walk, &self->parameters);
+  self->name = blocks ? "tiled" : "elementwise";
+  self->write = blocks ? tiling_write : write_source;
+  if (blocks == 0) {
+    layout_choose_width(steps, &walk, NULL, plan->arrays, walk.arrays);
+    steps->depth = choose_depth(steps);
+    steps->ranks[0] = (uint8_t)walk.rank;
+    words_add_walk(&self->parameters, &walk, steps->width, steps->wide);
+    const int64_t tile = (int64_t)BLOCK_THREADS * steps->depth;
+    blocks = (layout_packs(&walk, steps->width) + tile - 1) / tile;
+  }
+  self->shape = (launch_shape){{(uint32_t)blocks, 1, 1}, {BLOCK_THREADS, 1, 1}, 0};
+}
 
+peri_status map_launch(program *plan, const peri_array *targets) {
+  mapping self;
   builtin *kernel = NULL;
-  TRY(builtin_get(plan->device, "elementwise", steps, recipe_bytes(steps), write_source, &kernel));
-  words parameters;
-  words_begin(&parameters, plan);
-  words_add_walk(&parameters, &walk, steps->width, steps->wide);
-  const int64_t tile = (int64_t)BLOCK_THREADS * steps->depth;
-  const launch_shape shape = {
-      {(uint32_t)((layout_packs(&walk, steps->width) + tile - 1) / tile), 1, 1}, {BLOCK_THREADS, 1, 1}, 0};
-  TRY(builtin_launch(kernel, &shape, parameters.word, spans, walk.arrays));
+  plan_mapping(&self, plan, targets);
+  TRY(builtin_get(plan->device, self.name, &plan->recipe, recipe_bytes(&plan->recipe), self.write, &kernel));
+  TRY(builtin_launch(kernel, &self.shape, self.parameters.word, self.spans, self.span_count));
   program_commit(plan);
   return PERI_OK;
+}
+
+void map_describe(program *plan, const peri_array *targets, text *out) {
+  mapping self;
+  text source = {0};
+  plan_mapping(&self, plan, targets);
+  self.write(&source, &plan->recipe);
+  out->failed |= source.failed;
+  command_describe(out, &(command){.name = self.name, .source = source.data, .launch = {.shape = &self.shape}});
+  text_free(&source);
 }

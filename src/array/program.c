@@ -1,6 +1,8 @@
 /* Decides what goes into one kernel, and lists its steps. */
 #include "array/program.h"
 
+#include "memory/recorder.h"
+
 #include <string.h>
 
 /* What computing an expression once more costs, in eighths of reading one more array. */
@@ -16,6 +18,7 @@ typedef struct walk {
 
 bool operand_can_fuse(const operand *self) {
   const peri_array *whole = &self->view._storage->pending->result;
+  if (recorder_current() && self->view._storage->recording != recorder_id()) return false;
   return self->view._offset == 0 && self->view._dtype == whole->_dtype && array_same_shape(&self->view, whole) &&
          array_is_contiguous(&self->view);
 }
@@ -65,7 +68,7 @@ static int add_operand(walk *self, operand *each, int *cost) {
   peri_storage *storage = each->view._storage;
   if (!storage) return add_scalar(self, each);
   expression *inner = storage->pending;
-  if (!inner) {
+  if (!inner || inner->assumed) {
     *cost += COST_OF_INPUT;
     return add_input(self, &each->view);
   }
@@ -114,19 +117,21 @@ static peri_storage *heaviest_operand(const expression *root) {
   peri_storage *heaviest = NULL;
   for (int i = 0; i < root->arity; i++) {
     peri_storage *storage = root->operands[i].view._storage;
-    if (storage && storage->pending && (!heaviest || storage->pending->weight > heaviest->pending->weight))
+    if (storage && storage->pending && !storage->pending->assumed &&
+        (!heaviest || storage->pending->weight > heaviest->pending->weight))
       heaviest = storage;
   }
   return heaviest;
 }
 
+peri_storage *program_plan(program *out, expression *root) {
+  const walk done = flatten(out, &root, 1);
+  return done.full && !done.blocker ? heaviest_operand(root) : done.blocker;
+}
+
 peri_status program_build(program *out, expression *root) {
-  for (;;) {
-    const walk done = flatten(out, &root, 1);
-    peri_storage *first = done.full && !done.blocker ? heaviest_operand(root) : done.blocker;
-    if (!first) return PERI_OK;
-    TRY(storage_listener->evaluate(first));
-  }
+  for (peri_storage *first = NULL; (first = program_plan(out, root));) TRY(storage_listener->evaluate(first));
+  return PERI_OK;
 }
 
 int program_bind(program *self, const peri_array *targets, access_span *spans) {

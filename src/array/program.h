@@ -23,11 +23,11 @@ typedef struct recipe_step {
 
 /* All that a kernel's source depends on, and nothing else: its bytes, up to the last step, are the kernel's key. */
 typedef struct recipe {
-  uint32_t splat; /* A bit for each array that repeats one element across a pack. */
+  uint32_t splat; /* A bit for each array that repeats one element across a pack, or that a tile turns. */
   uint8_t width;  /* Elements in a pack, which one access moves. */
   uint8_t depth;  /* Packs that a thread has in hand at once. */
   uint8_t wide;   /* Indices and offsets need 64 bits. */
-  uint8_t ranks[2];
+  uint8_t ranks[3];
   uint8_t variant; /* For the kind of kernel to define. */
   uint8_t input_count;
   uint8_t scalar_count;
@@ -56,6 +56,8 @@ bool operand_can_fuse(const operand *self);
 
 /* Flattens `root`, which need not be in the graph. What does not fit, or is better kept, is computed first. */
 peri_status program_build(program *out, expression *root);
+/* One try of program_build: gives what has to be computed first, or NULL when `out` is ready. */
+peri_storage *program_plan(program *out, expression *root);
 /* Flattens several roots of one shape, if that takes no kernel first. */
 bool program_try(program *out, expression *const *roots, int count);
 /* Adds the arrays that the results go to, and fills `spans` for all of its arrays. */

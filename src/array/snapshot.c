@@ -4,6 +4,7 @@
 #include "array/assign.h"
 #include "array/expression.h"
 #include "memory/copy.h"
+#include "memory/recorder.h"
 
 /* With more readers than this a write moves them all, or a loop of writes would pass over the same ones each time. */
 enum { MOST_BYSTANDERS = 64, KEPT_ALIGNMENT = 256 };
@@ -13,9 +14,12 @@ typedef struct write_range {
   int64_t end;
 } write_range;
 
+/* A recorded write happens at each replay, and an expression from before the recording is dealt with then. */
+static bool is_present(const operand *reader) { return reader->recorded || !recorder_current(); }
+
 static bool is_affected(const operand *reader, write_range written) {
   const access_span read = access_of(&reader->view, false);
-  return read.begin < written.end && written.begin < read.end;
+  return is_present(reader) && read.begin < written.end && written.begin < read.end;
 }
 
 /* The view with each repeated dimension cut down to one element. */
@@ -55,7 +59,7 @@ static peri_status copy_view(operand *first) {
   const peri_status status = array_broadcast(&moved, &copy, view._rank, view._shape);
   for (operand *reader = first, *next = NULL; reader && !status; reader = next) {
     next = reader->next;
-    if (array_same_view(&reader->view, &view)) operand_redirect(reader, &moved);
+    if (is_present(reader) && array_same_view(&reader->view, &view)) operand_redirect(reader, &moved);
   }
   array_release(&copy);
   return status;

@@ -13,6 +13,7 @@ typedef struct backend_stream backend_stream;
 typedef struct backend_event backend_event;
 typedef struct backend_module backend_module;
 typedef struct backend_function backend_function;
+typedef struct backend_graph backend_graph;
 
 enum { BACKEND_MAX_DEVICES = 16 };
 
@@ -137,6 +138,14 @@ typedef struct backend {
    * the device's limits and has no zero. Dynamic shared memory may be as large as the device allows. */
   peri_status (*launch)(backend_stream *stream, backend_function *function, const launch_shape *shape,
                         void **arguments);
+
+  /* These four are NULL in a back end with no graphs of its own. What is queued on the stream from `graph_begin` does
+   * not run: `graph_end` makes a graph of it, unless `out` is NULL, and destroys the stream. */
+  peri_status (*graph_begin)(backend_device *device, backend_stream **out);
+  peri_status (*graph_end)(backend_stream *stream, backend_graph **out);
+  peri_status (*graph_launch)(backend_graph *graph, backend_stream *stream);
+  /* Launches that are queued still run. */
+  void (*graph_destroy)(backend_graph *graph);
 } backend;
 
 /* In a build without the toolkit, only `name`, `probe`, `versions`, `compiler_identity` and `compile` are set. */

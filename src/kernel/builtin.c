@@ -7,11 +7,13 @@
 #include "base/runtime.h"
 #include "kernel/binding.h"
 #include "kernel/compile.h"
+#include "memory/command.h"
 
 #include <string.h>
 
 struct builtin {
   const char *name;
+  const char *source;
   device *device;
   backend_function *function;
   builtin *next; /* With the same key bytes, but another name or an earlier opening of the device. */
@@ -55,12 +57,13 @@ static inline builtin *find(const device *on, const char *name, const void *key,
   return entry;
 }
 
-static peri_status install(device *on, const char *name, const void *key, size_t key_bytes, const artifact *built) {
+static peri_status install(device *on, const char *name, const void *key, size_t key_bytes, const char *source,
+                           const artifact *built) {
   TRY(device_check(on));
   const text *image = &built->parts[ARTIFACT_IMAGE];
   backend_module *module = NULL;
   TRY(device_report(on, on->backend->module_load(on->handle, image->data, image->length, &module)));
-  builtin entry = {.name = name, .device = on, .next = map_get(&by_key[on->id], key, key_bytes)};
+  builtin entry = {.name = name, .source = source, .device = on, .next = map_get(&by_key[on->id], key, key_bytes)};
   function_info info;
   builtin *kept = NULL;
   peri_status status =
@@ -84,7 +87,8 @@ __attribute__((noinline)) static peri_status build(device *on, const char *name,
   if (status == PERI_OK) status = remember_source(source.data);
   if (status == PERI_OK) status = compile(on->backend, on->info.target, source.data, name, &built);
   /* Another thread may have built it while the lock was let go. */
-  if (status == PERI_OK && !find(on, name, key, key_bytes)) status = install(on, name, key, key_bytes, &built);
+  if (status == PERI_OK && !find(on, name, key, key_bytes))
+    status = install(on, name, key, key_bytes, intern(source.data), &built);
   artifact_free(&built);
   text_free(&source);
   return status;
@@ -104,14 +108,9 @@ peri_status builtin_get(device *on, const char *name, const void *key, size_t ke
 
 peri_status builtin_launch(const builtin *self, const launch_shape *shape, void *parameters, const access_span *spans,
                            int span_count) {
-  device *on = self->device;
-  TRY(device_check(on));
-  peri_stream *stream = stream_current(on);
-  TRY(access_order(stream, spans, span_count));
-  const peri_status status = on->backend->launch(stream->handle, self->function, shape, &parameters);
-  if (status != PERI_OK) return device_report(on, status);
-  counters.launches++;
-  return access_commit(stream, self->name, spans, span_count);
+  const command launch = {COMMAND_LAUNCH, true, self->name, self->source,
+                          .launch = {self->function, shape, &parameters}};
+  return command_submit(&launch, stream_current(self->device), spans, span_count);
 }
 
 const char *perix_builtin_source(int32_t index) {

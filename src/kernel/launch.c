@@ -6,6 +6,7 @@
 #include "kernel/residence.h"
 #include "kernel/shape.h"
 #include "kernel/slots.h"
+#include "memory/command.h"
 
 /* A launch with more spans than this allocates its list. */
 enum { STACK_SPANS = 64 };
@@ -15,12 +16,8 @@ static peri_status queue(const perix_kernel *kernel, const placement *placed, co
   device *on = placed->device;
   TRY(access_prepare(spans, count));
   slots_patch(frame);
-  peri_stream *stream = frame->stream ? frame->stream : stream_current(on);
-  TRY(access_order(stream, spans, count));
-  const peri_status status = on->backend->launch(stream->handle, placed->function, shape, frame->arguments);
-  if (status != PERI_OK) return device_report(on, status);
-  counters.launches++;
-  return access_commit(stream, kernel->name, spans, count);
+  const command launch = {COMMAND_LAUNCH, .name = kernel->name, .launch = {placed->function, shape, frame->arguments}};
+  return command_submit(&launch, frame->stream ? frame->stream : stream_current(on), spans, count);
 }
 
 static peri_status launch_placed(const perix_kernel *kernel, placement *placed, perix_frame *frame) {

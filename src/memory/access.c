@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/runtime.h"
 #include "memory/loan.h"
+#include "memory/recorder.h"
 
 access_span access_of(const peri_array *array, bool write) {
   access_span span = {array->_storage, array->_offset, array->_offset + dtype_size(array->_dtype), write};
@@ -88,7 +89,8 @@ static peri_status check_with_driver(const peri_storage *storage) {
               (void *)storage->data, storage->device->name);
 }
 
-static peri_status order_shared(peri_stream *stream, const access_span *span) {
+static peri_status order_special(peri_stream *stream, const access_span *span) {
+  TRY(storage_check_filled(span->storage));
   if (span->storage->flags & STORAGE_UNMAPPED) TRY(loan_map(span->storage->loan));
   TRY(wait_for_aliases(span, stream->device->backend));
   for (alias_walk walk = {0}; loan_next_alias(span, &walk);) {
@@ -104,7 +106,7 @@ peri_status access_order(peri_stream *stream, const access_span *spans, int coun
   for (const access_span *span = spans; span < spans + count; span++) {
     peri_storage *storage = span->storage;
     if (settings.debug) TRY(check_with_driver(storage));
-    if (storage->flags & (STORAGE_ALIASED | STORAGE_UNMAPPED)) TRY(order_shared(stream, span));
+    if (storage->flags & (STORAGE_ALIASED | STORAGE_UNMAPPED | STORAGE_UNFILLED)) TRY(order_special(stream, span));
     TRY(follow_usage(stream, &storage->usage, span->write));
     /* With no slot to spare, this read comes after the one that it replaces, and so stands for both. */
     if (!span->write) TRY(stream_follow(stream, *reader_slot(&storage->usage, stream)));
@@ -137,6 +139,8 @@ bool access_is_idle(access_span span) {
 
 peri_status access_from_host(access_span span) {
   peri_storage *storage = span.storage;
+  TRY(recorder_refuse("use an array's values on the host"));
+  TRY(storage_check_filled(storage));
   TRY(access_prepare(&span, 1));
   TRY(usage_wait(&storage->usage, span.write));
   TRY(wait_for_aliases(&span, NULL));

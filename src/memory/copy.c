@@ -5,6 +5,7 @@
 #include "base/runtime.h"
 #include "base/team.h"
 #include "memory/loan.h"
+#include "memory/recorder.h"
 #include "memory/registry.h"
 #include "memory/staging.h"
 
@@ -40,7 +41,7 @@ static bool suits_host(const peri_storage *storage, int64_t bytes) {
 }
 
 bool host_is_faster(access_span target, access_span source, int64_t bytes) {
-  if (!suits_host(target.storage, bytes) || !suits_host(source.storage, bytes)) return false;
+  if (recorder_current() || !suits_host(target.storage, bytes) || !suits_host(source.storage, bytes)) return false;
   const uint32_t flags = target.storage->flags | source.storage->flags;
   if ((flags & STORAGE_RAW) || target.storage->device->backend != source.storage->device->backend) return true;
   const bool pinned = target.storage->kind == PERI_MEMORY_HOST && source.storage->kind == PERI_MEMORY_HOST;
@@ -68,17 +69,8 @@ static bool is_pageable_to(const device *engine, const peri_storage *storage) {
   return (storage->flags & STORAGE_RAW) || storage->device->backend != engine->backend;
 }
 
-static peri_status queue_pieces(peri_stream *stream, char *target, const char *source, size_t bytes) {
-  const backend *table = stream->device->backend;
-  for (size_t at = 0, run = 0; at < bytes; at += run) {
-    run = registry_run(table, source + at, registry_run(table, target + at, bytes - at));
-    const peri_status status = table->copy(stream->handle, target + at, source + at, run);
-    if (!status) continue;
-    /* The earlier pieces are on no storage's record. */
-    if (at > 0) (void)mark_wait_fully(stream_advance(stream, NULL));
-    return device_report(stream->device, status);
-  }
-  return PERI_OK;
+static command copy_command(const access_span spans[2], size_t bytes) {
+  return (command){.kind = COMMAND_COPY, .pure = true, .copy = {address(spans[0]), address(spans[1]), bytes}};
 }
 
 static void introduce(device *on, const device *peer) {
@@ -99,20 +91,42 @@ static peri_status copy_by_engine(const access_span spans[2], size_t bytes) {
     TRY(usage_wait(&source->usage, false));
     introduce(target->device, source->device);
   }
-  TRY(access_order(stream, spans, 2));
+  const command direct = copy_command(spans, bytes);
   const bool upload = is_pageable_to(engine, source);
-  if (!upload && !is_pageable_to(engine, target)) {
-    TRY(queue_pieces(stream, address(spans[0]), address(spans[1]), bytes));
-    return access_commit(stream, NULL, spans, 2);
-  }
+  if (!upload && !is_pageable_to(engine, target)) return command_submit(&direct, stream, spans, 2);
+  TRY(access_order(stream, spans, 2));
   /* What follows cannot be interrupted, so wait here for the work ahead of it. */
   TRY(mark_wait(stream_end(stream)));
   if (bytes >= STAGING_LEAST_BYTES && (upload ? target : source)->kind != PERI_MEMORY_HOST && staging_available(engine))
     TRY(staging_copy(stream, address(spans[0]), address(spans[1]), bytes, upload));
   else
-    TRY(queue_pieces(stream, address(spans[0]), address(spans[1]), bytes));
+    TRY(command_issue(&direct, stream, stream->handle));
   TRY(access_commit(stream, NULL, spans, 2));
   return mark_wait_fully(spans[0].storage->usage.write);
+}
+
+/* Values that come from the caller's own memory are fixed: they go to the device now, and the graph copies from there.
+ */
+static peri_status record_copy(access_span target, access_span source, int64_t bytes) {
+  device *on = target.storage->device;
+  if (target.storage->flags & STORAGE_RAW) return recorder_refuse("use an array's values on the host");
+  if (source.storage->device != on) return recorder_refuse("copy between devices");
+  peri_storage *fixed = NULL;
+  peri_status status = PERI_OK;
+  if (source.storage->flags & STORAGE_RAW) {
+    recorder *paused = recorder_pause();
+    status = storage_create(on, PERI_MEMORY_DEVICE, bytes, &fixed);
+    if (!status) status = copy_flat((access_span){fixed, 0, bytes, true}, source);
+    recorder_resume(paused);
+    source = (access_span){fixed, 0, bytes, false};
+  }
+  if (!status) {
+    const access_span spans[] = {target, source};
+    const command recorded_copy = copy_command(spans, (size_t)bytes);
+    status = command_submit(&recorded_copy, stream_current(on), spans, 2);
+  }
+  storage_release(fixed);
+  return status;
 }
 
 peri_status copy_flat(access_span target, access_span source) {
@@ -120,6 +134,7 @@ peri_status copy_flat(access_span target, access_span source) {
   const int64_t bytes = target.end - target.begin;
   TRY(access_prepare(spans, 2));
   if (bytes == 0) return PERI_OK;
+  if (recorder_current()) return record_copy(target, source, bytes);
   TRY(host_is_faster(target, source, bytes) ? copy_by_host(target, source, (size_t)bytes)
                                             : copy_by_engine(spans, (size_t)bytes));
   counters.copied_bytes += (double)bytes;
@@ -138,9 +153,7 @@ peri_status fill_flat(access_span target, uint32_t pattern, int width) {
     for (size_t at = 0; at < bytes; at += (size_t)width) memcpy(address(target) + at, &pattern, (size_t)width);
     return PERI_OK;
   }
-  peri_stream *stream = stream_current(storage->device);
-  TRY(access_order(stream, &target, 1));
-  TRY(device_report(stream->device,
-                    table->fill(stream->handle, address(target), pattern, width, bytes / (size_t)width)));
-  return access_commit(stream, NULL, &target, 1);
+  const command fill = {
+      .kind = COMMAND_FILL, .pure = true, .fill = {address(target), pattern, width, bytes / (size_t)width}};
+  return command_submit(&fill, stream_current(storage->device), &target, 1);
 }

@@ -3,7 +3,7 @@
 #include "base/heap.h"
 #include "base/runtime.h"
 #include "memory/binding.h"
-#include "memory/stream.h"
+#include "memory/recorder.h"
 
 struct perix_event {
   mark at;
@@ -19,6 +19,7 @@ static void destroy(perix_event *self) {
 static peri_status record(peri_stream *stream, perix_event **out) {
   device *on = stream->device;
   TRY(device_check(on));
+  TRY(recorder_refuse("make an event"));
   perix_event *self = heap_alloc(sizeof *self);
   if (!self) return PERI_OUT_OF_MEMORY;
   self->at = stream_end(stream);

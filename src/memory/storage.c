@@ -7,6 +7,7 @@
 #include "memory/access.h"
 #include "memory/loan.h"
 #include "memory/pool.h"
+#include "memory/recorder.h"
 
 const storage_hooks *storage_listener;
 
@@ -31,6 +32,7 @@ peri_status storage_declare(device *on, peri_memory kind, int64_t bytes, peri_st
   self->kind = kind;
   self->flags = kind == PERI_MEMORY_DEVICE ? 0 : STORAGE_EXPOSED;
   self->refs = 1;
+  self->recording = recorder_id();
   *out = self;
   return PERI_OK;
 }
@@ -46,6 +48,12 @@ peri_status storage_create(device *on, peri_memory kind, int64_t bytes, peri_sto
   else
     *out = self;
   return status;
+}
+
+peri_status storage_check_filled(const peri_storage *self) {
+  if (!(self->flags & STORAGE_UNFILLED) || recorder_current()) return PERI_OK;
+  return FAIL(PERI_INVALID,
+              "the array has no values yet: it was made inside gpu.graph, and the graph has not been called");
 }
 
 peri_status storage_expose(peri_storage *self) {

@@ -24,6 +24,7 @@ enum storage_flag {
   STORAGE_ALIASED = 8,    /* Another storage has covered some of the same addresses. */
   STORAGE_ON_DEVICE = 16, /* Unified memory that a device used last. */
   STORAGE_UNMAPPED = 32,  /* Wrapped memory that has lost its registration. */
+  STORAGE_UNFILLED = 128, /* The result of a graph that has not run. */
   STORAGE_RAW = 64 /* Stands, during one copy, for the caller's own memory, which nothing keeps alive afterwards. */
 };
 
@@ -35,6 +36,7 @@ struct peri_storage {
   uint32_t flags;
   int32_t refs;
   int32_t host_clearance; /* A perix_clearance, which Lua reads before each direct access. */
+  uint32_t recording;     /* The id of the recording that it was made in, or 0. */
   usage usage;
   struct expression *pending; /* What will fill it. */
   struct operand *readers;    /* The pending expressions' operands that view it. */
@@ -64,6 +66,8 @@ peri_status storage_borrow(device *on, void *data, int64_t bytes, peri_owner own
 peri_status storage_repoint(peri_storage *self, void *data);
 
 static inline void storage_retain(peri_storage *self) { self->refs++; }
+/* Fails for the result of a graph that has not run. */
+peri_status storage_check_filled(const peri_storage *self);
 /* Says that someone outside has the address, and may change the bytes at any time from now on. */
 peri_status storage_expose(peri_storage *self);
 /* Takes NULL too. Never waits. */

@@ -5,6 +5,7 @@
 #include "base/heap.h"
 #include "base/runtime.h"
 #include "memory/binding.h"
+#include "memory/recorder.h"
 
 #include <string.h>
 
@@ -32,6 +33,7 @@ void stream_close(peri_stream *self) {
 
 peri_status stream_tickets(peri_stream *self, void **out) {
   device *on = self->device;
+  if (recorder_current()) return recorder_tickets(on, out);
   if (!self->tickets) {
     void *fresh = NULL;
     TRY(device_report(on, on->backend->memory_alloc(on->handle, PERI_MEMORY_DEVICE, TICKET_BYTES, &fresh)));

@@ -77,6 +77,14 @@ template <int Width, class T> PERIGEE_INLINE void store_pack(void *to, const T *
     if (i < filled) static_cast<T *>(to)[i] = values[i];
 }
 
+// A view of other bytes as bool may hold more than 0 and 1.
+template <class Reader, int N> PERIGEE_INLINE void load_truths(const Reader &at, int array, bool (&values)[N]) {
+  u8 bytes[N];
+  at.load(array, bytes);
+#pragma unroll
+  for (int i = 0; i < N; i++) values[i] = bytes[i] != 0;
+}
+
 // `depth` packs of each array. A lane past the end reads as zero.
 template <class Program> struct Cursor {
   static constexpr int width = Program::width, depth = Program::depth;
@@ -100,13 +108,7 @@ template <class Program> struct Cursor {
     }
   }
 
-  // A view of other bytes as bool may hold more than 0 and 1.
-  PERIGEE_INLINE void load(int array, bool (&values)[width * depth]) const {
-    u8 bytes[width * depth];
-    load(array, bytes);
-#pragma unroll
-    for (int i = 0; i < width * depth; i++) values[i] = bytes[i] != 0;
-  }
+  PERIGEE_INLINE void load(int array, bool (&values)[width * depth]) const { load_truths(*this, array, values); }
 };
 
 } // namespace detail

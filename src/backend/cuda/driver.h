@@ -58,6 +58,12 @@
   X(cuModuleGetGlobal)                                                                                                 \
   X(cuFuncGetAttribute)                                                                                                \
   X(cuFuncSetAttribute)                                                                                                \
+  X(cuStreamBeginCapture)                                                                                              \
+  X(cuStreamEndCapture)                                                                                                \
+  X(cuGraphInstantiateWithFlags)                                                                                       \
+  X(cuGraphLaunch)                                                                                                     \
+  X(cuGraphDestroy)                                                                                                    \
+  X(cuGraphExecDestroy)                                                                                                \
   X(cuLaunchKernel)
 
 typedef struct cuda_driver {

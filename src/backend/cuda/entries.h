@@ -37,6 +37,12 @@ peri_status cuda_event_record(backend_event *event, backend_stream *stream);
 peri_status cuda_event_wait(backend_event *event, double seconds, bool *done);
 peri_status cuda_event_seconds(backend_event *start, backend_event *end, double *out);
 
+/* capture.c */
+peri_status cuda_graph_begin(backend_device *device, backend_stream **out);
+peri_status cuda_graph_end(backend_stream *stream, backend_graph **out);
+peri_status cuda_graph_launch(backend_graph *graph, backend_stream *stream);
+void cuda_graph_destroy(backend_graph *graph);
+
 /* compile.c */
 peri_status cuda_compiler_identity(text *out);
 peri_status cuda_compile(const compile_request *request, compile_result *out);

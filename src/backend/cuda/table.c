@@ -48,6 +48,10 @@ static const backend table = {
     .module_variable = cuda_module_variable,
     .function_parameter = cuda_function_parameter,
     .launch = cuda_launch,
+    .graph_begin = cuda_graph_begin,
+    .graph_end = cuda_graph_end,
+    .graph_launch = cuda_graph_launch,
+    .graph_destroy = cuda_graph_destroy,
 };
 
 #else

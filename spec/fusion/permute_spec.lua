@@ -1,0 +1,62 @@
+local ffi = require("ffi")
+local gpu = require("perigee")
+
+-- Checks a permuted copy of 0, 1, 2... against index arithmetic, and says whether it went through tiles.
+local function check(shape, order, dtype, ctype, modulus)
+  local count, strides = 1, {}
+  for d = #shape, 1, -1 do strides[d], count = count, count * shape[d] end
+  local source, copied = ffi.new(ctype .. "[?]", count), ffi.new(ctype .. "[?]", count)
+  for i = 0, count - 1 do source[i] = i % modulus end
+  local view = gpu.array(source):reshape(shape):permute(order)
+  assert.equal(dtype, view.dtype)
+  local kernels = gpu.explain(function() view:contiguous():copy_to(copied) end)
+  local wrong = 0
+  for i = 0, count - 1 do
+    local rest, from = i, 0
+    for d = #order, 1, -1 do
+      local extent = shape[order[d]]
+      rest, from = math.floor(rest / extent), from + rest % extent * strides[order[d]]
+    end
+    if copied[i] ~= from % modulus then wrong = wrong + 1 end
+  end
+  assert.equal(0, wrong, table.concat(shape, "x") .. " as " .. table.concat(order, ","))
+  return kernels:find("// kernel tiled") ~= nil
+end
+
+describe("a permuted copy", function()
+  it("goes through tiles, whole and ragged, at any rank", function()
+    for _, case in ipairs({
+      { { 128, 64 }, { 2, 1 } },
+      { { 65, 129 }, { 2, 1 } },
+      { { 3001, 3 }, { 2, 1 } },
+      { { 3, 3001 }, { 2, 1 } },
+      { { 7, 300, 301 }, { 1, 3, 2 } },
+      { { 70, 90, 2 }, { 2, 1, 3 } },
+      { { 5, 9, 17, 33 }, { 4, 2, 1, 3 } },
+      { { 3, 4, 2, 3, 5, 2, 3, 4 }, { 8, 7, 6, 5, 4, 3, 2, 1 } },
+    }) do
+      assert.is_true(check(case[1], case[2], "int32", "int32_t", 2 ^ 31))
+    end
+  end)
+
+  it("works for elements of other sizes", function()
+    assert.is_true(check({ 100, 131 }, { 2, 1 }, "uint8", "uint8_t", 251))
+    assert.is_true(check({ 100, 131 }, { 2, 1 }, "float64", "double", 2 ^ 31))
+  end)
+
+  it("needs no tiles when long rows stay whole", function()
+    assert.is_false(check({ 9, 11, 64 }, { 2, 1, 3 }, "int32", "int32_t", 2 ^ 31))
+  end)
+
+  it("fuses with the expression around it, for several permuted inputs", function()
+    local a = gpu.range(1, 7000):reshape({ 70, 100 })
+    local b, column = a:astype("int16"):eval(), gpu.range(1, 100):unsqueeze(2)
+    local result = a:t() * 2 - b:t():flip(2) + column
+    assert.truthy(gpu.explain(result):find("^// kernel tiled"))
+    for i, row in ipairs(result:totable()) do
+      for j, value in ipairs(row) do
+        if value ~= 2 * (100 * (j - 1) + i) - (100 * (70 - j) + i) + i then assert.same({}, { i, j, value }) end
+      end
+    end
+  end)
+end)

@@ -1,0 +1,55 @@
+/* CUDA graphs, made by capturing a stream that serves for nothing else. */
+#include "backend/cuda/driver.h"
+#include "backend/cuda/entries.h"
+#include "base/error.h"
+#include "base/heap.h"
+
+struct backend_graph {
+  backend_device *device;
+  CUgraphExec handle;
+};
+
+peri_status cuda_graph_begin(backend_device *device, backend_stream **out) {
+  backend_stream *stream = NULL;
+  TRY(cuda_stream_create(device, &stream));
+  const CUresult result = CUDA_IN(device, cuda.cuStreamBeginCapture(stream->handle, CU_STREAM_CAPTURE_MODE_RELAXED));
+  if (result != CUDA_SUCCESS) {
+    cuda_stream_destroy(stream);
+    return cuda_fail(result, "record a graph");
+  }
+  *out = stream;
+  return PERI_OK;
+}
+
+static peri_status instantiate(backend_device *device, CUgraph captured, backend_graph **out) {
+  backend_graph *graph = heap_alloc(sizeof *graph);
+  if (!graph) return PERI_OUT_OF_MEMORY;
+  graph->device = device;
+  const CUresult result = CUDA_IN(device, cuda.cuGraphInstantiateWithFlags(&graph->handle, captured, 0));
+  if (result != CUDA_SUCCESS) {
+    heap_free(graph);
+    return cuda_fail(result, "build the graph");
+  }
+  *out = graph;
+  return PERI_OK;
+}
+
+peri_status cuda_graph_end(backend_stream *stream, backend_graph **out) {
+  backend_device *device = stream->device;
+  CUgraph captured = NULL;
+  const CUresult result = CUDA_IN(device, cuda.cuStreamEndCapture(stream->handle, &captured));
+  cuda_stream_destroy(stream);
+  peri_status status = out ? cuda_check(result, "record a graph") : PERI_OK;
+  if (out && !status) status = instantiate(device, captured, out);
+  if (captured) CUDA_IN(device, cuda.cuGraphDestroy(captured));
+  return status;
+}
+
+peri_status cuda_graph_launch(backend_graph *graph, backend_stream *stream) {
+  return cuda_check(CUDA_IN(graph->device, cuda.cuGraphLaunch(graph->handle, stream->handle)), "launch the graph");
+}
+
+void cuda_graph_destroy(backend_graph *graph) {
+  CUDA_IN(graph->device, cuda.cuGraphExecDestroy(graph->handle));
+  heap_free(graph);
+}
