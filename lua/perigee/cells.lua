@@ -8,7 +8,8 @@ local cells = {}
 local all = ffi.new([[struct {
   peri_array_spec spec;
   perix_cut cuts[PERI_MAX_RANK];
-  perix_scalar scalars[3];
+  perix_scalar scalars[PERIX_MOST_OPERANDS];
+  const peri_array *operands[PERIX_MOST_OPERANDS];
   int64_t word[2];
   int32_t ints[2];
   bool flag[1];
@@ -18,6 +19,7 @@ cells.spec = all.spec
 cells.shape = all.spec.shape
 cells.cuts = all.cuts
 cells.scalars = all.scalars
+cells.operands = all.operands
 cells.word = all.word
 cells.int = all.ints
 cells.flag = all.flag

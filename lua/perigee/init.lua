@@ -8,6 +8,7 @@ local ffi = require("ffi")
 local C = require("perigee.library")
 local adapt = require("perigee.array.adapt")
 local create = require("perigee.array.create")
+local custom = require("perigee.array.custom")
 local device = require("perigee.device")
 local graph = require("perigee.graph")
 local kernel = require("perigee.kernel")
@@ -28,6 +29,7 @@ local gpu = {
   wrap = wrap.wrap,
   unsafe_wrap = wrap.unsafe_wrap,
 
+  elementwise = custom.define,
   kernel = kernel.kernel,
   module = kernel.module,
   null = kernel.null,

@@ -76,9 +76,17 @@ typedef struct perix_op_info {
 /* The operations that users call are numbered from 0; NULL past the last. */
 const perix_op_info *perix_op_describe(int32_t op);
 
+enum { PERIX_MOST_OPERANDS = 12, PERIX_PROMOTED = -1 };
+
+/* Adds an operation, or finds the same one again. `code` is a CUDA expression in `parameters`, such as "T x, T y".
+ * `result` is a dtype or PERIX_PROMOTED. */
+peri_status perix_op_define(const char *code, const char *parameters, int32_t arity, peri_dtype result, int32_t *out);
+
 /* A result that is computed when it is needed. Operand i is scalars[i] where its array is NULL. */
 peri_status perix_apply(peri_array *out, int32_t op, const peri_array *a, const peri_array *b, const peri_array *c,
                         const perix_scalar *scalars);
+/* The same for any operation, a user's too. That one is first compiled by itself, so that its errors stay its own. */
+peri_status perix_apply_list(peri_array *out, int32_t op, const peri_array *const *arrays, const perix_scalar *scalars);
 /* target = op(target, b), with b as for perix_apply. */
 peri_status perix_update(const peri_array *target, int32_t op, const peri_array *b, const perix_scalar *scalars);
 /* A copy in device memory with another dtype, computed when it is needed. */

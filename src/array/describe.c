@@ -52,13 +52,24 @@ static void set_misfit(expression *self, operand *slot, const perix_scalar *valu
   set_scalar(slot, &(perix_scalar){.kind = PERIX_SCALAR_NUMBER, .number = number}, PERI_FLOAT64);
 }
 
+/* A bound of clip that no element can pass becomes the end of the dtype's range. */
+static bool set_idle_bound(operand *slot, int index, double bound, peri_dtype dtype) {
+  if (index == 0 || bound != floor(bound) || (index == 1 ? bound > 0 : bound <= 0)) return false;
+  const bool is_signed = dtype_class(dtype) == PERIX_SIGNED;
+  const uint64_t highest = UINT64_MAX >> (unsigned)(64 - 8 * dtype_size(dtype) + is_signed);
+  const uint64_t end = index == 2 ? highest : is_signed ? ~highest : 0;
+  set_scalar(slot, &(perix_scalar){.kind = PERIX_SCALAR_UNSIGNED, .integer = (int64_t)end}, dtype);
+  return true;
+}
+
 static peri_status take_scalar(expression *self, int index, const perix_scalar *value, peri_dtype common) {
   operand *slot = &self->operands[index];
   const op_rule rule = op_table[self->op].rule;
   const double number = scalar_number(value);
-  if (rule == RULE_SELECT && index == 0) {
+  if (rule == RULE_LOGICAL || (rule == RULE_SELECT && index == 0)) {
     set_scalar(slot, value, PERI_BOOL);
   } else if (!scalar_fits(value, common)) {
+    if (self->op == OP_clip && set_idle_bound(slot, index, number, common)) return PERI_OK;
     if (rule != RULE_COMPARE)
       return FAIL(PERI_INVALID, "the number %.17g cannot take the array's dtype, %s; convert the array with astype",
                   number, dtype_name(common));
@@ -86,6 +97,12 @@ static void begin(expression *self, op_code op) {
   self->visit = 0;
 }
 
+/* A result dtype that the user chose joins the promotion, unless that would make floats of integers alone. */
+static peri_dtype join_result(peri_dtype common, peri_dtype result) {
+  const peri_dtype joined = dtype_promote(common, result);
+  return dtype_is_inexact(joined) && !dtype_is_inexact(result) ? common : joined;
+}
+
 peri_status expression_describe(expression *out, op_code op, const peri_array *const *arrays,
                                 const perix_scalar *scalars) {
   enum { NONE = -1 };
@@ -93,22 +110,25 @@ peri_status expression_describe(expression *out, op_code op, const peri_array *c
   const op_rule rule = op_table[op].rule;
   const int arity = out->arity;
   peri_dtype common = NONE;
+  int64_t widest = 1;
   bool numbers = false;
   bool imaginary = false;
   for (int i = 0; i < arity; i++) {
     if (arrays[i]) TRY(take_array(out, &out->operands[i], arrays[i]));
     if (rule == RULE_SELECT && i == 0) continue;
     if (arrays[i]) common = common == NONE ? arrays[i]->_dtype : dtype_promote(common, arrays[i]->_dtype);
+    if (arrays[i] && dtype_size(arrays[i]->_dtype) > widest) widest = dtype_size(arrays[i]->_dtype);
     numbers |= !arrays[i] && scalars[i].kind != PERIX_SCALAR_BOOLEAN;
     imaginary |= !arrays[i] && scalars[i].kind == PERIX_SCALAR_COMPLEX;
   }
   if (!out->device) return FAIL(PERI_INVALID, "at least one operand must be an array");
   if (common == NONE) common = numbers ? PERI_FLOAT32 : PERI_BOOL;
   if (imaginary) common = dtype_promote(common, PERI_COMPLEX64);
-  TRY(op_work_dtype(op, common, &out->work));
+  if (op_table[op].result != PERIX_PROMOTED) common = join_result(common, op_table[op].result);
+  TRY(op_work_dtype(op, common, widest, &out->work));
   for (int i = 0; i < arity; i++)
     if (!arrays[i]) TRY(take_scalar(out, i, &scalars[i], common));
-  return finish(out, rule == RULE_COMPARE ? PERI_BOOL : out->work);
+  return finish(out, op_result_dtype(op, out->work));
 }
 
 peri_status expression_convert(expression *out, const peri_array *array, peri_dtype dtype) {

@@ -1,6 +1,7 @@
 /* Adds expressions to the graph, and takes them out when they are computed or dropped. */
 #include "array/expression.h"
 
+#include "array/custom.h"
 #include "array/map.h"
 #include "base/heap.h"
 #include "base/runtime.h"
@@ -130,12 +131,18 @@ static peri_status defer(peri_array *out, expression *described) {
 static peri_status apply(peri_array *out, op_code op, const peri_array *const *arrays, const perix_scalar *scalars) {
   expression described;
   TRY(expression_describe(&described, op, arrays, scalars));
+  if (op >= OP_FIRST_CUSTOM) TRY(custom_check(&described));
   return defer(out, &described);
 }
 
 peri_status perix_apply(peri_array *out, int32_t op, const peri_array *a, const peri_array *b, const peri_array *c,
                         const perix_scalar *scalars) {
   const peri_array *const arrays[] = {a, b, c};
+  return LOCKED(apply(out, (op_code)op, arrays, scalars));
+}
+
+peri_status perix_apply_list(peri_array *out, int32_t op, const peri_array *const *arrays,
+                             const perix_scalar *scalars) {
   return LOCKED(apply(out, (op_code)op, arrays, scalars));
 }
 

@@ -7,8 +7,8 @@
 #include <math.h>
 #include <string.h>
 
-#define ROW(name, arity, rule, costly, code) {{#name, arity}, RULE_##rule, costly, code},
-const op_row op_table[OP_COUNT] = {OPS(ROW) ROW(convert, 1, ANY, false, "a")};
+#define ROW(name, arity, rule, traits, code) {{#name, arity}, RULE_##rule, traits, code, NULL, PERIX_PROMOTED},
+op_row op_table[OP_LIMIT] = {OPS(ROW) ROW(convert, 1, ANY, TRAIT_VERBATIM, "a")};
 #undef ROW
 
 const perix_op_info *perix_op_describe(int32_t op) { return op >= 0 && op < OP_convert ? &op_table[op].info : NULL; }
@@ -34,18 +34,26 @@ peri_status dtype_check_conversion(peri_dtype from, peri_dtype to) {
               dtype_name(from), dtype_name(to));
 }
 
-peri_status op_work_dtype(op_code op, peri_dtype common, peri_dtype *out) {
+peri_status op_work_dtype(op_code op, peri_dtype common, int64_t widest, peri_dtype *out) {
   const op_rule rule = op_table[op].rule;
-  *out = common;
-  if (dtype_is_complex(common) && op > OP_divide && op != OP_negative && op != OP_square && op < OP_lt)
-    return FAIL(PERI_INVALID, "not defined for complex arrays");
+  *out = rule == RULE_LOGICAL ? PERI_BOOL : common;
+  if (op_has(op, TRAIT_WHOLE) && dtype_is_inexact(common))
+    return FAIL(PERI_INVALID, "needs integers or bools, and the operands' common dtype is %s; convert with astype",
+                dtype_name(common));
+  if (op_has(op, TRAIT_REAL) && dtype_is_complex(common))
+    return FAIL(PERI_INVALID, "not defined for %s; take real(), imag() or abs() first", dtype_name(common));
   if (dtype_is_inexact(common)) return PERI_OK;
   if (rule == RULE_NUMBER && common == PERI_BOOL)
     return FAIL(PERI_INVALID, "not defined for bool arrays; convert with astype");
   if (rule == RULE_COUNT && common == PERI_BOOL) *out = PERI_INT8;
-  if (rule == RULE_FLOAT) *out = dtype_size(common) == 1 ? PERI_FLOAT16 : PERI_FLOAT32;
+  if (rule == RULE_FLOAT) *out = widest == 1 ? PERI_FLOAT16 : PERI_FLOAT32;
   if (rule == RULE_QUOTIENT) *out = PERI_FLOAT32;
   return PERI_OK;
+}
+
+peri_dtype op_result_dtype(op_code op, peri_dtype work) {
+  if (op_table[op].result != PERIX_PROMOTED) return op_table[op].result;
+  return op_has(op, TRAIT_TO_BOOL) ? PERI_BOOL : op_has(op, TRAIT_TO_REAL) ? dtype_real(work) : work;
 }
 
 double scalar_number(const perix_scalar *value) {

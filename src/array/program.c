@@ -85,8 +85,8 @@ static int add_operand(walk *self, operand *each, int *cost) {
 }
 
 static void add_expression(walk *self, expression *node) {
-  recipe_step added = {.op = (uint8_t)node->op, .dtype = (uint8_t)node->result._dtype, .work = (uint8_t)node->work};
-  int cost = op_table[node->op].costly ? COST_OF_COSTLY_STEP : COST_OF_STEP;
+  recipe_step added = {.op = (uint16_t)node->op, .dtype = (uint8_t)node->result._dtype, .work = (uint8_t)node->work};
+  int cost = op_has(node->op, TRAIT_COSTLY) ? COST_OF_COSTLY_STEP : COST_OF_STEP;
   for (int i = 0; i < node->arity && !self->full; i++)
     added.from[i] = (uint8_t)add_operand(self, &node->operands[i], &cost);
   node->visit = self->visit;

@@ -12,10 +12,10 @@ enum {
   SAFE_WEIGHT = MOST_INPUTS + MOST_INPUTS / 2 /* So few steps cannot break either limit. */
 };
 
-enum { STEP_INPUT = OP_COUNT, STEP_SCALAR };
+enum { STEP_INPUT = OP_LIMIT, STEP_SCALAR };
 
 typedef struct recipe_step {
-  uint8_t op;    /* An op_code, STEP_INPUT or STEP_SCALAR. */
+  uint16_t op;   /* An op_code, STEP_INPUT or STEP_SCALAR. */
   uint8_t dtype; /* Of its value. */
   uint8_t work;
   uint8_t from[MOST_OPERANDS]; /* Earlier steps; for the last two kinds, the number of the input or scalar. */
@@ -67,5 +67,7 @@ void program_commit(const program *self);
 
 /* Writes `struct Program`, which the templates in kernels/perigee/detail take, and the functions that it calls. */
 void program_write(text *source, const recipe *self, const char *header);
+/* Just those functions, with the headers that they need. */
+void program_write_functions(text *source, const recipe *self);
 
 #endif

@@ -3,16 +3,47 @@
 
 static const char *type_of(int dtype) { return dtype_table[dtype].kernel_type; }
 
-static void write_functions(text *source, const recipe *self) {
+static bool is_call(const recipe_step *each) { return each->op < OP_LIMIT && each->op != OP_convert; }
+
+/* The first step with the same operation. */
+static int first_use(const recipe *self, const recipe_step *each) {
+  int index = 0;
+  while (self->steps[index].op != each->op) index++;
+  return index;
+}
+
+/* A user's operation goes by its place in the recipe, not by its number, which differs from one run to the next. */
+static void write_name(text *source, const recipe *self, const recipe_step *each) {
+  if (each->op >= OP_FIRST_CUSTOM)
+    text_printf(source, "custom_%d", first_use(self, each));
+  else
+    text_printf(source, "op_%s", op_table[each->op].info.name);
+}
+
+static void write_function(text *source, const recipe *self, const recipe_step *each) {
   static const char *const parameters[] = {"T a", "T a, T b", "T a, T b, T c"};
-  bool written[OP_COUNT] = {false};
-  for (const recipe_step *each = self->steps; each < self->steps + self->step_count; each++) {
-    if (each->op >= OP_convert || written[each->op]) continue;
-    const op_row *row = &op_table[each->op];
-    written[each->op] = true;
-    text_printf(source, "template <class T> PERIGEE_INLINE auto op_%s(%s) { return %s; }\n", row->info.name,
+  const op_row *row = &op_table[each->op];
+  text_printf(source, "template <class T> PERIGEE_INLINE auto ");
+  write_name(source, self, each);
+  if (row->parameters)
+    text_printf(source, "(%s) { return (\n%s\n); }\n", row->parameters, row->code);
+  else
+    text_printf(source, "(%s) { return %s; }\n",
                 row->rule == RULE_SELECT ? "bool a, T b, T c" : parameters[row->info.arity - 1], row->code);
-  }
+}
+
+void program_write_functions(text *source, const recipe *self) {
+  const recipe_step *end = self->steps + self->step_count;
+  bool has_complex = false;
+  for (const recipe_step *each = self->steps; each < end; each++)
+    has_complex |= is_call(each) && dtype_is_complex(each->work);
+  text_printf(source,
+              "#include \"perigee/detail/%s.cuh\"\nusing namespace perigee::detail;\n"
+              "namespace math = perigee::math;\n\nnamespace perigee::math {\n",
+              has_complex ? "complex" : "functions");
+  for (const recipe_step *each = self->steps; each < end; each++)
+    if (is_call(each) && each == &self->steps[first_use(self, each)]) write_function(source, self, each);
+  text_printf(source, "}\n");
 }
 
 /* No dtype holds both a signed integer and a uint64. */
@@ -22,16 +53,43 @@ static bool compares_across_signs(const recipe *self, const recipe_step *each) {
          dtype_class(self->steps[each->from[1]].dtype) != PERIX_FLOAT;
 }
 
-static void write_call(text *source, const recipe *self, const recipe_step *each) {
-  const op_row *row = &op_table[each->op];
-  text_printf(source, "cast<%s>(op_%s(", type_of(each->dtype), row->info.name);
-  if (compares_across_signs(self, each)) {
-    text_printf(source, "order(v%d, v%d), 0))", each->from[0], each->from[1]);
+/* A step's value as `dtype`, for what can tell one NaN from another: see `settled` in detail/functions.cuh. */
+static void write_verbatim(text *source, const recipe *self, int step, int dtype) {
+  const recipe_step *from = &self->steps[step];
+  const bool computed = from->op < OP_LIMIT && !op_has(from->op, TRAIT_VERBATIM);
+  if (from->dtype != dtype)
+    text_printf(source, "math::settled(cast<%s>(v%d))", type_of(dtype), step);
+  else
+    text_printf(source, computed && dtype_is_inexact(dtype) ? "math::settled(v%d)" : "v%d", step);
+}
+
+static void write_operand(text *source, const recipe *self, const recipe_step *each, int index) {
+  const int work = op_table[each->op].rule == RULE_SELECT && index == 0 ? PERI_BOOL : each->work;
+  const int step = each->from[index];
+  if (op_has(each->op, TRAIT_VERBATIM)) {
+    write_verbatim(source, self, step, work);
     return;
   }
-  for (int i = 0; i < row->info.arity; i++) {
-    const int work = row->rule == RULE_SELECT && i == 0 ? PERI_BOOL : each->work;
-    text_printf(source, "%swiden(cast<%s>(v%d))", i ? ", " : "", type_of(work), each->from[i]);
+  const bool opaque = op_has(each->op, TRAIT_OPAQUE);
+  text_printf(source, opaque ? "math::opaque(widen(" : "widen(");
+  /* A user's expression may look at the bits too. */
+  if (each->op >= OP_FIRST_CUSTOM)
+    write_verbatim(source, self, step, work);
+  else
+    text_printf(source, "cast<%s>(v%d)", type_of(work), step);
+  text_printf(source, opaque ? "))" : ")");
+}
+
+static void write_call(text *source, const recipe *self, const recipe_step *each) {
+  text_printf(source, "cast<%s>(math::", type_of(each->dtype));
+  write_name(source, self, each);
+  if (compares_across_signs(self, each)) {
+    text_printf(source, "(order(v%d, v%d), 0))", each->from[0], each->from[1]);
+    return;
+  }
+  for (int i = 0; i < op_table[each->op].info.arity; i++) {
+    text_printf(source, i ? ", " : "(");
+    write_operand(source, self, each, i);
   }
   text_printf(source, "))");
 }
@@ -45,7 +103,7 @@ static void write_step(text *source, const recipe *self, int index) {
   else if (each->op == STEP_SCALAR)
     text_printf(source, "from_words<%s>(scalar + %d)", type, each->from[0]);
   else if (each->op == OP_convert)
-    text_printf(source, "cast<%s>(v%d)", type, each->from[0]);
+    write_verbatim(source, self, each->from[0], each->dtype);
   else
     write_call(source, self, each);
   text_printf(source, ";\n");
@@ -61,7 +119,11 @@ static void write_run(text *source, const recipe *self) {
     text_printf(source, "    %s out%d[lanes];\n", type_of(self->steps[self->outputs[i]].dtype), i);
   text_printf(source, "#pragma unroll\n    for (int i = 0; i < lanes; i++) {\n");
   for (int index = 0; index < self->step_count; index++) write_step(source, self, index);
-  for (int i = 0; i < self->output_count; i++) text_printf(source, "      out%d[i] = v%d;\n", i, self->outputs[i]);
+  for (int i = 0; i < self->output_count; i++) {
+    text_printf(source, "      out%d[i] = ", i);
+    write_verbatim(source, self, self->outputs[i], self->steps[self->outputs[i]].dtype);
+    text_printf(source, ";\n");
+  }
   text_printf(source, "    }\n");
   for (int i = 0; i < self->output_count; i++)
     text_printf(source, "    at.template give<%s>(%d, out%d);\n", type_of(self->output_dtypes[i]),
@@ -70,11 +132,8 @@ static void write_run(text *source, const recipe *self) {
 }
 
 void program_write(text *source, const recipe *self, const char *header) {
-  text_printf(source,
-              "#include \"perigee/detail/%s\"\n#include \"perigee/detail/math.cuh\"\n"
-              "using namespace perigee::detail;\n\n",
-              header);
-  write_functions(source, self);
+  text_printf(source, "#include \"perigee/detail/%s\"\n", header);
+  program_write_functions(source, self);
   text_printf(source,
               "\nstruct Program {\n"
               "  static constexpr int arrays = %d, scalars = %d, width = %d, depth = %d, lanes = width * depth;\n"

@@ -24,7 +24,10 @@ local complex64, complex128 = ctypes.typeof("complex float"), ctypes.typeof("com
 
 ---@param value any
 ---@return boolean
-function args.is_complex(value) return ffi.istype(complex128, value) or ffi.istype(complex64, value) end
+function args.is_complex(value)
+  -- ffi.istype takes an array of two floats for a complex number too.
+  return (ffi.istype(complex128, value) or ffi.istype(complex64, value)) and ctypes.describe(value).kind == "complex"
+end
 
 --- A whole number, boxed or not, as a Lua number.
 ---@param where string

@@ -46,6 +46,8 @@ local function operand(where, slot, value)
   return nil
 end
 
+elementwise.operand = operand
+
 ---@param name string
 ---@param op integer
 ---@param arity integer
@@ -86,6 +88,20 @@ for op = 0, math.huge do
   local name = ffi.string(info.name)
   elementwise.functions[name] = applier(name, op, info.arity)
   if IN_PLACE[name] then elementwise.functions[name .. "_"] = updater(name .. "_", op) end
+end
+
+local clip = elementwise.functions.clip
+
+--- Each element, brought within the bounds. Either may be nil.
+---@param array perigee.Operand
+---@param low perigee.Operand?
+---@param high perigee.Operand?
+---@param ... nil
+---@return perigee.Array
+function elementwise.functions.clip(array, low, high, ...)
+  if type(low) == "nil" then low = -math.huge end
+  if type(high) == "nil" then high = math.huge end
+  return clip(array, low, high, ...)
 end
 
 ---@type any

@@ -3,6 +3,7 @@
 local ffi = require("ffi")
 local C = require("perigee.library")
 local ask = require("perigee.array.ask")
+local compare = require("perigee.array.compare")
 local create = require("perigee.array.create")
 local device = require("perigee.device")
 local elementwise = require("perigee.array.elementwise")
@@ -18,7 +19,7 @@ local view = require("perigee.array.view")
 
 ---@type table<string, function>
 local methods = { eval = elementwise.eval, host = host.view, with_data = host.with_data, unsafe_ptr = host.unsafe_ptr }
-for _, group in ipairs({ ask, elementwise.functions, reduce, view }) do
+for _, group in ipairs({ ask, compare, elementwise.functions, reduce, view }) do
   for name, fn in pairs(group) do methods[name] = fn end
 end
 for name in ("astype clone contiguous copy_from copy_to fill_ to"):gmatch("%S+") do methods[name] = move[name] end
