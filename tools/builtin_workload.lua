@@ -6,7 +6,7 @@ local C = require("perigee.library")
 local dtypes = require("perigee.dtype")
 
 -- Several operations share a kernel, which keeps the compiles few.
-local OPERATIONS_PER_KERNEL = 9
+local OPERATIONS_PER_KERNEL = 24
 
 ---@param a any
 ---@param b any
@@ -17,15 +17,14 @@ local function use_operations(a, b)
     if info == nil then break end
     local operands = info.arity == 3 and { a:lt(b), a, b } or { a, b }
     local ok, result = pcall(gpu[ffi.string(info.name)], unpack(operands, 1, info.arity))
-    -- Arithmetic such as subtraction is not defined on booleans.
-    assert(ok or a.dtype == "bool" or a.dtype:find("complex"), result)
+    assert(ok or result:find("not defined for") or result:find("needs integers"), result)
     if ok then total = total and total + result or result end
     if (op + 1) % OPERATIONS_PER_KERNEL == 0 then
       total:eval()
       total = nil
     end
   end
-  if total then total:eval() end
+  gpu.elementwise("x * y + x", { "x", "y" })(total or a, b):eval()
 end
 
 ---@param a any

@@ -98,6 +98,8 @@ static void write_step(text *source, const recipe *self, int index) {
   const recipe_step *each = &self->steps[index];
   const char *type = type_of(each->dtype);
   text_printf(source, "      const %s v%d = ", type, index);
+  /* A user's expression might divide by the zeros that stand for lanes past the end. */
+  if (is_call(each) && each->op >= OP_FIRST_CUSTOM) text_printf(source, "!at.holds_element(i) ? %s() : ", type);
   if (each->op == STEP_INPUT)
     text_printf(source, "in%d[i]", each->from[0]);
   else if (each->op == STEP_SCALAR)

@@ -93,6 +93,8 @@ template <class Program> struct Cursor {
   typename Program::Offset offset[depth][Program::arrays];
   int filled[depth];
 
+  PERIGEE_INLINE bool holds_element(int lane) const { return lane % width < filled[lane / width]; }
+
   template <class T> PERIGEE_INLINE void load(int array, T (&values)[width * depth]) const {
     const bool splat = Program::splat >> array & 1;
 #pragma unroll

@@ -39,6 +39,8 @@ template <class Program, class Parameters, int Threads, int X> struct TileCursor
   template <int Side> static PERIGEE_INLINE u32 along(int k) { return threadIdx.x % Side + k * Threads % Side; }
   template <int Side> static PERIGEE_INLINE u32 across(int k) { return threadIdx.x / Side + k * Threads / Side; }
 
+  PERIGEE_INLINE bool holds_element(int lane) const { return has(along<X>(lane), across<X>(lane)); }
+
   template <class T> PERIGEE_INLINE void load(int array, T (&values)[lanes]) const {
     const bool turned = Program::splat >> array & 1;
 #pragma unroll
