@@ -1,197 +1,169 @@
-/* Plans and launches reductions. The plan depends only on shapes, strides and the device, so a result repeats exactly.
- */
-#include "array/assign.h"
-#include "array/layout.h"
+/* The table of reductions, their dtypes and shapes, and their launch. */
 #include "base/runtime.h"
-#include "kernel/builtin.h"
-#include "ops/binding.h"
+#include "ops/fold.h"
+#include "ops/reduce_binding.h"
 
-#include <stdlib.h>
 #include <string.h>
 
-enum {
-  HOST_BLOCK_THREADS = 4, /* On a CPU a block's threads take turns, so more of them only spoil the cache. */
-  BLOCKS_PER_MULTIPROCESSOR = 8,
-  LEAST_TURNS_PER_BLOCK = 4, /* Less work than this does not pay for the combining of blocks. */
-  COLUMN_SLOTS = 32,         /* Neighbouring threads that read one row of neighbouring outputs. */
-  ACCUMULATOR_BYTES = 8,
-  REDUCE_LANES = 16,
-  MOST_REDUCE_DEPTH = 4
-};
+enum { VALUES_PER_TURN = 16, MOST_SMALL_TOTALS = 8, MOST_LARGE_TOTALS = 4 };
 
-/* The threads of a block form `slots` groups of `lanes`. A group works on one pack of outputs, and `splits` blocks
- * share the inputs of each. */
+typedef enum result_rule { GIVES_SAME, GIVES_SUM, GIVES_MEAN, GIVES_SPREAD, GIVES_POSITION } result_rule;
+
 typedef struct reduction {
-  layout kept;
-  layout reduced;
-  bool along; /* Memory runs along the reduced dimensions. */
-  int64_t threads;
-  int64_t lanes;
-  int64_t blocks;
-  int64_t splits;
-  int64_t share; /* Packs of input for each split. */
+  const char *op; /* In detail/operators.cuh. */
+  result_rule gives;
+  bool of_truth; /* It reads its elements as bool. */
+  bool needs_elements;
 } reduction;
 
-static void write_source(text *source, const void *key) {
-  const recipe *self = key;
-  program_write(source, self, "reduce.cuh");
-  text_printf(source,
-              "extern \"C\" __global__ void __launch_bounds__(%d) sum(const ReduceParameters<Program, %d, %d> p) {\n"
-              "  reduce<Sum<%s>, %s, %s, %d>(p);\n}\n",
-              BLOCK_THREADS, self->ranks[0], self->ranks[1],
-              dtype_table[self->steps[self->outputs[0]].dtype].kernel_type,
-              dtype_table[self->output_dtypes[0]].kernel_type, self->variant ? "true" : "false", BLOCK_THREADS);
+static const reduction reductions[] = {
+    [PERIX_FOLD_SUM] = {"Sum<T>", GIVES_SUM, false, false},
+    [PERIX_FOLD_PROD] = {"Product<T>", GIVES_SUM, false, false},
+    [PERIX_FOLD_MIN] = {"Extreme<T, false>", GIVES_SAME, false, true},
+    [PERIX_FOLD_MAX] = {"Extreme<T, true>", GIVES_SAME, false, true},
+    [PERIX_FOLD_MEAN] = {"Mean<T>", GIVES_MEAN, false, false},
+    [PERIX_FOLD_VAR] = {"Variance<T>", GIVES_SPREAD, false, false},
+    [PERIX_FOLD_STD] = {"Variance<T>", GIVES_SPREAD, false, false},
+    [PERIX_FOLD_ANY] = {"Extreme<T, true>", GIVES_SAME, true, false},
+    [PERIX_FOLD_ALL] = {"Extreme<T, false>", GIVES_SAME, true, false},
+    [PERIX_FOLD_COUNT_NONZERO] = {"Sum<T>", GIVES_SUM, true, false},
+    [PERIX_FOLD_ARGMIN] = {"Find<T, Program::Index, false>", GIVES_POSITION, false, true},
+    [PERIX_FOLD_ARGMAX] = {"Find<T, Program::Index, true>", GIVES_POSITION, false, true},
+    [PERIX_FOLD_CUSTOM] = {"Custom<T, Function>", GIVES_SAME, false, false}};
+
+typedef struct request {
+  const peri_array *array;
+  perix_fold_op op;
+  uint32_t dims;
+  const char *code;
+  const void *detail;
+  bool for_host; /* The kernel then writes straight to pinned memory, which saves a download. */
+  bool wants_found;
+} request;
+
+static peri_dtype result_dtype(result_rule rule, peri_dtype dtype) {
+  if (rule == GIVES_SPREAD && dtype_class(dtype) == PERIX_COMPLEX)
+    return dtype == PERI_COMPLEX64 ? PERI_FLOAT32 : PERI_FLOAT64;
+  if (rule == GIVES_SPREAD || rule == GIVES_MEAN) return fold_mean_dtype(dtype);
+  return rule == GIVES_SUM ? fold_sum_dtype(dtype) : rule == GIVES_POSITION ? PERI_INT64 : dtype;
 }
 
-static bool has_dimension(uint32_t dims, int d) { return d < PERI_MAX_RANK && (dims >> (unsigned)d & 1U); }
-
-static int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
-
-/* The least power of two that reaches `wanted`, but no more than `most`. */
-static int64_t power_toward(int64_t wanted, int64_t most) {
-  int64_t power = 1;
-  while (power < wanted && power < most) power *= 2;
-  return power;
+static double folded_count(const request *asked) {
+  double count = 1;
+  for (int d = 0; d < asked->array->_rank; d++)
+    if (has_dimension(asked->dims, d)) count *= (double)asked->array->_shape[d];
+  return count;
 }
 
-/* The input whose reads matter most. */
-static int largest_input(const program *plan, const access_span *spans) {
-  int largest = 0;
-  for (int a = 1; a < plan->recipe.input_count; a++)
-    if (spans[a].end - spans[a].begin > spans[largest].end - spans[largest].begin) largest = a;
-  return largest;
-}
-
-static int64_t inner_step(const layout *self, int lead) {
-  return self->extent[0] > 1 && self->stride[0][lead] ? llabs(self->stride[0][lead]) : INT64_MAX;
-}
-
-static void share_out(reduction *self, const device *on, int64_t kept, int64_t reduced, int depth) {
-  self->threads = on->backend->is_host ? HOST_BLOCK_THREADS : BLOCK_THREADS;
-  const int64_t enough = (int64_t)on->info.multiprocessors * BLOCKS_PER_MULTIPROCESSOR;
-  const int64_t turns = divide_up(reduced, depth);
-  /* Along memory, a group is as wide as its work. Across it, enough groups go side by side for reads to coalesce. */
-  const int64_t least_slots = self->along ? 1 : power_toward(kept, self->threads < COLUMN_SLOTS ? 2 : COLUMN_SLOTS);
-  self->lanes = power_toward(turns, self->threads / least_slots);
-  self->blocks = divide_up(kept, self->threads / self->lanes);
-  const int64_t most_splits = turns / (self->lanes * LEAST_TURNS_PER_BLOCK);
-  const int64_t wanted = self->blocks > STREAM_TICKETS ? 1 : enough / self->blocks;
-  self->splits = wanted < most_splits ? wanted : most_splits;
-  if (self->splits < 1) self->splits = 1;
-  self->share = divide_up(divide_up(reduced, self->splits), self->lanes * depth) * self->lanes * depth;
-}
-
-static void plan_reduction(reduction *self, program *plan, const peri_array *shape, uint32_t dims, int lead) {
-  recipe *steps = &plan->recipe;
-  self->kept.arrays = self->reduced.arrays = steps->input_count + 1;
-  self->kept.rank = self->reduced.rank = 0;
-  for (int d = shape->_rank - 1; d >= 0; d--)
-    layout_add(has_dimension(dims, d) ? &self->reduced : &self->kept, shape, d, plan->arrays);
-  layout_collapse(&self->kept, lead);
-  layout_collapse(&self->reduced, lead);
-  self->along = inner_step(&self->reduced, lead) <= inner_step(&self->kept, lead);
-  layout_choose_width(steps, self->along ? &self->reduced : &self->kept, self->along ? &self->kept : &self->reduced,
-                      plan->arrays, steps->input_count);
-  steps->depth = steps->width * MOST_REDUCE_DEPTH <= REDUCE_LANES ? MOST_REDUCE_DEPTH : 2;
-  steps->ranks[0] = (uint8_t)self->kept.rank;
-  steps->ranks[1] = (uint8_t)self->reduced.rank;
-  steps->variant = self->along;
-  share_out(self, plan->device, layout_packs(&self->kept, self->along ? 1 : steps->width),
-            layout_packs(&self->reduced, self->along ? steps->width : 1), steps->depth);
-}
-
-static peri_status launch(const reduction *self, const program *plan, const builtin *kernel, access_span *spans,
-                          int span_count) {
-  const recipe *steps = &plan->recipe;
-  const int kept_width = self->along ? 1 : steps->width;
-  peri_storage *partials = NULL;
-  void *tickets = NULL;
-  if (self->splits > 1) {
-    const int64_t bytes = self->splits * layout_packs(&self->kept, kept_width) * kept_width * ACCUMULATOR_BYTES;
-    TRY(stream_tickets(stream_current(plan->device), &tickets));
-    TRY(storage_create(plan->device, PERI_MEMORY_DEVICE, bytes, &partials));
-    spans[span_count++] = (access_span){partials, 0, bytes, true};
+/* The words that each operator's `finish` reads. */
+static void set_extra(fold *plan, const request *asked, const peri_array *found) {
+  const result_rule gives = reductions[asked->op].gives;
+  if (gives == GIVES_MEAN || gives == GIVES_SPREAD) {
+    double divisor = folded_count(asked) - (gives == GIVES_SPREAD ? *(const double *)asked->detail : 0);
+    if (divisor < 0 || folded_count(asked) == 0) divisor = 0;
+    memcpy(&plan->extra[0], &divisor, sizeof divisor);
+    plan->extra[1] = asked->op == PERIX_FOLD_STD;
+  } else if (gives == GIVES_POSITION) {
+    plan->extra[1] = (uint64_t)plan->folded.stride[0][plan->program.recipe.input_count];
+    if (!found->_storage) return;
+    plan->extra[0] = (uintptr_t)array_data(found);
+    plan->spans[plan->span_count++] = access_of(found, true);
+  } else if (asked->op == PERIX_FOLD_CUSTOM) {
+    memcpy(&plan->extra[2], asked->detail, (size_t)dtype_size(asked->array->_dtype));
   }
-  words parameters;
-  words_begin(&parameters, plan);
-  words_add_walk(&parameters, &self->kept, kept_width, steps->wide);
-  words_add_walk(&parameters, &self->reduced, self->along ? steps->width : 1, steps->wide);
-  words_add(&parameters, (uint64_t)self->lanes);
-  words_add(&parameters, (uint64_t)self->share);
-  words_add(&parameters, (uint64_t)self->kept.stride[0][steps->input_count]);
-  words_add(&parameters, partials ? (uintptr_t)partials->data : 0);
-  words_add(&parameters, (uintptr_t)tickets);
-  const launch_shape shape = {{(uint32_t)self->blocks, (uint32_t)self->splits, 1}, {(uint32_t)self->threads, 1, 1}, 0};
-  const peri_status status = builtin_launch(kernel, &shape, parameters.word, spans, span_count);
+}
+
+static peri_status launch(fold *plan, const request *asked, const peri_array *results) {
+  const reduction *row = &reductions[asked->op];
+  const bool large = row->gives == GIVES_SPREAD || row->gives == GIVES_POSITION;
+  const fold_rules rules = {.in_order = asked->op == PERIX_FOLD_CUSTOM,
+                            .positions = row->gives == GIVES_POSITION,
+                            .most_totals = large ? MOST_LARGE_TOTALS : MOST_SMALL_TOTALS,
+                            .values_per_turn = VALUES_PER_TURN};
+  TRY(fold_plan(plan, &results[0], asked->dims, &rules));
+  fold_split(plan);
+  set_extra(plan, asked, &results[1]);
+  builtin *kernel = NULL;
+  peri_storage *partials = NULL;
+  TRY(fold_kernel(plan, "reduce", row->op, asked->code, &kernel));
+  if (plan->splits > 1) TRY(stream_tickets(stream_current(plan->program.device), &plan->tickets));
+  TRY(fold_take_partials(plan, &partials));
+  const peri_status status = fold_launch(plan, kernel);
   storage_release(partials);
   return status;
 }
 
-/* `target` has the array's rank, with extent 1 in the reduced dimensions. */
-static peri_status sum_into(const peri_array *target, const peri_array *array, uint32_t dims) {
-  expression value;
-  program plan;
-  TRY(expression_convert(&value, array, array->_dtype));
-  if (array_count(target) == 0) return PERI_OK;
-  TRY(program_build(&plan, &value));
-  access_span spans[MOST_ARRAYS + 1];
-  const int span_count = program_bind(&plan, target, spans);
-  reduction self;
-  plan_reduction(&self, &plan, array, dims, largest_input(&plan, spans));
-  plan.recipe.wide = layout_needs_wide(array_count(array), spans, span_count);
-  builtin *kernel = NULL;
-  TRY(builtin_get(plan.device, "sum", &plan.recipe, recipe_bytes(&plan.recipe), write_source, &kernel));
-  TRY(launch(&self, &plan, kernel, spans, span_count));
-  program_commit(&plan);
-  return PERI_OK;
-}
+/* The results keep each reduced dimension. The caller releases them, also after a failure. */
+static peri_status compute(peri_array *results, const request *asked) {
+  const peri_array *array = asked->array;
+  const reduction *row = &reductions[asked->op];
+  fold plan;
+  TRY(array_check(array));
+  const peri_dtype element = row->of_truth ? PERI_BOOL : array->_dtype;
+  TRY(fold_begin(&plan, array, element));
+  if (row->needs_elements && folded_count(asked) == 0)
+    return FAIL(PERI_INVALID, "there are no elements to choose from, as the shape is %s",
+                phrase_shape(array->_rank, array->_shape).chars);
 
-static peri_dtype sum_dtype(peri_dtype dtype) {
-  const perix_dtype_class kind = dtype_class(dtype);
-  return kind == PERIX_FLOAT ? dtype : kind == PERIX_UNSIGNED ? PERI_UINT64 : PERI_INT64;
-}
-
-static peri_status sum_to_new(peri_array *out, const peri_array *array, uint32_t dims, peri_dtype dtype,
-                              peri_memory kind) {
   int64_t shape[PERI_MAX_RANK];
-  for (int d = 0; d < array->_rank; d++) shape[d] = has_dimension(dims, d) ? 1 : array->_shape[d];
-  TRY(array_create(out, array->_storage->device, kind, dtype, array->_rank, shape));
-  const peri_status status = sum_into(out, array, dims);
-  if (status) array_release(out);
-  return status;
+  for (int d = 0; d < array->_rank; d++) shape[d] = has_dimension(asked->dims, d) ? 1 : array->_shape[d];
+  peri_dtype dtype = result_dtype(row->gives, element);
+  if (asked->for_host && (dtype == PERI_FLOAT16 || dtype == PERI_BFLOAT16)) dtype = PERI_FLOAT32;
+  const peri_memory kind = asked->for_host ? PERI_MEMORY_HOST : PERI_MEMORY_DEVICE;
+  TRY(array_create(&results[0], plan.value.device, kind, dtype, array->_rank, shape));
+  if (asked->wants_found && row->gives == GIVES_POSITION)
+    TRY(array_create(&results[1], plan.value.device, kind, element, array->_rank, shape));
+  return array_count(&results[0]) ? launch(&plan, asked, results) : PERI_OK;
 }
 
-static peri_status sum(peri_array *out, const peri_array *array, uint32_t dims, bool keep_dims) {
-  peri_array result = {0};
-  TRY(array_check(array));
-  TRY(sum_to_new(&result, array, dims, sum_dtype(array->_dtype), PERI_MEMORY_DEVICE));
-  *out = result;
+static void hand_over(peri_array *out, const peri_array *result, uint32_t dropped) {
+  *out = *result;
   out->_rank = 0;
-  for (int d = 0; d < array->_rank; d++) {
-    if (!keep_dims && has_dimension(dims, d)) continue;
-    out->_shape[out->_rank] = result._shape[d];
-    out->_strides[out->_rank++] = result._strides[d];
+  for (int d = 0; d < result->_rank; d++) {
+    if (has_dimension(dropped, d)) continue;
+    out->_shape[out->_rank] = result->_shape[d];
+    out->_strides[out->_rank++] = result->_strides[d];
   }
+}
+
+static peri_status reduce(peri_array *out, peri_array *found, const request *asked, bool keep_dims) {
+  peri_array results[2] = {0};
+  const peri_status status = compute(results, asked);
+  if (status) {
+    array_release(&results[0]);
+    array_release(&results[1]);
+    return status;
+  }
+  hand_over(out, &results[0], keep_dims ? 0 : asked->dims);
+  if (found) hand_over(found, &results[1], keep_dims ? 0 : asked->dims);
   return PERI_OK;
 }
 
-peri_status perix_sum(peri_array *out, const peri_array *array, uint32_t dims, bool keep_dims) {
-  return LOCKED(sum(out, array, dims, keep_dims));
+peri_status perix_reduce(peri_array *out, peri_array *found, const peri_array *array, int32_t op, uint32_t dims,
+                         bool keep_dims, const char *code, const void *detail) {
+  const request asked = {array, (perix_fold_op)op, dims, code, detail, false, found != NULL};
+  return LOCKED(reduce(out, found, &asked, keep_dims));
 }
 
-/* The kernel writes straight to pinned memory, which saves a download. */
-static peri_status sum_value(const peri_array *array, void *value, peri_dtype *dtype) {
-  peri_array result = {0};
-  TRY(array_check(array));
-  *dtype = sum_dtype(array->_dtype);
-  if (dtype_size(*dtype) < dtype_size(PERI_FLOAT32)) *dtype = PERI_FLOAT32;
-  TRY(sum_to_new(&result, array, UINT32_MAX, *dtype, PERI_MEMORY_HOST));
-  const peri_status status = access_from_host(access_of(&result, false));
-  if (!status) memcpy(value, array_data(&result), (size_t)dtype_size(*dtype));
-  array_release(&result);
+static peri_status read_value(perix_fold_value *out, const peri_array *result) {
+  TRY(access_from_host(access_of(result, false)));
+  out->dtype = result->_dtype;
+  memcpy(out->bits, array_data(result), (size_t)dtype_size(result->_dtype));
+  return PERI_OK;
+}
+
+static peri_status reduce_value(perix_fold_value *out, const request *asked) {
+  peri_array results[2] = {0};
+  peri_status status = compute(results, asked);
+  for (int i = 0; i < 2; i++) {
+    if (!status && results[i]._storage) status = read_value(&out[i], &results[i]);
+    array_release(&results[i]);
+  }
   return status;
 }
 
-peri_status perix_sum_value(const peri_array *array, void *value, peri_dtype *dtype) {
-  return LOCKED(sum_value(array, value, dtype));
+peri_status perix_reduce_value(perix_fold_value *out, const peri_array *array, int32_t op, const char *code,
+                               const void *detail) {
+  const request asked = {array, (perix_fold_op)op, UINT32_MAX, code, detail, true, true};
+  return LOCKED(reduce_value(out, &asked));
 }

@@ -1,0 +1,185 @@
+// What reductions, scans and softmax share: which thread reads which packs, and how threads put their totals together.
+//
+// Dimensions are either kept or folded. An item is one pack of the kept ones, and a group of `lanes` threads works on
+// it. A group is made of teams, each of which lies within a warp. src/ops/fold.c chooses the numbers.
+#pragma once
+#include "perigee/detail/cursor.cuh"
+
+namespace perigee {
+namespace detail {
+
+template <class Program, int KeptRank, int FoldedRank> struct FoldParameters {
+  Operands<Program> operands; // The output is the last array.
+  Walk<Program, KeptRank> kept;
+  Walk<Program, FoldedRank> folded;
+  u64 lane_bits, team_bits, slot_bits; // Logarithms of the threads in a group and a team, and of the groups in a block.
+  u64 blocks;                          // How many it takes to cover the items.
+  u64 splits;                          // How many share each item.
+  u64 turns;                           // How often a thread takes `depth` packs.
+  i64 output_step;                     // From one element of a pack to the next.
+  void *scratch;
+  u32 *tickets;
+  u64 extra[4]; // For each kernel to define.
+};
+
+// Any value, as the words that a shuffle or an uncached access moves.
+template <class T> struct Words {
+  static constexpr int count = (sizeof(T) + 3) / 4;
+  u32 word[count];
+
+  static PERIGEE_INLINE Words of(T value) {
+    Words words = {};
+    memcpy(&words, &value, sizeof value);
+    return words;
+  }
+};
+
+template <class T> PERIGEE_INLINE T shuffle(T value, u32 source) {
+  Words<T> words = Words<T>::of(value);
+#pragma unroll
+  for (int w = 0; w < words.count; w++) words.word[w] = __shfl_sync(~0U, words.word[w], int(source));
+  return from_bits<T>(words);
+}
+
+// True in the block that comes last of those that share `ticket`, which then sees all that they wrote.
+PERIGEE_INLINE bool arrives_last(u32 *ticket, u32 blocks) {
+  __shared__ bool last;
+  __threadfence();
+  __syncthreads();
+  if (threadIdx.x == 0) last = atomicInc(ticket, blocks - 1) == blocks - 1;
+  __syncthreads();
+  if (last) __threadfence();
+  return last;
+}
+
+// One thread of a group. Packs run either `Along` the folded dimensions, into one total, or across them, into one total
+// for each of their elements. Every thread of the block must make the calls that combine totals.
+template <class Program, bool Along, int Threads, class Parameters> struct Lane : Cursor<Program> {
+  using Index = typename Program::Index;
+  using Offset = typename Program::Offset;
+  static constexpr int width = Program::width, depth = Program::depth, output = Program::arrays - 1;
+  static constexpr int totals = Along ? 1 : width; // How many a thread keeps.
+  static constexpr int run = Along ? width : 1;    // Elements of a pack that go into each.
+
+  const Parameters &p;
+  u32 lanes, lane, team, member, apart, split;
+  Index item;
+  int kept; // Elements in the item: none in a group that has no item.
+  Offset base[Program::arrays] = {};
+
+  PERIGEE_INLINE Lane(const Parameters &parameters, u32 block)
+      : Cursor<Program>{parameters.operands, {}, {}}, p(parameters) {
+    const u32 slots = 1U << p.slot_bits;
+    lanes = 1U << p.lane_bits;
+    team = 1U << p.team_bits;
+    lane = Along ? threadIdx.x & (lanes - 1) : threadIdx.x >> p.slot_bits;
+    member = lane & (team - 1);
+    apart = Along ? 1 : slots;
+    split = p.splits > 1 ? block / u32(p.blocks) : 0;
+    item = Index(block - split * u32(p.blocks)) * slots;
+    item += Along ? threadIdx.x >> p.lane_bits : threadIdx.x & (slots - 1);
+    kept = p.kept.template locate<totals>(item, base);
+    if (item >= Index(p.kept.packs)) kept = 0;
+  }
+
+  // Points the cursor at `depth` packs of the item, `step` apart. With `Rebase` false, the output's offsets leave out
+  // the item's own.
+  template <bool Rebase = true> PERIGEE_INLINE void aim(Index first, u32 step) {
+#pragma unroll
+    for (int k = 0; k < depth; k++) {
+#pragma unroll
+      for (int a = 0; a < Program::arrays; a++) this->offset[k][a] = Rebase || a != output ? base[a] : 0;
+      const Index index = first + k * step;
+      const int count = p.folded.template locate<run>(index, this->offset[k]);
+      this->filled[k] = index >= Index(p.folded.packs) || kept == 0 ? 0 : Along ? count : kept;
+    }
+  }
+
+  // Whether value `i` of the cursor's is an element, and not past the end.
+  PERIGEE_INLINE bool holds(int i) const { return i % width < this->filled[i / width]; }
+
+  // Stores the cursor's pack `k` of the output.
+  template <class Out> PERIGEE_INLINE void store(int k, const Out (&pack)[width]) const {
+    store_pack<width>(p.operands.data[output] + this->offset[k][output], pack, this->filled[k]);
+  }
+
+  template <class T> PERIGEE_INLINE T from_member(T value, u32 source) const {
+    return shuffle(value, (threadIdx.x + (source - member) * apart) % 32);
+  }
+
+  // Gives each member of a team the fold of all their totals, in order.
+  template <class Op, class Total, int N> PERIGEE_INLINE void fold_team(Total (&own)[N]) const {
+    for (u32 bit = 1; bit < team; bit *= 2) {
+#pragma unroll
+      for (int t = 0; t < N; t++) {
+        const Total other = from_member(own[t], member ^ bit);
+        own[t] = Op::combine(member & bit ? other : own[t], member & bit ? own[t] : other);
+      }
+    }
+  }
+
+  // Turns each team's totals into the group's, and calls `before(t, total)` with the fold of the earlier teams, if any.
+  template <class Op, class Total, class Before>
+  PERIGEE_INLINE void fold_teams(Total (&own)[totals], const Before &before) const {
+    __shared__ Words<Total> shared[totals][Threads];
+    if (team == lanes) return;
+#pragma unroll
+    for (int t = 0; t < totals; t++)
+      if (member == 0) shared[t][threadIdx.x] = Words<Total>::of(own[t]);
+    __syncthreads();
+    const u32 leader = threadIdx.x - lane * apart;
+#pragma unroll
+    for (int t = 0; t < totals; t++) own[t] = from_bits<Total>(shared[t][leader]);
+    for (u32 next = team; next < lanes; next += team) {
+#pragma unroll
+      for (int t = 0; t < totals; t++) {
+        if (next == lane - member) before(t, own[t]);
+        own[t] = Op::combine(own[t], from_bits<Total>(shared[t][leader + next * apart]));
+      }
+    }
+    __syncthreads();
+  }
+
+  template <class Op, class Total> PERIGEE_INLINE void fold_teams(Total (&own)[totals]) const {
+    fold_teams<Op>(own, [](int, Total) {});
+  }
+
+  template <class Op, class Total> PERIGEE_INLINE void fold_group(Total (&own)[totals]) const {
+    fold_team<Op>(own);
+    fold_teams<Op>(own);
+  }
+
+  template <class Op, class Total> static PERIGEE_INLINE void clear(Total (&own)[totals]) {
+#pragma unroll
+    for (int t = 0; t < totals; t++) own[t] = Op::identity();
+  }
+
+  template <class Total> PERIGEE_INLINE Words<Total> *partials(u32 of_split) const {
+    return static_cast<Words<Total> *>(p.scratch) + (u64(item) * p.splits + of_split) * totals;
+  }
+
+  // Leaves the group's totals in scratch memory.
+  template <class Total> PERIGEE_INLINE void save_split(const Total (&own)[totals]) const {
+#pragma unroll
+    for (int t = 0; t < totals; t++)
+      if (kept && lane == 0) partials<Total>(split)[t] = Words<Total>::of(own[t]);
+  }
+
+  // Gives each lane the fold of its part of what all the splits saved, so that fold_group then gives the whole.
+  template <class Op, class Total> PERIGEE_INLINE void load_splits(Total (&own)[totals]) const {
+    const u32 each = (u32(p.splits) + lanes - 1) >> p.lane_bits;
+    clear<Op>(own);
+    for (u32 s = lane * each; kept && s < (lane + 1) * each && s < p.splits; s++) {
+#pragma unroll
+      for (int t = 0; t < totals; t++) {
+        Words<Total> saved;
+#pragma unroll
+        for (int w = 0; w < saved.count; w++) saved.word[w] = __ldcg(partials<Total>(s)[t].word + w);
+        own[t] = Op::combine(own[t], from_bits<Total>(saved));
+      }
+    }
+  }
+};
+
+} // namespace detail
+} // namespace perigee

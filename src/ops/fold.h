@@ -1,0 +1,71 @@
+/* The plan that reductions, scans and softmax share; detail/fold.cuh has its terms. It depends only on shapes, strides,
+ * alignment and the device, so a result repeats exactly. */
+#ifndef PERI_OPS_FOLD_H
+#define PERI_OPS_FOLD_H
+
+#include "array/layout.h"
+#include "kernel/builtin.h"
+
+enum { FOLD_EXTRA_WORDS = 4, MOST_TOTAL_BYTES = 32 };
+
+typedef struct fold {
+  expression value;
+  program program;
+  access_span spans[MOST_ARRAYS + 2];
+  int span_count;
+  layout kept;
+  layout folded;
+  bool along;    /* Memory runs along the folded dimensions. */
+  int64_t items; /* Packs of the kept dimensions. */
+  int64_t packs; /* Packs of the folded ones. */
+  int64_t threads;
+  int64_t lanes;
+  int64_t team;
+  int64_t blocks;
+  int64_t splits;
+  int64_t turns;
+  void *scratch;
+  void *tickets;
+  uint64_t extra[FOLD_EXTRA_WORDS];
+} fold;
+
+typedef struct fold_rules {
+  bool in_order;       /* The folded dimensions are walked row-major, whatever their strides. */
+  bool positions;      /* The folded walk gives row-major positions in place of the output's offsets. */
+  bool writes_packs;   /* The output has the input's shape. */
+  int most_totals;     /* That a thread can afford to keep. */
+  int values_per_turn; /* That a thread should have in hand. */
+} fold_rules;
+
+static inline bool has_dimension(uint32_t dims, int d) { return d < PERI_MAX_RANK && (dims >> (unsigned)d & 1U); }
+static inline int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
+static inline bool fold_on_host(const fold *self) { return self->program.device->backend->is_host; }
+static inline int64_t fold_totals(const fold *self) { return self->along ? 1 : self->program.recipe.width; }
+
+/* Integers and bool become 64 bits wide. */
+peri_dtype fold_sum_dtype(peri_dtype dtype);
+/* Integers and bool become float32. */
+peri_dtype fold_mean_dtype(peri_dtype dtype);
+
+/* Checks `array`, which is to be read as `dtype`. */
+peri_status fold_begin(fold *self, const peri_array *array, peri_dtype dtype);
+/* Fuses the input, lays out the walks and forms groups, with no splits. `target` has the input's rank and is not empty.
+ */
+peri_status fold_plan(fold *self, const peri_array *target, uint32_t dims, const fold_rules *rules);
+/* Regroups blocks of `threads` threads, with no splits. */
+void fold_group(fold *self, int64_t threads, int64_t lanes);
+/* How many blocks keep the device busy. */
+int64_t fold_enough_blocks(const fold *self);
+/* Shares each item among blocks, if that helps to keep the device busy. */
+void fold_split(fold *self);
+/* Sets `scratch` to new memory, which the caller releases. */
+peri_status fold_take_scratch(fold *self, int64_t bytes, peri_storage **out);
+/* The same, with room for the totals of each split; NULL if there is only one. */
+peri_status fold_take_partials(fold *self, peri_storage **out);
+
+/* The kernel that calls run_`name` of detail/`name`.cuh with the operator `op`, a C++ type in terms of the element type
+ * T. Both are literals. `code`, unless NULL, is the user's expression, which `op` knows as Function. */
+peri_status fold_kernel(const fold *self, const char *name, const char *op, const char *code, builtin **out);
+peri_status fold_launch(const fold *self, const builtin *kernel);
+
+#endif

@@ -1,0 +1,45 @@
+/* What the Lua module needs of reductions, scans and softmax. `dims` has a bit for each dimension to work over. */
+#ifndef PERI_OPS_REDUCE_BINDING_H
+#define PERI_OPS_REDUCE_BINDING_H
+
+#include "perigee.h"
+
+#pragma GCC visibility push(default)
+
+typedef enum perix_fold_op {
+  PERIX_FOLD_SUM,
+  PERIX_FOLD_PROD,
+  PERIX_FOLD_MIN,
+  PERIX_FOLD_MAX,
+  PERIX_FOLD_MEAN,
+  PERIX_FOLD_VAR,
+  PERIX_FOLD_STD,
+  PERIX_FOLD_ANY,
+  PERIX_FOLD_ALL,
+  PERIX_FOLD_COUNT_NONZERO,
+  PERIX_FOLD_ARGMIN,
+  PERIX_FOLD_ARGMAX,
+  PERIX_FOLD_CUSTOM
+} perix_fold_op;
+
+/* Room for one element of any number type. */
+typedef struct perix_fold_value {
+  int64_t bits[2];
+  peri_dtype dtype;
+} perix_fold_value;
+
+/* `detail` points to the correction, a double, for VAR and STD, and for CUSTOM to the element to start from. `code` is
+ * CUSTOM's expression. ARGMIN and ARGMAX also give the elements that they find, unless `found` is NULL. */
+peri_status perix_reduce(peri_array *out, peri_array *found, const peri_array *array, int32_t op, uint32_t dims,
+                         bool keep_dims, const char *code, const void *detail);
+/* Reduces everything and waits. The 16-bit floats give a float32. `out[1]` is what ARGMIN or ARGMAX found. */
+peri_status perix_reduce_value(perix_fold_value *out, const peri_array *array, int32_t op, const char *code,
+                               const void *detail);
+
+/* Scans with SUM, PROD or CUSTOM along dimension `dim`, or with -1 over all elements, into one dimension. */
+peri_status perix_scan(peri_array *out, const peri_array *array, int32_t op, int32_t dim, const char *code);
+peri_status perix_softmax(peri_array *out, const peri_array *array, int32_t dim);
+
+#pragma GCC visibility pop
+
+#endif

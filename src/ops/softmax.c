@@ -1,0 +1,63 @@
+/* Plans and launches softmax. */
+#include "base/runtime.h"
+#include "ops/fold.h"
+#include "ops/reduce_binding.h"
+
+enum { VALUES_PER_TURN = 16, MOST_TOTALS = 4, MOST_THREADS = 1024, MOST_HELD_BYTES = 128, MOST_HELD_PACKS = 8 };
+
+/* Gives a long row more registers and then more threads, if it can then be read just once. */
+static void try_to_hold(fold *plan, peri_dtype dtype) {
+  recipe *steps = &plan->program.recipe;
+  if (fold_on_host(plan) || !plan->along || plan->turns == 1) return;
+  const int64_t fitting = MOST_HELD_BYTES / (steps->width * (dtype == PERI_FLOAT64 ? sizeof(double) : sizeof(float)));
+  const int64_t depth = steps->input_count > 1 ? steps->depth : fitting < MOST_HELD_PACKS ? fitting : MOST_HELD_PACKS;
+  int64_t lanes = plan->lanes;
+  while (lanes * depth < plan->packs && lanes < MOST_THREADS) lanes *= 2;
+  if (lanes * depth < plan->packs) return;
+  steps->depth = (uint8_t)depth;
+  fold_group(plan, lanes > BLOCK_THREADS ? lanes : BLOCK_THREADS, lanes);
+}
+
+static peri_status launch_passes(fold *plan, const builtin *kernel, uint64_t first, uint64_t last) {
+  plan->extra[0] = first;
+  plan->extra[1] = last;
+  return fold_launch(plan, kernel);
+}
+
+static peri_status launch(fold *plan, const peri_array *target, int dim) {
+  static const fold_rules rules = {
+      .writes_packs = true, .most_totals = MOST_TOTALS, .values_per_turn = VALUES_PER_TURN};
+  TRY(fold_plan(plan, target, 1U << (unsigned)dim, &rules));
+  try_to_hold(plan, target->_dtype);
+  fold_split(plan);
+  builtin *kernel = NULL;
+  TRY(fold_kernel(plan, "softmax", "Exponentials<Widened<Out>>", NULL, &kernel));
+  if (plan->splits == 1) return launch_passes(plan, kernel, 0, 1);
+  peri_storage *partials = NULL;
+  TRY(fold_take_partials(plan, &partials));
+  peri_status status = launch_passes(plan, kernel, 0, 0);
+  if (!status) status = launch_passes(plan, kernel, 1, 1);
+  storage_release(partials);
+  return status;
+}
+
+static peri_status softmax(peri_array *out, const peri_array *array, int dim) {
+  fold plan;
+  peri_array result = {0};
+  TRY(array_check(array));
+  TRY(fold_begin(&plan, array, array->_dtype));
+  if (dtype_class(array->_dtype) == PERIX_COMPLEX)
+    return FAIL(PERI_INVALID, "expected real numbers, got %s", dtype_name(array->_dtype));
+  TRY(array_create(&result, plan.value.device, PERI_MEMORY_DEVICE, fold_mean_dtype(array->_dtype), array->_rank,
+                   array->_shape));
+  const peri_status status = array_count(&result) ? launch(&plan, &result, dim) : PERI_OK;
+  if (status)
+    array_release(&result);
+  else
+    *out = result;
+  return status;
+}
+
+peri_status perix_softmax(peri_array *out, const peri_array *array, int32_t dim) {
+  return LOCKED(softmax(out, array, dim));
+}
