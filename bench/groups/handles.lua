@@ -6,11 +6,12 @@ local peers = require("bench.peers")
 local CALLS, ROUNDS = 20000, 15
 
 ---@param name string
----@param prepare fun(): (fun(): any), integer[]
+---@param shape integer[] Of what is made.
+---@param prepare fun(): function
 ---@return bench.Row
-local function row(name, prepare)
+local function row(name, shape, prepare)
   local function trial()
-    local run, shape = prepare()
+    local run = prepare()
     local function check() assert(table.concat(run().shape, " ") == table.concat(shape, " "), "the shape is wrong") end
     return { ours = { run = run, amount = CALLS }, peers = peers.times(name), rounds = ROUNDS, check = check }
   end
@@ -18,19 +19,19 @@ local function row(name, prepare)
 end
 
 return {
-  row("construct", function()
+  row("construct", { 1000, 512 }, function()
     return function()
       local made
       for _ = 1, CALLS do made = gpu.empty({ 1000, 512 }) end
       return made
-    end, { 1000, 512 }
+    end
   end),
-  row("slice", function()
+  row("slice", { 490, 99 }, function()
     local matrix = gpu.rand({ 1000, 512 })
     return function()
       local made
       for _ = 1, CALLS do made = matrix[{ { 11, 500 }, { 2, 100 } }] end
       return made
-    end, { 490, 99 }
+    end
   end),
 }

@@ -13,6 +13,7 @@ local BYTES, COUNT = bandwidth.BYTES, bandwidth.COUNT
 ---@return bench.Trial
 local function trial(pinned, upload)
   local values, on_device = gpu.rand(COUNT), gpu.empty(COUNT)
+  ---@type any
   local on_host = pinned and gpu.empty(COUNT, { memory = "host" }) or ffi.new("float[?]", COUNT)
   values:copy_to(upload and on_host or on_device)
   local host_address, device_address = pinned and on_host:unsafe_ptr() or on_host, on_device:unsafe_ptr()

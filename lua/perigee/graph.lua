@@ -15,7 +15,6 @@ local graph = {}
 ---@field package _box ffi.cdata*
 ---@field package _prologues fun()[]
 ---@field package _results table
----@overload fun(): ...
 local Graph = {}
 Graph.__index = Graph
 
@@ -96,7 +95,8 @@ function graph.explain(subject)
   local text = C.perix_journal_close()
   if not outcome[1] then error(outcome[2], 0) end
   if text == nil then errors.raise("explain: out of memory") end
-  return text[0] == 0 and "// no kernels\n" or ffi.string(text)
+  text = ffi.string(text --[[@as ffi.cdata*]])
+  return text == "" and "// no kernels\n" or text
 end
 
 return graph

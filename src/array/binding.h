@@ -15,6 +15,13 @@ bool perix_array_is_read_only(const peri_array *array);
 /* Whether someone else owns its memory. */
 bool perix_array_is_wrap(const peri_array *array);
 
+/* Whether the program exports LuaJIT's C API, which perix_finalize needs. That is a lua_CFunction that releases its
+ * argument, an array. */
+bool perix_can_finalize(void);
+int perix_finalize(void *state);
+/* The file that this library was loaded from. */
+const char *perix_library_path(void);
+
 /* ---- Views ---- */
 
 /* What a slice takes of one dimension. A count of -1 takes the one element at `start` and drops the dimension. */

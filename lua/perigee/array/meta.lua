@@ -48,6 +48,10 @@ local function property(array, key)
   return properties[key](array)
 end
 
+local quick_release = package.loadlib
+  and C.perix_can_finalize()
+  and package.loadlib(ffi.string(C.perix_library_path()), "perix_finalize")
+
 local functions = elementwise.functions
 local meta = {
   __add = functions.add,
@@ -57,7 +61,7 @@ local meta = {
   __mod = functions.remainder,
   __pow = functions.pow,
   __tostring = show,
-  __gc = C.peri_array_release,
+  __gc = quick_release or C.peri_array_release,
 }
 
 function meta.__unm(array) return functions.negative(array) end
