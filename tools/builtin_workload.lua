@@ -46,6 +46,20 @@ local function use_layouts(a)
   a:sum(2):eval()
 end
 
+local FOLDED_DTYPES = { uint8 = true, float16 = true, complex128 = true }
+
+---@param a any
+local function use_folds(a)
+  if not FOLDED_DTYPES[a.dtype] then return end
+  a:max()
+  a:findmin(1)
+  a:var(1)
+  a:reduce("a + b", 0)
+  a:cumsum()
+  a:accumulate("a * b", 1)
+  if a.dtype ~= "complex128" then a:softmax() end
+end
+
 ---@param dtype perigee.DType
 local function use_generators(dtype)
   local options = { dtype = dtype.name }
@@ -62,5 +76,6 @@ for id = 0, #dtypes.by_id do
   use_operations(a, b)
   use_conversions(a)
   use_layouts(a)
+  use_folds(a)
   use_generators(dtype)
 end
