@@ -1,16 +1,13 @@
 local ffi = require("ffi")
 local gpu = require("perigee")
+local helpers = require("spec.elementwise.helpers")
 local support = require("spec.support")
 
 local raises = support.raises
 
 local function z(re, im) return ffi.new("complex", re, im) end
 
-local function spelled(array)
-  local words = {}
-  for i, value in ipairs(array:totable()) do words[i] = tostring(value) end
-  return table.concat(words, " ")
-end
+local function spelled(array) return helpers.spelled(array)[1] end
 
 describe("complex dtypes", function()
   for _, dtype in ipairs({ "complex64", "complex128" }) do

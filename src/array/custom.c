@@ -53,14 +53,11 @@ static void write_check(text *source, const void *key) {
   const char *result = dtype_table[step->dtype].kernel_type;
   program_write_functions(source, &alone);
   text_printf(source,
-              "extern \"C\" __global__ void check(const %s *in, %s *out) {\n  const auto value = math::custom_0(",
-              dtype_table[step->work].kernel_type, result);
+              "extern \"C\" __global__ void check(const %s *in, %s *out) {\n"
+              "  *out = math::checked_result<%s>(math::custom_0(",
+              dtype_table[step->work].kernel_type, result, result);
   for (int i = 0; i < op_table[step->op].info.arity; i++) text_printf(source, "%swiden(in[%d])", i ? ", " : "", i);
-  text_printf(source, ");\n  *out = cast<%s>(value);\n", result);
-  if (!dtype_is_complex(step->dtype) && step->dtype != PERI_BOOL)
-    text_printf(source, "  static_assert(!is_complex<decltype(widen(value))>, \"the value is complex and the dtype is "
-                        "not; take real() or abs()\");\n");
-  text_printf(source, "}\n");
+  text_printf(source, "));\n}\n");
 }
 
 peri_status custom_check(const expression *self) {

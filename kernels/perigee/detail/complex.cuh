@@ -61,17 +61,17 @@ PERIGEE_COMPLEX sqrt(Complex<T> z) {
 
 template <class T> PERIGEE_INLINE Complex<T> rsqrt(Complex<T> z) { return T(1) / sqrt(z); }
 
-// exp(x) * factor, which may be finite though exp(x) is not.
-template <class T> PERIGEE_INLINE Complex<T> times_exp(T x, Complex<T> factor) {
-  if (!(x > Range<T>::steep)) return scaled(factor, exp(x));
+// exp(x) * weight * factor, for a large x. It may be finite though exp(x) is not.
+template <class T> PERIGEE_INLINE Complex<T> times_exp(T x, T weight, Complex<T> factor) {
   const T root = exp(x / 4);
-  return scaled(scaled(scaled(scaled(factor, root), root), root), root);
+  return scaled(scaled(scaled(scaled(factor, root * weight), root), root), root);
 }
 
 PERIGEE_COMPLEX exp(Complex<T> z) {
   if (z.im == 0) return {exp(z.re), z.im};
   if (isinf(z.re) && !isfinite(z.im)) return z.re < 0 ? Complex<T>(0, 0) : Complex<T>(z.re, z.im - z.im);
-  return times_exp(z.re, Complex<T>(cos(z.im), sin(z.im)));
+  const Complex<T> turn(cos(z.im), sin(z.im));
+  return z.re > Range<T>::steep ? times_exp(z.re, T(1), turn) : scaled(turn, exp(z.re));
 }
 
 PERIGEE_COMPLEX expm1(Complex<T> z) {
@@ -125,7 +125,7 @@ template <class T> PERIGEE_INLINE Complex<T> power(Complex<T> base, Complex<T> e
 // cosh(x) * even + i sinh(x) * odd.
 template <class T> PERIGEE_INLINE Complex<T> hyperbolic(T x, T even, T odd) {
   if (!(fabs(x) > Range<T>::steep)) return {cosh(x) * even, sinh(x) * odd};
-  return times_exp(fabs(x) - 1, scaled(Complex<T>(even, x < 0 ? -odd : odd), T(1.35914091422952262))); // e / 2
+  return times_exp(fabs(x), T(0.5), Complex<T>(even, x < 0 ? -odd : odd));
 }
 
 PERIGEE_COMPLEX cosh(Complex<T> z) {

@@ -83,6 +83,12 @@ template <class T> PERIGEE_INLINE T conj(T x) { return x; }
 
 // ---- The rest ----
 
+// Converts the value of a user's expression.
+template <class To, class T> PERIGEE_INLINE To checked_result(T x) {
+  static_assert(!is_complex<T> || is_complex<To> || same<To, bool>, "the result's dtype is real; take real() or abs()");
+  return cast<To>(x);
+}
+
 template <class T> PERIGEE_INLINE T signum(T x) { return x != x ? x : T(int(x > 0) - int(x < 0)); }
 template <class T> PERIGEE_INLINE T greater_of(T a, T b) { return a > b || a != a ? a : b; }
 template <class T> PERIGEE_INLINE T lesser_of(T a, T b) { return a < b || a != a ? a : b; }

@@ -11,10 +11,6 @@ local compare = {}
 
 local functions = elementwise.functions
 
----@param mask perigee.Array
----@return boolean
-local function all(mask) return mask:logical_not():sum() == 0 end
-
 --- Whether the two have the same shape and equal elements. A NaN equals nothing.
 ---@param a perigee.Array
 ---@param b perigee.Array
@@ -29,7 +25,7 @@ function compare.equal(a, b)
   for d = 0, a._rank - 1 do
     if a._shape[d] ~= b._shape[d] then return false end
   end
-  return scope.run(function() return all(functions.eq(a, b)) end)
+  return scope.run(function() return functions.eq(a, b):all() end)
 end
 
 ---@class perigee.CloseOptions
@@ -67,7 +63,7 @@ function compare.allclose(a, b, given)
     local is_number = type(b) == "number" or args.is_boxed(b) or args.is_complex(b)
     local y = is_number and functions.where(true, b, x) or inexact(b --[[@as perigee.Array]])
     local near = (x - y):abs():le(y:abs() * rtol + atol):logical_and(y:isfinite()):logical_or(x:eq(y))
-    return all(chosen.equal_nan and near:logical_or(x:isnan():logical_and(y:isnan())) or near)
+    return (chosen.equal_nan and near:logical_or(x:isnan():logical_and(y:isnan())) or near):all()
   end)
 end
 
