@@ -64,7 +64,7 @@ function collector.note_device(memory_bytes) most_budget = math.min(most_budget,
 ---@return integer status
 function collector.reclaim()
   collector.collect()
-  C.peri_sync()
+  C.perix_drain()
   anchors.drain()
   collector.collect()
   local code = C.perix_reclaim()

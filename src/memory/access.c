@@ -4,6 +4,7 @@
 #include "base/dtype.h"
 #include "base/error.h"
 #include "base/runtime.h"
+#include "memory/alarm.h"
 #include "memory/loan.h"
 #include "memory/recorder.h"
 
@@ -127,8 +128,9 @@ peri_status access_commit(peri_stream *stream, const char *kernel, const access_
     if (storage->kind == PERI_MEMORY_UNIFIED) storage->flags |= STORAGE_ON_DEVICE;
     flags |= storage->flags;
   }
-  if (flags & STORAGE_RAW) return mark_wait_fully(now);
-  return (flags & STORAGE_BLOCKING) || settings.debug ? mark_wait(now) : PERI_OK;
+  if (!(flags & (STORAGE_RAW | STORAGE_BLOCKING)) && !settings.debug) return PERI_OK;
+  TRY(flags & STORAGE_RAW ? mark_wait_fully(now) : mark_wait(now));
+  return alarm_check();
 }
 
 bool access_is_idle(access_span span) {
@@ -145,5 +147,6 @@ peri_status access_from_host(access_span span) {
   TRY(usage_wait(&storage->usage, span.write));
   TRY(wait_for_aliases(&span, NULL));
   if (2 * (span.end - span.begin) > storage->bytes) storage->flags &= ~(uint32_t)STORAGE_ON_DEVICE;
+  TRY(alarm_check());
   return device_check(storage->device);
 }

@@ -61,6 +61,8 @@ typedef enum perix_clearance { PERIX_MUST_WAIT, PERIX_MAY_READ, PERIX_MAY_WRITE 
 peri_status perix_pointer_info(const void *pointer, peri_device *id, peri_memory *kind);
 /* Releases the owners of the wraps that are over, as far as that needs no long wait. */
 peri_status perix_settle(void);
+/* peri_sync for a caller that ignores the status: the report of a bad index is left for the next wait. */
+peri_status perix_drain(void);
 /* Whether any device still has work queued. Does not wait. */
 bool perix_busy(void);
 /* Waits for all work, releases every owner that it can and gives the pools' spare memory back. */

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/runtime.h"
 #include "base/team.h"
+#include "memory/alarm.h"
 #include "memory/loan.h"
 #include "memory/recorder.h"
 #include "memory/registry.h"
@@ -102,7 +103,8 @@ static peri_status copy_by_engine(const access_span spans[2], size_t bytes) {
   else
     TRY(command_issue(&direct, stream, stream->handle));
   TRY(access_commit(stream, NULL, spans, 2));
-  return mark_wait_fully(spans[0].storage->usage.write);
+  TRY(mark_wait_fully(spans[0].storage->usage.write));
+  return alarm_check();
 }
 
 /* Values that come from the caller's own memory are fixed: they go to the device now, and the graph copies from there.

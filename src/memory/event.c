@@ -2,6 +2,7 @@
 #include "base/error.h"
 #include "base/heap.h"
 #include "base/runtime.h"
+#include "memory/alarm.h"
 #include "memory/binding.h"
 #include "memory/recorder.h"
 
@@ -36,7 +37,10 @@ static peri_status record(peri_stream *stream, perix_event **out) {
 
 peri_status perix_event_record(perix_event **out, peri_stream *stream) { return LOCKED(record(stream, out)); }
 
-peri_status perix_event_sync(perix_event *event) { return LOCKED(mark_wait_event(event->at, event->handle)); }
+/* Passes on the status of a wait that the user asked for, or else the report of a bad index. */
+static peri_status heed(peri_status waited) { return waited ? waited : alarm_check(); }
+
+peri_status perix_event_sync(perix_event *event) { return LOCKED(heed(mark_wait_event(event->at, event->handle))); }
 
 static peri_status query(const perix_event *self, bool *out) {
   device *on = self->at.stream->device;
@@ -57,7 +61,7 @@ static peri_status measure(const perix_event *start, const perix_event *end, dou
 }
 
 peri_status perix_event_seconds(perix_event *start, perix_event *end, double *out) {
-  return LOCKED(measure(start, end, out));
+  return LOCKED(heed(measure(start, end, out)));
 }
 
 static peri_status follow(peri_stream *stream, const perix_event *event) {
@@ -89,7 +93,7 @@ static peri_status sync_stream(peri_stream *stream) {
   return status;
 }
 
-peri_status perix_stream_sync(peri_stream *stream) { return LOCKED(sync_stream(stream)); }
+peri_status perix_stream_sync(peri_stream *stream) { return LOCKED(heed(sync_stream(stream))); }
 
 static peri_status query_stream(peri_stream *stream, bool *out) {
   device *on = stream->device;

@@ -1,6 +1,7 @@
 /* The calls that act on whole devices: sync, reclaim and reset. */
 #include "base/error.h"
 #include "base/runtime.h"
+#include "memory/alarm.h"
 #include "memory/loan.h"
 #include "memory/pool.h"
 #include "memory/staging.h"
@@ -20,7 +21,14 @@ static peri_status each_device(peri_status (*action)(device *)) {
   return lost ? device_check(lost) : PERI_OK;
 }
 
-peri_status peri_sync(void) { return LOCKED(each_device(device_wait)); }
+static peri_status sync_all(void) {
+  TRY(each_device(device_wait));
+  return alarm_check();
+}
+
+peri_status peri_sync(void) { return LOCKED(sync_all()); }
+
+peri_status perix_drain(void) { return LOCKED(each_device(device_wait)); }
 
 bool perix_busy(void) {
   bool busy = false;
@@ -64,6 +72,7 @@ static peri_status reset(peri_device id) {
   for (peri_stream *stream = on->streams; stream; stream = stream->next) stream_close(stream);
   loans_leave_device(on);
   staging_close(on);
+  alarm_close(on);
   pool_close(on);
   on->backend->device_close(on->handle);
   on->handle = NULL;
