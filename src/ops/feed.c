@@ -1,0 +1,186 @@
+/* Builds, lays out and launches a program that feeds a selection. */
+#include "ops/feed.h"
+
+#include "kernel/builtin.h"
+
+#include <string.h>
+
+/* A long program hides the latency of its loads by itself, and would run out of registers. */
+enum { LONG_PROGRAM_STEPS = 12, MOST_DEPTH = 8, HAS_VALUES = 0x80 };
+
+static const struct {
+  const char *name;
+  const char *header;
+  const char *parameters;
+  const char *function;
+} kernels[] = {
+    [FEED_FLAG] = {"count_mask", "mask.cuh", "FlagParameters", "flag"},
+    [FEED_FIRST] = {"findfirst", "mask.cuh", "FirstParameters", "find_first"},
+    [FEED_PUT_WHERE] = {"mask_fill", "mask.cuh", "FeedParameters", "put_where"},
+    [FEED_COMPRESS] = {"mask_read", "compact.cuh", "CompactParameters", "compact<false>"},
+    [FEED_SPREAD] = {"mask_write", "compact.cuh", "CompactParameters", "compact<true>"},
+    [FEED_GATHER] = {"index_read", "indexed.cuh", "IndexedParameters", "gather"},
+    [FEED_CLAIM] = {"index_claim", "indexed.cuh", "IndexedParameters", "claim"},
+    [FEED_SCATTER] = {"index_write", "indexed.cuh", "IndexedParameters", "scatter"},
+    [FEED_INDEX_ADD] = {"index_add", "indexed.cuh", "IndexedParameters", "accumulate_at"},
+    [FEED_BINCOUNT] = {"bincount", "tally.cuh", "TallyParameters", "tally<Counted>"},
+    [FEED_HISTOGRAM] = {"histogram", "tally.cuh", "TallyParameters", "tally<Edged<Feed::Key>>"},
+};
+
+static const char *result_type(const recipe *self, int output) {
+  return dtype_table[self->steps[self->outputs[output]].dtype].kernel_type;
+}
+
+static void write_source(text *source, const void *key) {
+  const recipe *self = key;
+  const bool has_values = self->variant & HAS_VALUES;
+  const int kernel = self->variant % HAS_VALUES;
+  program_write(source, self, kernels[kernel].header);
+  text_printf(source,
+              "struct Feed : Program {\n  using Key = %s;\n  using Value = %s;\n  using Element = %s;\n"
+              "  static constexpr int inputs = %d, rank = %d, dense_rank = %d;\n"
+              "  static constexpr bool has_values = %s;\n};\n\n"
+              "extern \"C\" __global__ void __launch_bounds__(%d) %s(const %s<Feed> p) { %s(p); }\n",
+              result_type(self, 0), result_type(self, has_values),
+              dtype_table[self->output_dtypes[self->output_count - 1]].kernel_type, self->input_count, self->ranks[0],
+              self->ranks[1], has_values ? "true" : "false", BLOCK_THREADS, kernels[kernel].name,
+              kernels[kernel].parameters, kernels[kernel].function);
+}
+
+static peri_status describe(expression *out, const feed_source *source, const peri_array *domain, device *on) {
+  if (source->array) {
+    TRY(expression_convert(out, source->array, source->dtype));
+  } else {
+    *out = (expression){.op = OP_convert, .arity = 1, .work = source->dtype, .device = on};
+    out->operands[0].view._dtype = source->dtype;
+    memcpy(out->operands[0].scalar, source->scalar, (size_t)dtype_size(source->dtype));
+  }
+  /* So that a costly expression which is broadcast is computed once. */
+  out->result = *domain;
+  out->result._dtype = source->dtype;
+  return PERI_OK;
+}
+
+static void add_trailing(peri_array *view, int count) {
+  for (; count > 0; count--) {
+    view->_shape[view->_rank] = 1;
+    view->_strides[view->_rank++] = 0;
+  }
+}
+
+static peri_status compute(const peri_array *array) {
+  const access_span span = access_of(array, false);
+  return access_prepare(&span, 1);
+}
+
+static peri_status build_pair(feed *self, const feed_source *key, const feed_source *values) {
+  expression *const roots[] = {&self->roots[0], &self->roots[1]};
+  for (int i = 0; i < FEED_SOURCES; i++) {
+    if (program_try(&self->plan, roots, FEED_SOURCES)) return PERI_OK;
+    TRY(program_build(&self->plan, roots[i]));
+  }
+  if (program_try(&self->plan, roots, FEED_SOURCES)) return PERI_OK;
+  TRY(compute(key->array));
+  if (program_try(&self->plan, roots, FEED_SOURCES)) return PERI_OK;
+  if (values->array) TRY(compute(values->array));
+  return program_try(&self->plan, roots, FEED_SOURCES) ? PERI_OK : FAIL(PERI_INVALID, "the expression is too large");
+}
+
+peri_status feed_build(feed *self, const peri_array *domain, const feed_source *key, const feed_source *values) {
+  device *on = key->array->_storage->device;
+  recipe *steps = &self->plan.recipe;
+  int trailing = key->trailing;
+  TRY(describe(&self->roots[0], key, domain, on));
+  if (values) TRY(describe(&self->roots[1], values, domain, on));
+  /* The inputs of one program are all aligned with the domain in the same way. */
+  if (trailing && values && values->array) {
+    TRY(compute(key->array));
+    add_trailing(&self->roots[0].operands[0].view, trailing);
+    trailing = 0;
+  }
+  TRY(values ? build_pair(self, key, values) : program_build(&self->plan, &self->roots[0]));
+  self->domain = domain;
+  self->array_count = self->span_count = steps->input_count;
+  for (int a = 0; a < steps->input_count; a++) {
+    self->spans[a] = access_of(self->plan.arrays[a], false);
+    self->views[a] = *self->plan.arrays[a];
+    self->plan.arrays[a] = &self->views[a];
+    add_trailing(&self->views[a], trailing);
+  }
+  steps->variant = values ? HAS_VALUES : 0;
+  return PERI_OK;
+}
+
+/* A program has an array for each output, so a further array repeats the first output, which the kernel ignores. */
+void feed_attach(feed *self, const peri_array *view) {
+  recipe *steps = &self->plan.recipe;
+  const int output = self->array_count - steps->input_count;
+  if (output == steps->output_count) steps->outputs[steps->output_count++] = steps->outputs[0];
+  steps->output_dtypes[output] = (uint8_t)view->_dtype;
+  self->views[self->array_count] = *view;
+  self->plan.arrays[self->array_count] = &self->views[self->array_count];
+  self->array_count++;
+}
+
+void feed_attach_order(feed *self, const peri_array *shape, int trailing) {
+  static peri_storage nowhere;
+  peri_array order = *shape;
+  (void)array_lay_out(&order, PERI_UINT8, shape->_rank, shape->_shape);
+  order._storage = &nowhere;
+  add_trailing(&order, trailing);
+  feed_attach(self, &order);
+}
+
+void feed_walk(feed *self, int lead) {
+  self->walk.arrays = self->array_count;
+  self->walk.rank = 0;
+  for (int d = self->domain->_rank - 1; d >= 0; d--) layout_add(&self->walk, self->domain, d, self->plan.arrays);
+  layout_collapse(&self->walk, self->plan.recipe.input_count + lead);
+  self->plan.recipe.ranks[0] = (uint8_t)self->walk.rank;
+}
+
+/* An array that repeats one element across a pack does not limit its width, so it passes for an array of bytes. */
+static void choose_width(feed *self) {
+  peri_dtype dtypes[MOST_ARRAYS];
+  for (int a = 0; a < self->array_count; a++) {
+    dtypes[a] = self->views[a]._dtype;
+    if (self->walk.stride[0][a] == 0 && self->walk.extent[0] > 1) self->views[a]._dtype = PERI_UINT8;
+  }
+  layout_choose_width(&self->plan.recipe, &self->walk, NULL, self->plan.arrays, self->array_count);
+  for (int a = 0; a < self->array_count; a++) self->views[a]._dtype = dtypes[a];
+}
+
+void feed_pack(feed *self, bool widen, int lanes) {
+  recipe *steps = &self->plan.recipe;
+  if (widen) choose_width(self);
+  if (!widen || steps->width == 1) {
+    steps->width = 1;
+    steps->splat = 0;
+  }
+  int depth = lanes / steps->width < MOST_DEPTH ? lanes / steps->width : MOST_DEPTH;
+  if (steps->step_count > LONG_PROGRAM_STEPS) depth /= 4;
+  steps->depth = (uint8_t)(depth ? depth : 1);
+}
+
+void feed_words(feed *self) {
+  recipe *steps = &self->plan.recipe;
+  steps->wide = layout_needs_wide(array_count(self->domain), self->spans, self->span_count);
+  words_begin(&self->parameters, &self->plan);
+  words_add_walk(&self->parameters, &self->walk, steps->width, steps->wide);
+}
+
+int64_t feed_tiles(const feed *self) {
+  const int64_t tile = (int64_t)BLOCK_THREADS * self->plan.recipe.depth;
+  return (layout_packs(&self->walk, self->plan.recipe.width) + tile - 1) / tile;
+}
+
+peri_status feed_launch(feed *self, feed_kernel kernel, int64_t blocks) {
+  recipe *steps = &self->plan.recipe;
+  builtin *found = NULL;
+  steps->variant |= (uint8_t)kernel;
+  TRY(builtin_get(self->plan.device, kernels[kernel].name, steps, recipe_bytes(steps), write_source, &found));
+  const launch_shape shape = {{(uint32_t)blocks, 1, 1}, {BLOCK_THREADS, 1, 1}, 0};
+  TRY(builtin_launch(found, &shape, self->parameters.word, self->spans, self->span_count));
+  program_commit(&self->plan);
+  return PERI_OK;
+}

@@ -1,0 +1,64 @@
+/* Plans the kernels of the selections, which run the expressions that feed them: see detail/feed.cuh.
+ *
+ * The steps are feed_build, feed_attach for each other array, feed_walk, feed_pack, feed_words, and feed_launch. */
+#ifndef PERI_OPS_FEED_H
+#define PERI_OPS_FEED_H
+
+#include "array/layout.h"
+
+typedef enum feed_kernel {
+  FEED_FLAG,
+  FEED_FIRST,
+  FEED_PUT_WHERE,
+  FEED_COMPRESS,
+  FEED_SPREAD,
+  FEED_GATHER,
+  FEED_CLAIM,
+  FEED_SCATTER,
+  FEED_INDEX_ADD,
+  FEED_BINCOUNT,
+  FEED_HISTOGRAM
+} feed_kernel;
+
+/* One result of the program: an array converted to `dtype`, or else the `dtype` at `scalar`. */
+typedef struct feed_source {
+  const peri_array *array;
+  const void *scalar;
+  peri_dtype dtype;
+  int trailing; /* Dimensions of the domain that come after the array's last. */
+} feed_source;
+
+enum { FEED_SOURCES = 2, FEED_SCRATCH_SPANS = 2 };
+
+typedef struct feed {
+  program plan;
+  const peri_array *domain; /* Only its shape counts. */
+  expression roots[FEED_SOURCES];
+  int array_count;
+  peri_array views[MOST_ARRAYS];
+  int span_count;
+  access_span spans[MOST_ARRAYS + FEED_SCRATCH_SPANS];
+  layout walk;
+  words parameters;
+} feed;
+
+/* `values` may be NULL, and has no trailing dimensions. Both broadcast to the domain, which is not empty. */
+peri_status feed_build(feed *self, const peri_array *domain, const feed_source *key, const feed_source *values);
+/* Adds an array that the kernel walks but the program does not read. The last gives the kernel's `Element`. Attach at
+ * least as many as there are sources. */
+void feed_attach(feed *self, const peri_array *view);
+/* Says what the kernel touches besides the program's inputs. */
+static inline void feed_touch(feed *self, access_span span) { self->spans[self->span_count++] = span; }
+/* Attaches a stand-in whose offsets are the row-major positions of `shape`, which lies over the domain. */
+void feed_attach_order(feed *self, const peri_array *shape, int trailing);
+/* Walks the domain, in the order of the strides of one attached array. */
+void feed_walk(feed *self, int lead);
+/* Chooses the width of a pack, and as many packs as make about `lanes` elements. `widen` false gives width 1. */
+void feed_pack(feed *self, bool widen, int lanes);
+/* Starts `parameters` with `FeedParameters`. */
+void feed_words(feed *self);
+/* How many blocks it takes for each to have one tile. */
+int64_t feed_tiles(const feed *self);
+peri_status feed_launch(feed *self, feed_kernel kernel, int64_t blocks);
+
+#endif

@@ -1,0 +1,23 @@
+/* The first pass of a selection by mask, which leaves `Chunks` of detail/chunks.cuh for the second. */
+#ifndef PERI_OPS_FLAGS_H
+#define PERI_OPS_FLAGS_H
+
+#include "ops/select.h"
+
+typedef struct flags {
+  peri_storage *scratch; /* NULL for an empty domain. The caller releases it, whatever the status. */
+  int64_t chunks;
+  int shift;
+  int64_t total;
+} flags;
+
+/* Packs the mask, spread over the domain's `trailing` last dimensions, into bits, and waits for their count. */
+peri_status flags_count(flags *self, const peri_array *domain, const peri_array *mask, int trailing);
+void flags_add_words(const flags *self, words *parameters);
+static inline access_span flags_span(const flags *self, bool write) {
+  return (access_span){self->scratch, 0, self->scratch->bytes, write};
+}
+/* How many blocks the second pass takes. */
+int64_t flags_blocks(const flags *self);
+
+#endif
