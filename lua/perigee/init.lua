@@ -11,6 +11,7 @@ local create = require("perigee.array.create")
 local custom = require("perigee.array.custom")
 local device = require("perigee.device")
 local graph = require("perigee.graph")
+local join = require("perigee.array.join")
 local kernel = require("perigee.kernel")
 local methods = require("perigee.array.meta")
 local move = require("perigee.array.move")
@@ -26,6 +27,8 @@ local gpu = {
   _VERSION = ffi.string(C.peri_version()),
 
   array = move.array,
+  concat = join.concat,
+  stack = join.stack,
   wrap = wrap.wrap,
   unsafe_wrap = wrap.unsafe_wrap,
 

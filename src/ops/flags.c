@@ -85,7 +85,8 @@ static peri_status find_first(const peri_array *array, int64_t *position) {
   TRY(plan_search(&search, array, array, 0));
   /* Every block must be running at once, or a late one would hold an early tile. */
   const device *on = search.plan.device;
-  const int64_t most = (int64_t)on->info.multiprocessors * (on->backend->is_host ? 1 : SEARCH_BLOCKS_PER_MULTIPROCESSOR);
+  const int64_t most =
+      (int64_t)on->info.multiprocessors * (on->backend->is_host ? 1 : SEARCH_BLOCKS_PER_MULTIPROCESSOR);
   const int64_t tiles = feed_tiles(&search);
   return launch_for_answer(&search, FEED_FIRST, tiles < most ? tiles : most, position);
 }

@@ -3,8 +3,6 @@
 
 #include "array/assign.h"
 
-#include <string.h>
-
 peri_status select_finish(peri_array *out, peri_array *result, peri_status status) {
   if (status)
     array_release(result);
@@ -89,15 +87,6 @@ static peri_status write_as_words(select_write *self) {
   return select_as_words(&self->target, &self->given);
 }
 
-/* Leading dimensions of one element may outnumber the selection's. */
-static void drop_leading_ones(peri_array *self) {
-  int count = 0;
-  while (!self->_storage->pending && count < self->_rank && self->_shape[count] == 1) count++;
-  self->_rank -= count;
-  memmove(self->_shape, self->_shape + count, (size_t)self->_rank * sizeof(int64_t));
-  memmove(self->_strides, self->_strides + count, (size_t)self->_rank * sizeof(int64_t));
-}
-
 peri_status select_write_begin(select_write *self, const peri_array *target, const peri_array *key,
                                const peri_array *values, const void *scalar, bool move) {
   *self = (select_write){.target = *target, .values = {.array = values ? &self->given : NULL, .scalar = scalar}};
@@ -110,7 +99,6 @@ peri_status select_write_begin(select_write *self, const peri_array *target, con
   if (values) {
     self->given = *values;
     TRY(separate(&self->given, &self->copies[1], target));
-    drop_leading_ones(&self->given);
   }
   if (move) TRY(write_as_words(self));
   self->values.dtype = self->target._dtype;

@@ -44,8 +44,8 @@ static peri_status tally_into(const peri_array *totals, const peri_array *sample
   feed_words(&self);
   words_add(&self.parameters, (uint64_t)array_count(totals));
   const int64_t tiles = feed_tiles(&self);
-  const int64_t most = (int64_t)self.plan.device->info.multiprocessors * BLOCKS_PER_MULTIPROCESSOR +
-                       tiles / MOST_TILES_PER_BLOCK;
+  const int64_t most =
+      (int64_t)self.plan.device->info.multiprocessors * BLOCKS_PER_MULTIPROCESSOR + tiles / MOST_TILES_PER_BLOCK;
   return feed_launch(&self, edges ? FEED_HISTOGRAM : FEED_BINCOUNT, tiles < most ? tiles : most);
 }
 

@@ -41,8 +41,6 @@ template <class Feed> struct Reader : Cursor<Feed> {
     }
   }
 
-  PERIGEE_INLINE bool has(int lane) const { return lane % Feed::width < this->filled[lane / Feed::width]; }
-
   // Whether the attached array stays in one place across a pack.
   static PERIGEE_INLINE constexpr bool repeats(int attached) {
     return Feed::width == 1 || (Feed::splat >> (Feed::inputs + attached) & 1U);

@@ -40,9 +40,9 @@ PERIGEE_INLINE void each_position(const IndexedParameters<Feed> &p, const Reader
 #pragma unroll
   for (int lane = 0; lane < Feed::lanes; lane += Step) {
     const u64 position = p.bounds.position(at.keys[lane]);
-    if (at.has(lane) && position < p.bounds.extent) {
+    if (at.holds_element(lane) && position < p.bounds.extent) {
       visit(lane, position);
-    } else if (at.has(lane) && !bad) {
+    } else if (at.holds_element(lane) && !bad) {
       bad = true;
       culprit = at.keys[lane];
     }
@@ -65,10 +65,10 @@ template <class Feed> PERIGEE_INLINE void gather(const IndexedParameters<Feed> &
   T values[Feed::lanes] = {};
   each_position<run>(p, at, [&](int lane, u64 position) {
     const T *from = at.template address<T>(indexed_array, lane, i64(position) * p.stride);
-    if (at.has(lane + run - 1)) return load_pack<run>(values + lane, from);
+    if (at.holds_element(lane + run - 1)) return load_pack<run>(values + lane, from);
 #pragma unroll
     for (int i = 0; i < run - 1; i++)
-      if (at.has(lane + i)) values[lane + i] = from[i];
+      if (at.holds_element(lane + i)) values[lane + i] = from[i];
   });
 #pragma unroll
   for (int k = 0; k < Feed::depth; k++)
@@ -84,7 +84,7 @@ template <class Feed> PERIGEE_INLINE void claim(const IndexedParameters<Feed> &p
 #pragma unroll
   for (int lane = 0; lane < Feed::lanes; lane++) {
     const u64 position = p.bounds.position(at.keys[lane]);
-    if (at.has(lane) && position < p.bounds.extent)
+    if (at.holds_element(lane) && position < p.bounds.extent)
       atomicMax(p.winners.template slot<true>(position), ordinal(at, lane));
   }
 }

@@ -1,7 +1,7 @@
 // The kernels that read a mask: to pack it into bits and count them, to find its first true, and to write where it is.
 #pragma once
 #include "perigee/detail/chunks.cuh"
-#include "perigee/detail/reduce.cuh"
+#include "perigee/detail/fold.cuh"
 
 namespace perigee {
 namespace detail {

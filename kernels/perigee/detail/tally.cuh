@@ -66,7 +66,7 @@ template <class Rule, class Feed> PERIGEE_INLINE void tally(const TallyParameter
 #pragma unroll
     for (int lane = 0; lane < Feed::lanes; lane++) {
       const u64 bin = rule.bin(at.keys[lane]);
-      if (!at.has(lane) || bin >= p.bins) continue;
+      if (!at.holds_element(lane) || bin >= p.bins) continue;
       Part weight = Part(1);
       if constexpr (Feed::has_values) weight = at.values[lane];
       if (local_bins)

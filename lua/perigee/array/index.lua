@@ -1,4 +1,4 @@
--- a[i] and a[{ ... }], read and assigned.
+-- a[i], a[{ ... }] and a[array], read and assigned.
 
 local ffi = require("ffi")
 local C = require("perigee.library")
@@ -8,11 +8,13 @@ local element = require("perigee.array.element")
 local errors = require("perigee.errors")
 local handle = require("perigee.array.handle")
 local move = require("perigee.array.move")
+local selection = require("perigee.array.selection")
 local status = require("perigee.status")
 
 local index = {}
 
 local cuts, floor = cells.cuts, math.floor
+local WHOLE = {}
 
 ---@param given any
 ---@param extent integer
@@ -52,16 +54,20 @@ local function cut_range(range, d, extent)
   cut.start, cut.count, cut.step = first - 1, count, step
 end
 
---- Fills one cut. Gives the offset in bytes of the element that it picks, or NaN for a range.
+--- Fills one cut. Gives the offset in bytes of the element that it picks, or NaN for a range or an array.
 ---@param array perigee.Array
 ---@param d integer
 ---@param given any
----@return number
+---@return number offset
+---@return true? is_array The dimension is taken whole, for the array to select from.
 local function cut_dimension(array, d, given)
   local extent = handle.extent(array, d)
   if type(given) == "table" then
     cut_range(given, d, extent)
     return 0 / 0
+  elseif type(given) == "cdata" and handle.is(given) then
+    cut_range(WHOLE, d, extent)
+    return 0 / 0, true
   end
   local position = position_of(given, extent)
   if position < 1 or position > extent then out_of_range(errors.describe(given), d, extent) end
@@ -69,11 +75,28 @@ local function cut_dimension(array, d, given)
   return (position - 1) * tonumber(array._strides[d - 1])
 end
 
+--- cut_dimension, added to what the earlier dimensions gave.
+---@param array perigee.Array
+---@param d integer
+---@param given any
+---@param offset number
+---@param has_array true?
+---@return number offset
+---@return true? has_array
+local function cut_next(array, d, given, offset, has_array)
+  local further, is_array = cut_dimension(array, d, given)
+  if is_array and has_array then
+    errors.raise("index: a list can hold only one array; use take for each dimension, or once with flat positions")
+  end
+  return offset + further, has_array or is_array
+end
+
 --- Fills the cuts for a key. Gives their number and, if they pick one element, its offset in bytes.
 ---@param array perigee.Array
 ---@param key any
 ---@return integer count
 ---@return number? offset
+---@return true? has_array
 local function parse(array, key)
   handle.check("index", array)
   local is_list = type(key) == "table"
@@ -81,12 +104,23 @@ local function parse(array, key)
   if count > array._rank then errors.raise("index: %d indices for an array of %d dimensions", count, array._rank) end
   if count == 0 and next(key) ~= nil then errors.raise("index: expected a list of indices and ranges") end
   -- A loop would keep the caller's own from being compiled, so the common ranks do without.
-  local offset = count > 0 and cut_dimension(array, 1, not is_list and key or is_list and key[1]) or 0
-  if count > 1 then offset = offset + cut_dimension(array, 2, key[2]) end
+  local offset, has_array = 0, nil
+  if count > 0 then offset, has_array = cut_dimension(array, 1, not is_list and key or is_list and key[1]) end
+  if count > 1 then offset, has_array = cut_next(array, 2, key[2], offset, has_array) end
   if count > 2 then
-    for d = 3, count do offset = offset + cut_dimension(array, d, key[d]) end
+    for d = 3, count do offset, has_array = cut_next(array, d, key[d], offset, has_array) end
   end
-  return count, count == array._rank and offset == offset and offset or nil
+  return count, count == array._rank and offset == offset and offset or nil, has_array
+end
+
+--- The one array in a list, and the dimension of the slice that it selects from.
+---@param key table
+---@return perigee.Array
+---@return integer
+local function array_in(key)
+  local entry, d = 1, 1
+  while not handle.is(key[entry]) do entry, d = entry + 1, type(key[entry]) == "table" and d + 1 or d end
+  return key[entry], d
 end
 
 ---@param array perigee.Array
@@ -121,16 +155,22 @@ end
 ---@param key any
 ---@return any
 function index.get(array, key)
-  local count, offset = parse(array, key)
+  if type(key) == "cdata" and handle.is(key) then return selection.get(array, key) end
+  local count, offset, has_array = parse(array, key)
   if offset then return index.element("index", array, offset) end
-  return slice(array, count)
+  local view = slice(array, count)
+  if not has_array then return view end
+  local selected = selection.get(view, array_in(key))
+  C.peri_array_release(view)
+  return selected
 end
 
 ---@param array perigee.Array
 ---@param key any
 ---@param value any
 function index.set(array, key, value)
-  local count, offset = parse(array, key)
+  if type(key) == "cdata" and handle.is(key) then return selection.set(array, value, key) end
+  local count, offset, has_array = parse(array, key)
   if offset and not handle.is(value) then
     local kind = handle.dtype(array)
     local cell = cell_for(kind)
@@ -139,7 +179,11 @@ function index.set(array, key, value)
     return
   end
   local view = slice(array, count)
-  move.assign("assignment", view, value)
+  if has_array then
+    selection.set(view, value, array_in(key))
+  else
+    move.assign("assignment", view, value)
+  end
   C.peri_array_release(view)
 end
 

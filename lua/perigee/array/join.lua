@@ -100,7 +100,7 @@ end
 ---@param shift integer
 local function rotate(target, source, d, shift)
   local extent = handle.extent(source, d)
-  local tail = extent > 0 and tonumber(shift % (extent + 0LL)) or 0
+  local tail = extent > 0 and math.fmod(shift, extent) or 0
   if tail < 0 then tail = tail + extent end
   slab.copy("roll", slab.of("roll", target, d, tail, extent - tail), slab.of("roll", source, d, 0, extent - tail))
   slab.copy("roll", slab.of("roll", target, d, 0, tail), slab.of("roll", source, d, extent - tail, tail))

@@ -11,18 +11,23 @@ local errors = require("perigee.errors")
 local handle = require("perigee.array.handle")
 local host = require("perigee.array.host")
 local index = require("perigee.array.index")
+local join = require("perigee.array.join")
 local move = require("perigee.array.move")
+local pad = require("perigee.array.pad")
 local random = require("perigee.array.random")
 local reduce = require("perigee.array.reduce")
+local selection = require("perigee.array.selection")
 local show = require("perigee.array.print")
+local tally = require("perigee.array.tally")
 local view = require("perigee.array.view")
 
 ---@type table<string, function>
 local methods = { eval = elementwise.eval, host = host.view, with_data = host.with_data, unsafe_ptr = host.unsafe_ptr }
-for _, group in ipairs({ ask, compare, elementwise.functions, reduce, view }) do
+for _, group in ipairs({ ask, compare, elementwise.functions, pad, reduce, selection.functions, tally, view }) do
   for name, fn in pairs(group) do methods[name] = fn end
 end
 for name in ("astype clone contiguous copy_from copy_to fill_ to"):gmatch("%S+") do methods[name] = move[name] end
+methods.roll, methods.tile = join.roll, join.tile
 for name in ("rand_ randn_ randint_"):gmatch("%S+") do methods[name] = random[name] end
 for name in ("empty_like full_like ones_like zeros_like"):gmatch("%S+") do methods[name] = create[name] end
 

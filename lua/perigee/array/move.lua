@@ -57,6 +57,7 @@ local function from_tables(where, value, given, like)
   status.call(where, C.peri_array_write, array, flat, ffi.sizeof(flat))
   return array
 end
+move.from_tables = from_tables
 
 ---@param where string
 ---@param source perigee.Buffer

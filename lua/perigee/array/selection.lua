@@ -99,7 +99,7 @@ function functions.index_add_(array, indices, value, dim)
   return array
 end
 
---- The indices that a mask stands for in a later dimension than the first.
+--- The indices that a mask in a list stands for.
 ---@param array perigee.Array
 ---@param mask perigee.Array
 ---@param d integer
@@ -121,7 +121,8 @@ end
 ---@param d integer?
 ---@return perigee.Array
 function selection.get(array, key, d)
-  if key._dtype == C.PERI_BOOL and key._storage ~= nil then
+  handle.check("index", key)
+  if key._dtype == C.PERI_BOOL then
     if not d then return handle.make("index", C.perix_mask_get, array, key) end
     key = indices_of(array, key, d)
   end
@@ -130,10 +131,10 @@ end
 
 --- array[key] = value, likewise.
 ---@param array perigee.Array
----@param key perigee.Array
 ---@param value any
+---@param key perigee.Array
 ---@param d integer?
-function selection.set(array, key, value, d)
+function selection.set(array, value, key, d)
   handle.check("assignment", array)
   handle.check("assignment", key)
   if key._dtype == C.PERI_BOOL and d then key = indices_of(array, key, d) end
