@@ -60,6 +60,14 @@ local function use_folds(a)
   if a.dtype ~= "complex128" then a:softmax() end
 end
 
+---@param a any
+local function use_sorts(a)
+  if a.dtype ~= "uint8" and a.dtype ~= "float32" and a.dtype ~= "complex128" then return end
+  a:sort()
+  a:expand({ 2, 64, 64 }):contiguous():reshape(-1):argsort()
+  a[1]:searchsorted(a)
+end
+
 ---@param dtype perigee.DType
 local function use_generators(dtype)
   local options = { dtype = dtype.name }
@@ -77,5 +85,6 @@ for id = 0, #dtypes.by_id do
   use_conversions(a)
   use_layouts(a)
   use_folds(a)
+  use_sorts(a)
   use_generators(dtype)
 end

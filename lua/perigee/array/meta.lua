@@ -19,11 +19,12 @@ local reduce = require("perigee.array.reduce")
 local selection = require("perigee.array.selection")
 local show = require("perigee.array.print")
 local tally = require("perigee.array.tally")
+local sort = require("perigee.array.sort")
 local view = require("perigee.array.view")
 
 ---@type table<string, function>
 local methods = { eval = elementwise.eval, host = host.view, with_data = host.with_data, unsafe_ptr = host.unsafe_ptr }
-for _, group in ipairs({ ask, compare, elementwise.functions, pad, reduce, selection.functions, tally, view }) do
+for _, group in ipairs({ ask, compare, elementwise.functions, pad, reduce, selection.functions, sort, tally, view }) do
   for name, fn in pairs(group) do methods[name] = fn end
 end
 for name in ("astype clone contiguous copy_from copy_to fill_ to"):gmatch("%S+") do methods[name] = move[name] end
