@@ -31,6 +31,7 @@ describe("the real element-wise functions", function()
       { a:logaddexp(b), log(exp(x) + exp(y)) },
       { a:reciprocal(), 1 / x },
     }
+    assert.equal(1.7976931348623157e308, a:hypot(1.7976931348623157e308):item())
     for i = 1, #cases, 4 do gpu.eval(cases[i][1], cases[i + 1][1], cases[i + 2][1], cases[i + 3][1]) end
     for i, case in ipairs(cases) do assert.near(case[2], case[1]:item(), 1e-14, "case " .. i) end
   end)

@@ -78,7 +78,7 @@ enum {
   X(erf, 1, FLOAT, TRAIT_LIBRARY | TRAIT_REAL, "erf(a)")                                                               \
   X(sigmoid, 1, FLOAT, TRAIT_LIBRARY | TRAIT_REAL, "sigmoid(a)")                                                       \
   X(atan2, 2, FLOAT, TRAIT_LIBRARY | TRAIT_REAL, "atan2(a, b)")                                                        \
-  X(hypot, 2, FLOAT, TRAIT_LIBRARY | TRAIT_REAL, "hypot(a, b)")                                                        \
+  X(hypot, 2, FLOAT, TRAIT_LIBRARY | TRAIT_REAL, "hypotenuse(a, b)")                                                   \
   X(logaddexp, 2, FLOAT, TRAIT_LIBRARY | TRAIT_REAL, "log_add_exp(a, b)")                                              \
   X(isnan, 1, ANY, TRAIT_TO_BOOL, "a != a")                                                                            \
   X(isinf, 1, ANY, TRAIT_TO_BOOL, "is_infinite(a)")                                                                    \

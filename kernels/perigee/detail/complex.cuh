@@ -25,9 +25,9 @@ template <class T> constexpr T right_angle = T(1.57079632679489662);
 template <class T> PERIGEE_INLINE T real(Complex<T> z) { return z.re; }
 template <class T> PERIGEE_INLINE T imag(Complex<T> z) { return z.im; }
 template <class T> PERIGEE_INLINE Complex<T> conj(Complex<T> z) { return {z.re, negated(z.im)}; }
-template <class T> PERIGEE_INLINE T abs(Complex<T> z) { return hypot(z.re, z.im); }
-template <class T> PERIGEE_INLINE T absolute(Complex<T> z) { return settled(hypot(opaque(z.re), opaque(z.im))); }
+template <class T> PERIGEE_INLINE T abs(Complex<T> z) { return hypotenuse(z.re, z.im); }
 template <class T> PERIGEE_INLINE Complex<T> opaque(Complex<T> z) { return {opaque(z.re), opaque(z.im)}; }
+template <class T> PERIGEE_INLINE T absolute(Complex<T> z) { return settled(abs(opaque(z))); }
 template <class T> PERIGEE_INLINE Complex<T> swapped(Complex<T> z) { return {z.im, z.re}; }
 template <class T> PERIGEE_INLINE Complex<T> scaled(Complex<T> z, T by) { return {z.re * by, z.im * by}; }
 // Of the two parts. It passes over a NaN.
@@ -136,7 +136,7 @@ PERIGEE_COMPLEX cosh(Complex<T> z) {
 
 PERIGEE_COMPLEX sinh(Complex<T> z) {
   if (z.im == 0) return {sinh(z.re), z.im};
-  if (!isfinite(z.im)) return {isinf(z.re) || z.re == 0 ? z.re : z.im - z.im, z.im - z.im};
+  if (!isfinite(z.im)) return {z.re == 0 ? z.re : isinf(z.re) ? fabs(z.re) : z.im - z.im, z.im - z.im};
   return swapped(hyperbolic(z.re, sin(z.im), cos(z.im)));
 }
 

@@ -136,6 +136,12 @@ template <class T> PERIGEE_INLINE T shifted_right(T x, T count) {
   return wrapping(count) < 8 * sizeof(T) ? T(x >> count) : T(is_signed<T> ? x >> (8 * sizeof(T) - 1) : 0);
 }
 
+// CUDA's hypot may err upward, which turns the largest finite value into infinity.
+template <class T> PERIGEE_INLINE T hypotenuse(T a, T b) {
+  const T high = fmax(fabs(a), fabs(b));
+  return a == a && b == b && fmin(fabs(a), fabs(b)) < high * T(0x1p-30) ? high : hypot(a, b);
+}
+
 template <class T> constexpr T log_of_two = T(0.693147180559945309);
 
 template <class T> PERIGEE_INLINE T log_add_exp(T a, T b) {

@@ -43,7 +43,7 @@ local function declare(names)
     if type(name) ~= "string" or not name:find("^[%a_][%w_]*$") then
       errors.raise("elementwise: the name of operand %d must be an identifier, got %s", i, errors.describe(name))
     elseif seen[name] or name == "T" then
-      errors.raise("elementwise: the name '%s' is %s", name, seen[name] and "given twice" or "that of the operands' type")
+      errors.raise("elementwise: the name '%s' is %s", name, seen[name] and "given twice" or "taken by the type")
     end
     declarations[i], seen[name] = "T " .. name, true
   end

@@ -14,7 +14,7 @@ local elementwise = {}
 ---@alias perigee.Operand perigee.Array|number|boolean|ffi.cdata*
 
 --- By name.
----@type table<string, fun(a: perigee.Operand, b: perigee.Operand?, c: perigee.Operand?): perigee.Array>
+---@type table<string, fun(...: perigee.Operand?): perigee.Array>
 elementwise.functions = {}
 
 local scalars, is_array = cells.scalars, handle.is
