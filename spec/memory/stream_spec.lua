@@ -38,7 +38,7 @@ describe("work on several streams", function()
   end
 
   it("writes after every reader, however many streams they are on and whichever is slowest", function()
-    local READERS, streams = 6, {}
+    local READERS, streams = 10, {}
     for i = 1, READERS do streams[i] = gpu.stream() end
     for slowest = 1, READERS do
       -- Copies too large for the host to do, which unlike kernels share nothing but the source.

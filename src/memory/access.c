@@ -65,14 +65,13 @@ static peri_status follow_usage(peri_stream *stream, const usage *past, bool wri
   return PERI_OK;
 }
 
-/* The slot for a read on this stream: its own, else a spent one, else the first. */
+/* The slot for a read on this stream: its own or the first unused, which is later, else a spent one, else the first. */
 static mark *reader_slot(usage *past, const peri_stream *stream) {
-  mark *slot = &past->reads[0];
-  for (int r = USAGE_READERS - 1; r >= 0; r--) {
-    if (past->reads[r].stream == stream) return &past->reads[r];
-    if (mark_known_done(past->reads[r])) slot = &past->reads[r];
-  }
-  return slot;
+  for (int r = 0; r < USAGE_READERS; r++)
+    if (past->reads[r].stream == stream || !past->reads[r].stream) return &past->reads[r];
+  for (int r = 0; r < USAGE_READERS; r++)
+    if (mark_known_done(past->reads[r])) return &past->reads[r];
+  return &past->reads[0];
 }
 
 static peri_status check_with_driver(const peri_storage *storage) {

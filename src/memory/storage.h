@@ -5,7 +5,7 @@
 #include "memory/binding.h"
 #include "memory/stream.h"
 
-enum { USAGE_READERS = 3 };
+enum { USAGE_READERS = 7 };
 
 /* The last write, and the last read on each stream since. */
 typedef struct usage {
