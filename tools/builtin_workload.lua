@@ -68,6 +68,20 @@ local function use_sorts(a)
   a[1]:searchsorted(a)
 end
 
+---@param a any
+local function use_selections(a)
+  if not FOLDED_DTYPES[a.dtype] then return end
+  local mask, indices = a:ne(0):eval(), gpu.ones({ 64 }, { dtype = "int64" })
+  a:nonzero()
+  a:findfirst()
+  a[mask] = a[mask]
+  a[mask] = 1
+  a[indices] = a[indices]
+  a:index_add_(indices, 1)
+  indices:bincount({ weights = a[1] })
+  if a.dtype ~= "complex128" then a:histogram() end
+end
+
 ---@param dtype perigee.DType
 local function use_generators(dtype)
   local options = { dtype = dtype.name }
@@ -85,6 +99,7 @@ for id = 0, #dtypes.by_id do
   use_conversions(a)
   use_layouts(a)
   use_folds(a)
+  use_selections(a)
   use_sorts(a)
   use_generators(dtype)
 end

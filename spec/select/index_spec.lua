@@ -163,7 +163,10 @@ describe("a bad index", function()
     for _, bad in ipairs({ 0, 5, -5, 2 ^ 40, -2 ^ 63 }) do
       local picks, shown = ints({ bad, bad }), ("%.0f"):format(bad)
       reported("a[indices]", shown, function() a[picks]:totable() end)
-      reported("take", shown, function() a:take(picks); gpu.sync() end)
+      reported("take", shown, function()
+        a:take(picks)
+        gpu.sync()
+      end)
       reported("take_along", shown, function() a:take_along(picks, 1):sum() end)
       reported("index_add_", shown, function() local _ = a:index_add_(picks, 1)[1] end)
       reported("a[indices] = values", shown, function()
@@ -207,11 +210,25 @@ describe("a bad index", function()
     local step = gpu.graph(function() out:copy_from(a[picks]) end)
     for _, bad in ipairs({ 5, 0 }) do
       picks[1] = bad
-      reported("a[indices]", tostring(bad), function() step(); gpu.sync() end)
+      reported("a[indices]", tostring(bad), function()
+        step()
+        gpu.sync()
+      end)
       picks[1] = 4
       step()
       assert.same({ 4, 3 }, out:totable())
     end
+  end)
+
+  it("is left for the thread that queued it", function()
+    local output = support.run([[
+      ffi.cdef("int pthread_create(size_t *, void *, void *, void *); int pthread_join(size_t, int32_t *);")
+      local thread, result = ffi.new("size_t[1]"), ffi.new("int32_t[2]", -1)
+      gpu.ones(4):take({ 5 })
+      assert(ffi.C.pthread_create(thread, nil, require("perigee.library").peri_sync, nil) == 0)
+      ffi.C.pthread_join(thread[0], result)
+      print(result[0], pcall(gpu.sync))]], { PERIGEE_DEBUG = false })
+    assert.matches("^0\tfalse\t.*index 5 is out of range", output)
   end)
 
   it("is forgotten by a reset, and reported again afterwards", function()

@@ -29,7 +29,7 @@ end
 local function read_widths(widths, rank)
   local listed = type(widths) == "table"
   if listed and args.length("pad", "the widths", widths) ~= rank then
-    errors.raise("pad: expected a number, or a {before, after} for each of %d dimensions; got %d entries", rank, #widths)
+    errors.raise("pad: expected a number, or a {before, after} for each of %d dimensions, got %d", rank, #widths)
   end
   local before, after = {}, {}
   for d = 1, rank do

@@ -117,7 +117,8 @@ function tally.histogram(array, given)
   if kind.kind == "struct" or kind.kind == "complex" then
     errors.raise("histogram: expected real numbers, got %s", kind.name)
   end
-  local bins, edges = chosen.bins, nil
+  local bins = chosen.bins
+  local edges
   if type(bins) == "table" or handle.is(bins) then
     if chosen.range then errors.raise("histogram: give edges or a range, not both") end
     edges = given_edges(array, bins)
