@@ -108,7 +108,7 @@ static void write_list_source(text *source, const void *key) {
 }
 
 static peri_status list_into(const peri_array *result, const peri_array *array, const flags *found) {
-  if (array_count(result) == 0) return PERI_OK;
+  if (!found->scratch || array_count(result) == 0) return PERI_OK;
   const list_key key = {array->_rank, layout_needs_wide(array_count(array), NULL, 0)};
   builtin *kernel = NULL;
   TRY(builtin_get(result->_storage->device, "nonzero", &key, sizeof key, write_list_source, &kernel));
