@@ -41,10 +41,10 @@ template <class Index> struct Trues {
     u32 word = chunks.bits[chunk * warp_lanes + lane];
     before = Index(chunks.segments[chunk >> chunks.shift] + chunks.starts[chunk]);
     origin = Index(chunk * chunk_elements);
-    const int through = sum_through_in_warp(int(__popc(word)));
+    const int through = sum_through_in_warp(__popc(word));
     count = __shfl_sync(whole_warp, through, warp_lanes - 1);
     for (u16 *next = lists[warp] + through; word;) {
-      const int highest = 31 - __clz(word);
+      const int highest = 31 - __clz(int(word));
       *--next = u16(lane * 32 + highest);
       word ^= 1U << highest;
     }
