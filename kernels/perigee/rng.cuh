@@ -28,9 +28,13 @@ struct random_draw {
   // Null, or in a graph the seed of this replay and the number of its first draw, which `perigee_number` counts from.
   const unsigned long long *perigee_replay;
 
+  __device__ __forceinline__ random_draw resolved() const {
+    return perigee_replay ? random_draw{perigee_replay[0], perigee_replay[1] + perigee_number, nullptr} : *this;
+  }
+
+  // Of a draw that is resolved.
   __device__ __forceinline__ void random_block(unsigned (&words)[4], unsigned long long block_number) const {
-    philox(words, perigee_replay ? perigee_replay[0] : perigee_seed, block_number,
-           perigee_number + (perigee_replay ? perigee_replay[1] : 0));
+    philox(words, perigee_seed, block_number, perigee_number);
   }
 };
 
@@ -42,7 +46,11 @@ __device__ __forceinline__ double unit_fraction(unsigned long long random_bits) 
 
 // The Box-Muller transform. Half a step keeps the logarithm's argument above 0.
 __device__ __forceinline__ void normal_pair(unsigned radius_bits, unsigned angle_bits, float *normals) {
-  const float polar_radius = sqrtf(-2 * logf(fmaf(float(radius_bits), 0x1p-32F, 0x1p-33F)));
+  const float fraction = fmaf(float(radius_bits), 0x1p-32F, 0x1p-33F), rest = fmaxf(1 - fraction, 0x1p-33F);
+  // The fast logarithm's error is absolute, so near 1 a series takes over.
+  const float squared =
+      rest < 0x1p-6F ? rest * fmaf(rest, fmaf(rest, 2.0F / 3, 1.0F), 2.0F) : -1.38629436F * __log2f(fraction);
+  const float polar_radius = squared * rsqrtf(squared);
   __sincosf(float(int(angle_bits)) * (3.14159265F * 0x1p-31F), normals + 1, normals);
   normals[0] *= polar_radius, normals[1] *= polar_radius;
 }
@@ -123,7 +131,7 @@ private:
   // The launch has a key of its own, from a block that no array reaches, so that a counter's two halves are free for
   // the stream and the place in it.
   __device__ __forceinline__ void open_stream(unsigned long long stream_number) {
-    perigee_draw.random_block(perigee_words, ~0ULL);
+    perigee_draw.resolved().random_block(perigee_words, ~0ULL);
     perigee_key = (unsigned long long)perigee_words[1] << 32 | perigee_words[0];
     perigee_stream = stream_number;
     perigee_step = perigee_left = perigee_spares = 0;

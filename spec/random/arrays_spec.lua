@@ -66,6 +66,18 @@ describe("randn", function()
   end)
 end)
 
+describe("a float32 normal value", function()
+  it("is the Box-Muller transform of Philox's words", function()
+    local values = gpu.randn(4000, seeded(3)):totable()
+    for pair = 0, 1999 do
+      local radius, angle = select(pair % 2 * 2 + 1, unpack(philox({ math.floor(pair / 2), 0, 0, 0 }, { 3, 0 })))
+      radius, angle = math.sqrt(-2 * math.log((radius + 0.5) / 2 ^ 32)), angle * math.pi / 2 ^ 31
+      assert.near(radius * math.cos(angle), values[2 * pair + 1], 1e-5)
+      assert.near(radius * math.sin(angle), values[2 * pair + 2], 1e-5)
+    end
+  end)
+end)
+
 describe("a complex draw", function()
   it("is a real draw of its parts, scaled by randn to a variance of 1 in all", function()
     for complex, real in pairs({ complex64 = "float32", complex128 = "float64" }) do

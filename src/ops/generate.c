@@ -11,6 +11,8 @@
 #include <sys/random.h>
 #include <unistd.h>
 
+enum { PACKS_PER_THREAD = 4 };
+
 /* The generators of detail/generate.cuh. */
 typedef enum generator { INTEGERS, NUMBERS, UNIFORM, NORMAL, CHOICE } generator;
 
@@ -39,9 +41,9 @@ static void write_source(text *source, const void *key) {
   text_printf(source,
               "#include \"perigee/detail/generate.cuh\"\nusing namespace perigee::detail;\n\n"
               "extern \"C\" __global__ void __launch_bounds__(%d) %s(const GenerateParameters p) {\n"
-              "  generate<%s, %s>(p);\n}\n",
+              "  generate<%s, %s, %d>(p);\n}\n",
               BLOCK_THREADS, generators[self->source].kernel, generators[self->source].type,
-              dtype_table[self->dtype].kernel_type);
+              dtype_table[self->dtype].kernel_type, PACKS_PER_THREAD);
 }
 
 /* Fills the bytes of a contiguous array with elements of the key's dtype. `draw` is NULL for a sequence. */
@@ -60,7 +62,7 @@ static peri_status launch(const peri_array *array, generate_key key, const uint6
                                     .seed = draw ? draw->seed : 0,
                                     .number = draw ? draw->number : 0,
                                     .replay = replay ? array_data(replay) : NULL};
-  const int64_t tile_bytes = (int64_t)BLOCK_THREADS * PACK_BYTES;
+  const int64_t tile_bytes = (int64_t)BLOCK_THREADS * PACKS_PER_THREAD * PACK_BYTES;
   const launch_shape shape = {{(uint32_t)((bytes + tile_bytes - 1) / tile_bytes), 1, 1}, {BLOCK_THREADS, 1, 1}, 0};
   return builtin_launch(kernel, &shape, &parameters, spans, replay ? 2 : 1);
 }

@@ -7,8 +7,9 @@ enum {
   DIGITS = 256,
   WARP = 32,
   THREADS = 256,
-  BLOCKS_PER_MULTIPROCESSOR = 3,
-  HOST_THREADS = 2, /* On a CPU a block's threads take turns, and each ranks its items alone. */
+  THREADS_PER_MULTIPROCESSOR = 1024,
+  ROOMY_SHARED_BYTES = 192 << 10, /* Holds two blocks of twice THREADS. */
+  HOST_THREADS = 2,               /* On a CPU a block's threads take turns, and each ranks its items alone. */
   HOST_ITEMS = 4096,
   ITEM_BYTES = 128, /* What a thread holds in registers. */
   MOST_ITEMS = 32,
@@ -23,7 +24,8 @@ enum {
 typedef struct radix_plan {
   int32_t family;
   int32_t count_bytes;
-  int32_t items; /* On a GPU. */
+  int32_t threads; /* These two are for a GPU. */
+  int32_t items;
   int32_t indexed;
 } radix_plan;
 
@@ -62,7 +64,7 @@ static void write_plan(text *source, const radix_plan *plan) {
               "struct Plan {\n  using Order = ::Order;\n  using Count = u%d;\n  static constexpr bool indexed = %d;\n"
               "#ifdef __PERIGEE_CPU__\n  static constexpr int threads = %d, items = %d, lanes = 1;\n"
               "#else\n  static constexpr int threads = %d, items = %d, lanes = %d;\n#endif\n};\n\n",
-              8 * plan->count_bytes, plan->indexed, HOST_THREADS, HOST_ITEMS, THREADS, plan->items, WARP);
+              8 * plan->count_bytes, plan->indexed, HOST_THREADS, HOST_ITEMS, plan->threads, plan->items, WARP);
 }
 
 static void write_count(text *source, const void *key) {
@@ -77,7 +79,7 @@ static void write_sweep(text *source, const void *key) {
               "extern __shared__ u64 tile_memory[];\n"
               "extern \"C\" __global__ void __launch_bounds__(Plan::threads, %d) "
               "sort_pass(const RadixParameters<Plan> p) {\n  radix_pass(p, tile_memory);\n}\n",
-              BLOCKS_PER_MULTIPROCESSOR);
+              THREADS_PER_MULTIPROCESSOR / ((const radix_plan *)key)->threads);
 }
 
 static int64_t item_bytes(const radix_plan *plan) {
@@ -87,11 +89,15 @@ static int64_t item_bytes(const radix_plan *plan) {
 static radix_plan choose_plan(const sort_job *job, const device *on) {
   radix_plan plan = {.family = (int32_t)order_family(job->source->_dtype),
                      .count_bytes = job->length > NARROW_LENGTH ? 8 : 4,
+                     .threads = THREADS,
                      .indexed = job->indices != NULL};
   plan.items = (int32_t)(ITEM_BYTES / item_bytes(&plan));
   if (plan.items > MOST_ITEMS) plan.items = MOST_ITEMS;
   const int64_t enough = (int64_t)on->info.multiprocessors * TILES_PER_MULTIPROCESSOR * THREADS * plan.items;
-  if (on->backend->is_host || job->rows * job->length < enough) plan.items /= 2;
+  if (on->backend->is_host || job->rows * job->length < enough)
+    plan.items /= 2;
+  else if (plan.items < MOST_ITEMS && on->info.max_shared_bytes >= ROOMY_SHARED_BYTES)
+    plan.threads *= 2; /* A digit's run in a tile must be long enough to fill whole lines of memory. */
   return plan;
 }
 
@@ -115,7 +121,7 @@ static peri_status make_buffers(peri_storage *buffers[2], const radix_work *self
 static peri_status prepare(radix_work *self, device *on) {
   const sort_job *job = self->job;
   const radix_plan *plan = &self->plan;
-  const radix_plan counting = {.family = plan->family, .count_bytes = plan->count_bytes};
+  const radix_plan counting = {.family = plan->family, .count_bytes = plan->count_bytes, .threads = plan->threads};
   TRY(builtin_get(on, "sort_count", &counting, sizeof counting, write_count, &self->count));
   TRY(builtin_get(on, "sort_pass", plan, sizeof *plan, write_sweep, &self->sweep));
   TRY(make_buffers(self->values, self, job->values, self->passes));
@@ -175,7 +181,7 @@ static peri_status run(radix_work *self, device *on) {
 peri_status radix_sort(const sort_job *job) {
   device *on = job->source->_storage->device;
   radix_work self = {.job = job, .plan = choose_plan(job, on), .passes = dtype_size(job->source->_dtype)};
-  self.threads = on->backend->is_host ? HOST_THREADS : THREADS;
+  self.threads = on->backend->is_host ? HOST_THREADS : self.plan.threads;
   self.tile = self.threads * (on->backend->is_host ? HOST_ITEMS : self.plan.items);
   self.tiles = (job->length + self.tile - 1) / self.tile;
   const peri_status status = run(&self, on);

@@ -1,4 +1,4 @@
-// Fills a contiguous array, 16 bytes for each thread, with values that depend only on their position.
+// Fills a contiguous array, in packs of 16 bytes, with values that depend only on their position.
 #pragma once
 #include "perigee/detail/cursor.cuh"
 #include "perigee/rng.cuh"
@@ -87,38 +87,51 @@ struct Choice {
     return Bits(product) >= Bits(p.words[2]);
   }
 
+  // Sets the values whose bits are in `open`, and gives the bits of those that came out unfair.
+  template <int Count, class T>
+  static PERIGEE_INLINE u32 attempt(T *values, u32 open, u64 number, const GenerateParameters &p) {
+    u32 x[4], unfair = 0;
+    p.draw.random_block(x, number);
+#pragma unroll
+    for (int i = 0; i < Count; i++) {
+      u64 chosen = 0;
+      if (!(Count == 2 ? choose(joined(x + 2 * i % 4), p, chosen) : choose(x[i], p, chosen))) unfair |= 1U << i;
+      if (open >> i & 1) values[i] = T(chosen);
+    }
+    return unfair & open;
+  }
+
   template <class T, int N> static PERIGEE_INLINE void fill(T (&values)[N], u64 pack, const GenerateParameters &p) {
     constexpr int each = sizeof(T) == 8 ? 2 : 4;
 #pragma unroll
     for (int block = 0; block < N / each; block++) {
-      u32 open = (1U << each) - 1;
-      for (u64 number = pack * (N / each) + block; open; number += retry_step) {
-        u32 x[4];
-        p.draw.random_block(x, number);
-#pragma unroll
-        for (int i = 0; i < each; i++) {
-          u64 chosen = 0;
-          const bool fair = each == 2 ? choose(joined(x + 2 * i % 4), p, chosen) : choose(x[i], p, chosen);
-          if (open >> i & 1) values[block * each + i] = T(chosen);
-          if (fair) open &= ~(1U << i);
-        }
-      }
+      u64 number = pack * (N / each) + block;
+      u32 open = attempt<each>(values + block * each, ~0U, number, p);
+      while (open) open = attempt<each>(values + block * each, open, number += retry_step, p);
     }
   }
 };
 
-template <class Source, class T> PERIGEE_INLINE void generate(const GenerateParameters &p) {
+// A thread makes several packs, a block's width apart, so that they share the work on Philox's key.
+template <class Source, class T, int Depth> PERIGEE_INLINE void generate(GenerateParameters p) {
   constexpr int width = 16 / sizeof(T);
-  const u64 pack = u64(blockIdx.x) * blockDim.x + threadIdx.x;
-  if (pack * width >= p.count) return;
-  T values[width];
-  Source::fill(values, pack, p);
-  const u64 left = p.count - pack * width;
-  T *to = reinterpret_cast<T *>(p.data) + pack * width;
-  if (left >= width && u64(p.data) % 16 == 0) return store_pack<width>(to, values, width);
+  p.draw = p.draw.resolved();
+  const u64 whole_packs = u64(p.data) % 16 == 0 ? p.count / width : 0;
+  u64 pack = u64(blockIdx.x) * blockDim.x * Depth + threadIdx.x;
+#pragma unroll 1
+  for (int turn = 0; turn < Depth; turn++, pack += blockDim.x) {
+    T values[width];
+    Source::fill(values, pack, p);
+    T *to = reinterpret_cast<T *>(p.data) + pack * width;
+    if (pack < whole_packs) {
+      store_pack<width>(to, values, width);
+      continue;
+    }
 #pragma unroll
-  for (int i = 0; i < width; i++)
-    if (i < left) to[i] = values[i];
+    for (int i = 0; i < width; i++)
+      if (pack * width + i < p.count) to[i] = values[i];
+    if (pack * width >= p.count) return;
+  }
 }
 
 } // namespace detail

@@ -166,15 +166,15 @@ template <class Plan> struct Sweep {
     u32 peers = ~0U;
 #pragma unroll
     for (int bit = 0; bit < digit_bits; bit++) peers &= lanes_alike(digit & 1U << bit);
-    const u32 ahead = __popc(peers & ((1U << threadIdx.x % lanes) - 1)), leader = 31 - __clz(peers);
+    const u32 ahead = __popc(peers & ((1U << threadIdx.x % lanes) - 1)), leader = 31 - __clz(int(peers));
     u32 first = 0;
     if (threadIdx.x % lanes == leader) first = shared_add(cursor, ahead + 1);
-    return __shfl_sync(~0U, first, leader) + ahead;
+    return __shfl_sync(~0U, first, int(leader)) + ahead;
   }
 
   static PERIGEE_INLINE u32 lanes_alike(u32 bit) {
 #ifdef __PERIGEE_CPU__
-    const u32 votes = __ballot_sync(~0U, bit);
+    const u32 votes = __ballot_sync(~0U, bit != 0);
     return bit ? votes : ~votes;
 #else
     // Written out, as the compiler would otherwise test the bit twice and select.
