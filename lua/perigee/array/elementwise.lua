@@ -91,6 +91,8 @@ for op = 0, math.huge do
 end
 
 local clip = elementwise.functions.clip
+local LOWEST_COMPLEX = ffi.new("complex", -math.huge, -math.huge)
+local HIGHEST_COMPLEX = ffi.new("complex", math.huge, math.huge)
 
 --- Each element, brought within the bounds. Either may be nil.
 ---@param array perigee.Operand
@@ -99,8 +101,9 @@ local clip = elementwise.functions.clip
 ---@param ... nil
 ---@return perigee.Array
 function elementwise.functions.clip(array, low, high, ...)
-  if type(low) == "nil" then low = -math.huge end
-  if type(high) == "nil" then high = math.huge end
+  local complex = is_array(array) and handle.dtype(array --[[@as perigee.Array]]).kind == "complex"
+  if type(low) == "nil" then low = complex and LOWEST_COMPLEX or -math.huge end
+  if type(high) == "nil" then high = complex and HIGHEST_COMPLEX or math.huge end
   return clip(array, low, high, ...)
 end
 
