@@ -30,6 +30,18 @@ describe("the examples", function()
     assert.near(-3 * math.pi / 64, tonumber(output:match("energy +(%S+), then")), 0.015)
     assert.is_true(tonumber(output:match("energy drift +(%S+)")) < 1e-4, output)
   end)
+
+  it("kmeans.lua finds the centres that it planted", function()
+    local output = run("examples/kmeans.lua")
+    assert.near(1, tonumber(output:match("variance +(%S+)")), 0.02)
+    assert.is_true(tonumber(output:match("miss +(%S+)")) < 0.2, output)
+  end)
+
+  it("options.lua gives the textbook price of a call at the money, both ways", function()
+    local simulated, formula = run("examples/options.lua"):match("\n +100 +(%S+) +%S+ +(%S+)\n")
+    assert.near(10.4506, tonumber(formula), 2e-4)
+    assert.near(10.4506, tonumber(simulated), 0.06)
+  end)
 end)
 
 describe("the benchmarks", function()
