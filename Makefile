@@ -23,7 +23,7 @@ endif
 MAKEOVERRIDES :=
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all demo test bench lint clean FORCE
+.PHONY: all demo test differential bench lint clean FORCE
 
 all: $(BUILD)/Makefile $(BUILD)/embedded.c
 	@mkdir -p $(OUTPUT) $(BUILD)/obj/$(CONFIG)/perigee $(BUILD)/obj/$(CONFIG)/floors
@@ -42,6 +42,9 @@ test:
 	@tools/packages build test
 	@$(MAKE) all
 	@PERIGEE_CACHE_DIR=$(abspath $(BUILD))/cache tools/with-build $(OUTPUT) tools/test $(SPECS)
+
+differential: all
+	@PERIGEE_CACHE_DIR=$(abspath $(BUILD))/cache tools/with-build $(OUTPUT) tools/python -m tools.differential $(CASES)
 
 bench: all
 	@tools/with-build $(OUTPUT) bin/perigee bench/run.lua $(ROWS)

@@ -1,0 +1,1 @@
+"""Drives every array operation against NumPy. docs/numpy.md describes the method."""

@@ -1,0 +1,12 @@
+"""The builders of cases, by family. Importing one registers it."""
+
+from . import elementwise, making, moving, reductions, selection, sorting, views
+
+__all__ = ["WITHOUT_COUNTERPART", "elementwise", "making", "moving", "reductions", "selection", "sorting", "views"]
+
+# These compute no elements, so NumPy has nothing to say about them. The specs cover them.
+WITHOUT_COUNTERPART = {
+    *("devices", "set_device", "with_device", "reset_device", "stream", "with_stream", "event", "sync"),
+    *("stats", "reclaim", "scope", "free", "keep", "pointer_info", "unsafe_ptr", "unsafe_wrap"),
+    *("kernel", "module", "explain", "seed", "generator"),
+}

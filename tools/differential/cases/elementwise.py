@@ -1,0 +1,183 @@
+"""The element-wise functions and operators."""
+
+from typing import Any
+
+import numpy as np
+
+from .. import draw, rules
+from ..case import Case, Input, lua, operation
+from ..check import Want, exact, near
+from ..functions import COMPARISONS, function_of
+from ..rules import ALL, BOOL, FLOAT32, FLOAT64, Array, DType, Shape, convert, is_whole, native, precise
+
+# Correctly rounded for real operands, so the bits must match.
+EXACT = """add subtract multiply divide floor_divide remainder maximum minimum negative positive square abs sqrt sign
+    reciprocal ceil floor trunc round copysign nextafter signbit isnan isinf isfinite conj real imag
+    logical_and logical_or logical_xor logical_not bitwise_and bitwise_or bitwise_xor bitwise_invert
+    bitwise_left_shift bitwise_right_shift lt le gt ge eq ne"""
+APPROXIMATE = """pow exp expm1 log log1p log2 log10 logaddexp sin cos tan asin acos atan atan2 sinh cosh tanh
+    asinh acosh atanh hypot rsqrt erf sigmoid"""
+# These round more than once for complex operands.
+COMPOUND = {"multiply", "divide", "square", "abs", "sqrt", "sign", "reciprocal"}
+# Near overflow, these depend on the order of their steps for complex operands, in NumPy too.
+COMPLEX_FLAVOURS = {
+    "pow": draw.unexceptional,
+    **dict.fromkeys(["multiply", "divide", "square", "reciprocal"], draw.moderate),
+}
+
+OPERATORS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "remainder": "%", "pow": "^"}
+
+
+def reference(name: str, common: DType, given: list[Any]) -> Want:
+    """Raises TypeError where NumPy does."""
+    function, operands = function_of(name), values_of(given)
+    if name in COMPARISONS and is_whole(common) | all(is_whole(operand.dtype) for operand in operands):
+        return exact(function(*map(precise, operands)))
+    if name.startswith("logical"):
+        return exact(function(*map(native, operands)))
+    if name == "nextafter" and common == rules.BFLOAT16:
+        return exact(function(*(convert(operand, common) for operand in operands)))
+    # NumPy finds a float type for two integers without promoting them first.
+    own = is_whole(common) and all(isinstance(operand, Input) for operand in given)
+    samples = [native(np.ones(1, operand.dtype if own else common)) for operand in operands]
+    dtype = rules.result_dtype(common, function(*samples).dtype)
+    work = dtype if is_whole(common) and not is_whole(dtype) else common
+    operands = [convert(operand, work) for operand in operands]
+    if not is_whole(work) and (name in APPROXIMATE.split() or (work.kind == "c" and name in COMPOUND)):
+        wide = [precise(operand) for operand in operands]
+        if name == "pow" and work.kind == "c":
+            logarithm = np.log(np.where(wide[0] == 0, 1, wide[0]))
+            return near(function(*wide), dtype, 1 + np.abs(wide[1]) * (1 + np.abs(logarithm)))
+        return near(function(*wide), dtype)
+    return exact(convert(function(*map(native, operands)), dtype), signed_zeros=name not in ("maximum", "minimum"))
+
+
+def draw_number(case: Case, dtype: DType, flavour: draw.Flavour) -> Array:
+    """A Lua value to meet an array of the dtype. Some do not fit it."""
+    if case.chance(0.6) or dtype.kind == "c":
+        return case.scalar(dtype, flavour)
+    return np.array(case.pick([2, 2, 3, -1, 0.5, 0.1, 300, -1e10, 0]))
+
+
+def draw_operands(case: Case, arity: int, shape: Shape) -> tuple[list[Any], DType]:
+    """Inputs and at most one Lua value, and the dtype that they have in common."""
+    dtypes = [case.dtype()]
+    if arity > 1 and case.chance(0.75):
+        dtypes.append(dtypes[0] if case.chance(0.6) else case.pick(ALL))
+    common = rules.promote(*dtypes)
+    flavour = COMPLEX_FLAVOURS.get(case.identity.operation, draw.wild) if common.kind == "c" else draw.wild
+    operands: list[Any] = [case.array(dtype, case.narrower(shape) if arity > 1 else shape, flavour) for dtype in dtypes]
+    if len(operands) < arity:
+        operands.append(draw_number(case, common, flavour))
+    return operands[:: case.pick([1, -1])], common
+
+
+def values_of(operands: list[Any]) -> list[Array]:
+    return [operand.value if isinstance(operand, Input) else operand for operand in operands]
+
+
+def fit(operands: list[Any], common: DType) -> bool:
+    return all(isinstance(operand, Input) or rules.holds(common, native(operand).item()) for operand in operands)
+
+
+@operation(f"{EXACT} {APPROXIMATE}")
+def applied(case: Case) -> None:
+    name = case.identity.operation
+    arity = 2 if name == "pow" else getattr(function_of(name), "nin", 1)
+    operands, common = draw_operands(case, arity, case.shape())
+    call = case.call(*operands)
+    if name in OPERATORS and isinstance(operands[0], Input) and case.chance():
+        call = f"({lua(operands[0])} {OPERATORS[name]} {lua(operands[1]).join('()')}):eval()"
+    negative_power = name == "pow" and is_whole(common) and not isinstance(operands[1], Input) and operands[1] < 0
+    takes_any_number = name in COMPARISONS or name.startswith("logical")
+    if negative_power or not (takes_any_number or fit(operands, common)):
+        case.refuses(call)
+        return
+    try:
+        want = reference(name, common, operands)
+    except TypeError:
+        case.refuses(call)
+    else:
+        case.returns(call, want)
+
+
+@operation("add_ subtract_ multiply_ divide_")
+def updated(case: Case) -> None:
+    """As in NumPy, the result must be of the target's kind or an earlier one."""
+    dtype, shape = case.dtype(), case.shape()
+    a = case.target(dtype, shape, draw.finite if dtype.kind == "c" else draw.wild)
+    if shape and case.chance(0.2):
+        b = Input("a:flip()", np.flip(a.value))
+    else:
+        b = case.array(dtype if case.chance(0.6) else case.pick(ALL), case.narrower(shape), draw.finite)
+    try:
+        common = rules.promote(dtype, b.value.dtype)
+        want = reference(case.identity.operation.rstrip("_"), common, [a, b])
+        native(np.ones(1, want.dtype)).astype(native(a.value).dtype, casting="same_kind")
+    except TypeError:
+        case.refuses(case.call(a, b))
+        return
+    want = exact(convert(want.value, dtype)) if want.bound is None else near(want.value, dtype)
+    a.value[...] = 0
+    case.do(f"local result = {case.call(a, b)}:clone(); a:fill_(0)")
+    case.returns("result", want)
+
+
+@operation("where")
+def where(case: Case) -> None:
+    shape = case.shape()
+    condition = case.array(BOOL if case.chance(0.7) else case.pick(ALL), case.narrower(shape))
+    operands, common = draw_operands(case, 2, shape)
+    if fit(operands, common):
+        choices = [convert(value, common) for value in values_of(operands)]
+        case.returns(case.call(condition, *operands), exact(np.where(convert(condition.value, BOOL), *choices)))
+    else:
+        case.refuses(case.call(condition, *operands))
+
+
+@operation("clip")
+def clip(case: Case) -> None:
+    dtype, shape = case.dtype(), case.shape()
+    a = case.array(dtype, shape)
+    bounds: list[Any] = [
+        case.scalar(dtype) if case.chance() else case.array(dtype, case.narrower(shape)) for _ in ("low", "high")
+    ]
+    if case.chance(0.4):
+        bounds[case.integer(0, 1)] = None
+    low, high = (None if bound is None else native(bound) for bound in values_of(bounds))
+    want = convert(np.clip(native(a.value), low, high), dtype)
+    case.returns(case.call(a, *bounds), exact(want, signed_zeros=False))
+
+
+@operation("elementwise graph")
+def composed(case: Case) -> None:
+    """Several steps in one kernel, as the user's own expression or replayed from a graph."""
+    dtype, shape = case.dtype([FLOAT32, FLOAT64]), case.shape()
+    x, y = case.array(dtype, shape), case.array(dtype, case.narrower(shape))
+    scale = case.scalar(dtype, draw.finite)
+    if case.identity.operation == "graph":
+        total = case.target(dtype, shape)
+        case.do(f"local step = gpu.graph(function() c:add_(a * {lua(scale)} + b) end); step(); step(); step:free()")
+        for _ in range(2):
+            total.value[...] += x.value * scale + y.value
+        case.returns("")
+    else:
+        case.do('local axpy = gpu.elementwise("s * x + y", { "s", "x", "y" })')
+        case.returns(f"axpy({lua(scale)}, a, b)", exact(scale * x.value + y.value))
+
+
+@operation("equal allclose")
+def compared(case: Case) -> None:
+    dtype, shape = case.dtype(), case.shape()
+    a = case.array(dtype, shape, draw.moderate)
+    other = np.array(a.value)
+    if other.size and case.chance():
+        at = case.integer(0, other.size - 1)
+        nudged = precise(other).flat[at] * case.pick([1 + 1e-7, 1.003, 2]) + case.pick([0, 1])
+        other.flat[at] = convert(np.array(nudged), dtype)
+    b = case.given(other)
+    if case.identity.operation == "equal":
+        case.returns(case.call(a, b), np.array_equal(native(a.value), native(other)))
+    else:
+        options: Any = case.pick([{}, {"equal_nan": True}, {"rtol": 0.03}, {"rtol": 0, "atol": 0.3, "equal_nan": True}])
+        case.returns(case.call(a, b, options), np.allclose(precise(a.value), precise(other), **options))
