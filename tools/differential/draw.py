@@ -57,6 +57,10 @@ def by_parts(flavour: Flavour) -> Flavour:
 
 
 def specials(dtype: DType) -> Array:
+    if dtype == BOOL:
+        return np.array([False, True])
+    if dtype.kind == "c":
+        return np.stack(np.meshgrid(*[specials(real_dtype(dtype))] * 2), axis=-1).view(dtype).ravel()
     if dtype.kind in "iu":
         low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
         return np.array([low, low + 1, high - 1, high, high // 2 + 1, 0, 1, 2, max(low, -1), max(low, -2)], dtype)

@@ -84,7 +84,12 @@ def fit(operands: list[Any], common: DType) -> bool:
 def applied(case: Case) -> None:
     name = case.identity.operation
     arity = 2 if name == "pow" else getattr(function_of(name), "nin", 1)
-    operands, common = draw_operands(case, arity, case.shape())
+    # One round of the dtypes in every few has all the special values, and all pairs of them.
+    common = case.dtype()
+    if case.identity.seed // len(ALL) % 5 == 1 and not (common.kind == "c" and name in COMPLEX_FLAVOURS):
+        operands: list[Any] = [case.given(draw.specials(common).reshape(-1, *[1] * i)) for i in range(arity)]
+    else:
+        operands, common = draw_operands(case, arity, case.shape())
     call = case.call(*operands)
     if name in OPERATORS and isinstance(operands[0], Input) and case.chance():
         call = f"({lua(operands[0])} {OPERATORS[name]} {lua(operands[1]).join('()')}):eval()"

@@ -112,10 +112,16 @@ def position(function: Any, x: Array, reach: Reach) -> Array:
     return np.expand_dims(found, reach.axes) if reach.keepdims else found
 
 
+def one_kind_of_nan(rng: draw.Random, dtype: DType, shape: Shape) -> Array:
+    """Complex NaNs can differ in their other part, and `min` and `max` may give any of them."""
+    values = draw.wild(rng, dtype, shape)
+    return np.where(np.isnan(values), dtype.type(complex(1, np.nan)), values) if dtype.kind == "c" else values
+
+
 @operation("min max argmin argmax findmin findmax")
 def extreme(case: Case) -> None:
     name, reach = case.identity.operation, draw_reach(case)
-    a = case.array(case.dtype(), reach.shape)
+    a = case.array(case.dtype(), reach.shape, one_kind_of_nan if name in ("min", "max") else draw.wild)
     if reach.count == 0:
         case.refuses(case.call(a, reach.how))
         return
