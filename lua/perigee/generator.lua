@@ -56,9 +56,10 @@ end
 ---@param seed (integer|ffi.cdata*)? From the operating system if left out.
 ---@return perigee.Generator
 function generators.new(seed)
+  ---@type any
   local draw = ffi.new("perix_draw", type(seed) == "nil" and C.perix_entropy() or read_seed("generator", seed))
   local self = setmetatable({ _tape = { draw = draw } }, metatable)
-  return type(seed) == "nil" and self or self:seed(seed)
+  return type(seed) == "nil" and self or self:seed(draw.seed)
 end
 
 ---@param value any

@@ -104,6 +104,18 @@ describe("randint", function()
     assert.near(0.5, mean(gpu.randint(0, 1, 10000, seeded(1, "bool"))), 0.02)
   end)
 
+  it("sets every element of an int64 array to a value of its own, and nothing past it", function()
+    for _, count in ipairs({ 1, 63, 65, 129, 4097, 5000 }) do
+      local a, seen, distinct = gpu.zeros(count + 200, { dtype = "int64" }), {}, 0
+      a[{ { 1, count } }]:randint_(1, 2 ^ 26 - 5, seeded(1))
+      for i, value in ipairs(a:totable()) do
+        assert(i <= count == (value > 0) and value <= 2 ^ 26 - 5, i)
+        distinct, seen[value] = distinct + (seen[value] and 0 or 1), true
+      end
+      assert.near(count + 1, distinct, 2)
+    end
+  end)
+
   it("has no bias where a product or a remainder alone would have most", function()
     for dtype, quarter in pairs({ uint32 = 2ULL ^ 30, uint64 = 2ULL ^ 62 }) do
       local low, thirds = 0, 0

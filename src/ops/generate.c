@@ -11,16 +11,19 @@
 #include <sys/random.h>
 #include <unistd.h>
 
-enum { PACKS_PER_THREAD = 4 };
+enum {
+  FILLS_PER_THREAD = 4,
+  NARROW_CHOICES = 1 << 26 /* Among more, tries of 32 bits would too often be unfair. */
+};
 
 /* The generators of detail/generate.cuh. */
-typedef enum generator { INTEGERS, NUMBERS, UNIFORM, NORMAL, CHOICE } generator;
+typedef enum generator { INTEGERS, NUMBERS, UNIFORM, NORMAL, CHOICE, NARROW_CHOICE } generator;
 
 static const struct {
   const char *kernel;
   const char *type;
-} generators[] = {
-    {"sequence", "Integers"}, {"sequence", "Numbers"}, {"rand", "Uniform"}, {"randn", "Normal"}, {"randint", "Choice"}};
+} generators[] = {{"sequence", "Integers"}, {"sequence", "Numbers"}, {"rand", "Uniform"},
+                  {"randn", "Normal"},      {"randint", "Choice"},   {"randint", "Choice"}};
 
 typedef struct generate_key {
   generator source;
@@ -36,14 +39,17 @@ typedef struct generate_parameters {
   const void *replay;
 } generate_parameters;
 
+/* One block of Philox serves four 64-bit integers if their range is narrow. */
+static int packs_in_fill(generator source) { return source == NARROW_CHOICE ? 2 : 1; }
+
 static void write_source(text *source, const void *key) {
   const generate_key *self = key;
   text_printf(source,
               "#include \"perigee/detail/generate.cuh\"\nusing namespace perigee::detail;\n\n"
               "extern \"C\" __global__ void __launch_bounds__(%d) %s(const GenerateParameters p) {\n"
-              "  generate<%s, %s, %d>(p);\n}\n",
+              "  generate<%s, %s, %d, %d>(p);\n}\n",
               BLOCK_THREADS, generators[self->source].kernel, generators[self->source].type,
-              dtype_table[self->dtype].kernel_type, PACKS_PER_THREAD);
+              dtype_table[self->dtype].kernel_type, FILLS_PER_THREAD, packs_in_fill(self->source));
 }
 
 /* Fills the bytes of a contiguous array with elements of the key's dtype. `draw` is NULL for a sequence. */
@@ -62,7 +68,7 @@ static peri_status launch(const peri_array *array, generate_key key, const uint6
                                     .seed = draw ? draw->seed : 0,
                                     .number = draw ? draw->number : 0,
                                     .replay = replay ? array_data(replay) : NULL};
-  const int64_t tile_bytes = (int64_t)BLOCK_THREADS * PACKS_PER_THREAD * PACK_BYTES;
+  const int64_t tile_bytes = (int64_t)BLOCK_THREADS * FILLS_PER_THREAD * packs_in_fill(key.source) * PACK_BYTES;
   const launch_shape shape = {{(uint32_t)((bytes + tile_bytes - 1) / tile_bytes), 1, 1}, {BLOCK_THREADS, 1, 1}, 0};
   return builtin_launch(kernel, &shape, &parameters, spans, replay ? 2 : 1);
 }
@@ -135,9 +141,11 @@ static peri_status fill_integers(const peri_array *array, const perix_draw *draw
   memcpy(&low, bounds, size);
   memcpy(&high, bounds + size, size);
   const uint64_t choices = ((high - low) & UINT64_MAX >> (64 - 8 * size)) + 1;
-  const uint64_t outcomes = size == sizeof(uint64_t) ? 0 : 1ULL << 32U; /* Of one try, modulo 2^64. */
+  const bool narrow = size == sizeof(uint64_t) && choices - 1 < NARROW_CHOICES;
+  const uint64_t outcomes = size == sizeof(uint64_t) && !narrow ? 0 : 1ULL << 32U; /* Of one try, modulo 2^64. */
   const uint64_t state[3] = {low, choices, choices ? (outcomes - choices) % choices : 0};
-  return fill_random(array, (generate_key){CHOICE, dtype_unsigned((int64_t)size)}, state, draw);
+  return fill_random(array, (generate_key){narrow ? NARROW_CHOICE : CHOICE, dtype_unsigned((int64_t)size)}, state,
+                     draw);
 }
 
 peri_status perix_choose(const peri_array *array, const perix_draw *draw, const void *bounds) {

@@ -77,7 +77,8 @@ struct Normal {
 };
 
 // Words: the lowest value, the number of choices (0 for 2^64), and the least low half of a product that is fair
-// (Lemire, 2019). An unfair one takes the same word of a block that no array reaches.
+// (Lemire, 2019). An unfair one takes the same word of a block that no array reaches. A try takes 32 bits,
+// unless a fill is of only two values.
 struct Choice {
   static constexpr u64 retry_step = 1ULL << 48;
 
@@ -102,7 +103,7 @@ struct Choice {
   }
 
   template <class T, int N> static PERIGEE_INLINE void fill(T (&values)[N], u64 pack, const GenerateParameters &p) {
-    constexpr int each = sizeof(T) == 8 ? 2 : 4;
+    constexpr int each = N == 2 ? 2 : 4;
 #pragma unroll
     for (int block = 0; block < N / each; block++) {
       u64 number = pack * (N / each) + block;
@@ -112,25 +113,30 @@ struct Choice {
   }
 };
 
-// A thread makes several packs, a block's width apart, so that they share the work on Philox's key.
-template <class Source, class T, int Depth> PERIGEE_INLINE void generate(GenerateParameters p) {
-  constexpr int width = 16 / sizeof(T);
+// A thread makes several fills, a block's width apart, so that they share the work on Philox's key. The packs of one
+// fill lie a warp's width apart, so that each store of a warp is of neighbouring bytes.
+template <class Source, class T, int Depth, int Packs> PERIGEE_INLINE void generate(GenerateParameters p) {
+  constexpr int width = 16 / sizeof(T), warp = 32;
   p.draw = p.draw.resolved();
   const u64 whole_packs = u64(p.data) % 16 == 0 ? p.count / width : 0;
-  u64 pack = u64(blockIdx.x) * blockDim.x * Depth + threadIdx.x;
+  u64 fill = u64(blockIdx.x) * blockDim.x * Depth + threadIdx.x;
 #pragma unroll 1
-  for (int turn = 0; turn < Depth; turn++, pack += blockDim.x) {
-    T values[width];
-    Source::fill(values, pack, p);
-    T *to = reinterpret_cast<T *>(p.data) + pack * width;
-    if (pack < whole_packs) {
-      store_pack<width>(to, values, width);
-      continue;
-    }
+  for (int turn = 0; turn < Depth; turn++, fill += blockDim.x) {
+    T values[Packs * width];
+    Source::fill(values, fill, p);
 #pragma unroll
-    for (int i = 0; i < width; i++)
-      if (pack * width + i < p.count) to[i] = values[i];
-    if (pack * width >= p.count) return;
+    for (int part = 0; part < Packs; part++) {
+      const u64 pack = fill + (fill / warp * (Packs - 1) + part) * warp;
+      T *to = reinterpret_cast<T *>(p.data) + pack * width;
+      if (pack < whole_packs) {
+        store_pack<width>(to, values + part * width, width);
+        continue;
+      }
+      if (pack * width >= p.count) return;
+#pragma unroll
+      for (int i = 0; i < width; i++)
+        if (pack * width + i < p.count) to[i] = values[part * width + i];
+    }
   }
 }
 
