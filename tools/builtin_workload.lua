@@ -78,6 +78,7 @@ local function use_selections(a)
   a[mask] = 1
   a[indices] = a[indices]
   a:index_add_(indices, 1)
+  a[{ 1, { 1, 1 } }]:index_add_(indices:tile(64), 1)
   indices:bincount({ weights = a[1] })
   if a.dtype ~= "complex128" then a:histogram() end
 end

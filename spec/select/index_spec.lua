@@ -145,6 +145,18 @@ describe("index_add_", function()
     assert.same({ { 4, 8 }, { 7, 16 } }, a:index_add_({ -1, 2 }, counting({ 2, 2 }), 2):totable())
   end)
 
+  it("adds many rows into a few, whether the target is contiguous or not", function()
+    local dice, expected = model.dice(3), { { 1, 1, 1 }, { 1, 1, 1 }, { 1, 1, 1 }, { 1, 1, 1 } }
+    local picks = model.list(9001, function() return dice(1, 3) end)
+    local rows = model.list(#picks, function() return { dice(-9, 9), dice(0, 9), 1 } end)
+    for i, pick in ipairs(picks) do
+      for j = 1, 3 do expected[pick][j] = expected[pick][j] + rows[i][j] end
+    end
+    for _, target in ipairs({ gpu.ones({ 5, 3 })[{ { 2, 5 } }], gpu.ones({ 3, 4 }):t() }) do
+      assert.same(expected, target:index_add_(ints(picks), gpu.array(rows)):totable())
+    end
+  end)
+
   it("refuses sums that the array cannot hold", function()
     raises(function() ints({ 1 }):index_add_({ 1 }, gpu.ones(1)) end, "the sums are float32")
   end)
@@ -174,6 +186,7 @@ describe("a bad index", function()
         gpu.event():sync()
       end)
     end
+    reported("index_add_", "5", function() a:index_add_(gpu.full(3000, 5, { dtype = "int64" }), 1):sum() end)
     assert.same(counting({ 12 }):totable(), whole:totable())
   end)
 

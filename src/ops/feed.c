@@ -8,6 +8,11 @@
 /* A long program hides the latency of its loads by itself, and would run out of registers. */
 enum { LONG_PROGRAM_STEPS = 12, MOST_DEPTH = 8, HAS_VALUES = 0x80 };
 
+enum {
+  BLOCKS_PER_MULTIPROCESSOR = 4,
+  MOST_TILES_PER_BLOCK = 1 << 19 /* A block may count its elements in 32 bits. */
+};
+
 static const struct {
   const char *name;
   const char *header;
@@ -23,6 +28,7 @@ static const struct {
     [FEED_CLAIM] = {"index_claim", "indexed.cuh", "IndexedParameters", "claim"},
     [FEED_SCATTER] = {"index_write", "indexed.cuh", "IndexedParameters", "scatter"},
     [FEED_INDEX_ADD] = {"index_add", "indexed.cuh", "IndexedParameters", "accumulate_at"},
+    [FEED_INDEX_ADD_LOCALLY] = {"index_add_locally", "indexed.cuh", "IndexedParameters", "accumulate_locally"},
     [FEED_BINCOUNT] = {"bincount", "tally.cuh", "TallyParameters", "tally<Counted>"},
     [FEED_HISTOGRAM] = {"histogram", "tally.cuh", "TallyParameters", "tally<Edged<Feed::Key>>"},
 };
@@ -172,6 +178,13 @@ void feed_words(feed *self) {
 int64_t feed_tiles(const feed *self) {
   const int64_t tile = (int64_t)BLOCK_THREADS * self->plan.recipe.depth;
   return (layout_packs(&self->walk, self->plan.recipe.width) + tile - 1) / tile;
+}
+
+int64_t feed_resident_blocks(const feed *self) {
+  const int64_t tiles = feed_tiles(self);
+  const int64_t most =
+      (int64_t)self->plan.device->info.multiprocessors * BLOCKS_PER_MULTIPROCESSOR + tiles / MOST_TILES_PER_BLOCK;
+  return tiles < most ? tiles : most;
 }
 
 peri_status feed_launch(feed *self, feed_kernel kernel, int64_t blocks) {

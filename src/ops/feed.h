@@ -16,6 +16,7 @@ typedef enum feed_kernel {
   FEED_CLAIM,
   FEED_SCATTER,
   FEED_INDEX_ADD,
+  FEED_INDEX_ADD_LOCALLY,
   FEED_BINCOUNT,
   FEED_HISTOGRAM
 } feed_kernel;
@@ -59,6 +60,8 @@ void feed_pack(feed *self, bool widen, int lanes);
 void feed_words(feed *self);
 /* How many blocks it takes for each to have one tile. */
 int64_t feed_tiles(const feed *self);
+/* How many to launch where they take the tiles in turns. */
+int64_t feed_resident_blocks(const feed *self);
 peri_status feed_launch(feed *self, feed_kernel kernel, int64_t blocks);
 
 #endif

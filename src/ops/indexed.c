@@ -9,7 +9,9 @@
 
 enum {
   INDEXED_LANES = 8,
-  SLOTS_PER_INDEX = 4, /* With more positions than this for each index, the table of winners is hashed. */
+  SLOTS_PER_INDEX = 4,             /* With more positions than this for each index, the table of winners is hashed. */
+  MOST_LOCAL_TOTALS = 2048,        /* What `LocalTotals` of detail/atomic.cuh holds of any dtype. */
+  LEAST_ADDITIONS_PER_TOTAL = 256, /* With fewer, adding up the blocks' totals costs as much as it saves. */
   ATTACHED_INDEXED = 1,
   ATTACHED_GATHERED = 2
 };
@@ -91,7 +93,7 @@ static peri_status launch(feed *plan, const selection *self, feed_kernel kernel,
   TRY(alarm_get(plan->plan.device, &alarm));
   feed_walk(plan, lead);
   /* Neighbouring atomics are cheapest from neighbouring lanes. */
-  feed_pack(plan, kernel != FEED_INDEX_ADD && kernel != FEED_CLAIM, INDEXED_LANES);
+  feed_pack(plan, kernel == FEED_GATHER || kernel == FEED_SCATTER, INDEXED_LANES);
   const bool rows = plan->walk.stride[0][plan->plan.recipe.input_count] == 0;
   if (rows && self->stride % (plan->plan.recipe.width * dtype_size(self->indexed._dtype)))
     feed_pack(plan, false, INDEXED_LANES);
@@ -101,9 +103,10 @@ static peri_status launch(feed *plan, const selection *self, feed_kernel kernel,
                            (uintptr_t)self->operation,
                            (uintptr_t)alarm,
                            self->winners ? (uintptr_t)self->winners->data : 0,
-                           (uint64_t)self->shift};
+                           (uint64_t)self->shift,
+                           (uint64_t)(self->span.end - self->span.begin)};
   for (size_t i = 0; i < sizeof rest / sizeof *rest; i++) words_add(&plan->parameters, rest[i]);
-  return feed_launch(plan, kernel, feed_tiles(plan));
+  return feed_launch(plan, kernel, kernel == FEED_INDEX_ADD_LOCALLY ? feed_resident_blocks(plan) : feed_tiles(plan));
 }
 
 static peri_status gather_into(peri_array result, selection *self, peri_array array, const peri_array *indices) {
@@ -184,9 +187,16 @@ static peri_status choose_winners(selection *self, const peri_array *indices) {
   return launch(&plan, self, FEED_CLAIM, 0);
 }
 
+static bool is_crowded(const selection *self, const peri_array *target) {
+  const int64_t totals = array_count(target);
+  return dtype_size(target->_dtype) >= (int64_t)sizeof(uint32_t) && array_is_contiguous(target) &&
+         totals <= MOST_LOCAL_TOTALS && array_count(&self->indexed) >= totals * LEAST_ADDITIONS_PER_TOTAL;
+}
+
 static peri_status scatter_from(selection *self, const select_write *write, feed_kernel kernel) {
   TRY(lay_out(self, &write->target, &write->key, true));
   if (kernel == FEED_SCATTER && needs_winners(self, write)) TRY(choose_winners(self, &write->key));
+  if (kernel == FEED_INDEX_ADD && is_crowded(self, &write->target)) kernel = FEED_INDEX_ADD_LOCALLY;
   feed plan;
   TRY(begin(&plan, self, &self->indexed, &write->key, self->trailing, &write->values));
   feed_attach(&plan, &self->indexed);

@@ -3,11 +3,7 @@
 #include "memory/copy.h"
 #include "ops/select.h"
 
-enum {
-  TALLY_LANES = 16,
-  BLOCKS_PER_MULTIPROCESSOR = 4,
-  MOST_TILES_PER_BLOCK = 1 << 19 /* A block counts in 32 bits. */
-};
+enum { TALLY_LANES = 16 };
 
 static peri_dtype total_dtype(const peri_array *weights) {
   if (!weights) return PERI_INT64;
@@ -43,10 +39,7 @@ static peri_status tally_into(const peri_array *totals, const peri_array *sample
   feed_pack(&self, true, TALLY_LANES);
   feed_words(&self);
   words_add(&self.parameters, (uint64_t)array_count(totals));
-  const int64_t tiles = feed_tiles(&self);
-  const int64_t most =
-      (int64_t)self.plan.device->info.multiprocessors * BLOCKS_PER_MULTIPROCESSOR + tiles / MOST_TILES_PER_BLOCK;
-  return feed_launch(&self, edges ? FEED_HISTOGRAM : FEED_BINCOUNT, tiles < most ? tiles : most);
+  return feed_launch(&self, edges ? FEED_HISTOGRAM : FEED_BINCOUNT, feed_resident_blocks(&self));
 }
 
 static peri_status check_weights(const peri_array *samples, const peri_array *weights) {

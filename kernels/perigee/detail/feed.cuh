@@ -70,5 +70,12 @@ template <class Feed> PERIGEE_INLINE typename Feed::Index first_pack() {
   return typename Feed::Index(blockIdx.x) * (feed_threads * Feed::depth) + threadIdx.x;
 }
 
+// Calls `visit(reader)` for each of this block's tiles, where the blocks take them in turns.
+template <class Feed, class Visit> PERIGEE_INLINE void each_tile(const FeedParameters<Feed> &p, Visit visit) {
+  constexpr u32 tile = feed_threads * Feed::depth;
+  for (u64 first = u64(blockIdx.x) * tile; first < p.walk.packs; first += u64(gridDim.x) * tile)
+    visit(Reader<Feed>(p, typename Feed::Index(first) + threadIdx.x, feed_threads));
+}
+
 } // namespace detail
 } // namespace perigee

@@ -30,6 +30,7 @@ template <class Feed> struct IndexedParameters {
   i64 stride;
   Bounds bounds;
   Winners winners;
+  u64 indexed_bytes;
 };
 
 // Calls `visit(lane, position)` for each good index. Where a whole pack has one index, only for its first lane.
@@ -106,6 +107,19 @@ template <class Feed> PERIGEE_INLINE void accumulate_at(const IndexedParameters<
   each_position<1>(p, at, [&](int lane, u64 position) {
     atomic_add(at.template address<T>(indexed_array, lane, i64(position) * p.stride), at.values[lane]);
   });
+}
+
+// For many additions to a small contiguous array, which would otherwise queue up at its few addresses.
+template <class Feed> PERIGEE_INLINE void accumulate_locally(const IndexedParameters<Feed> &p) {
+  using T = typename Feed::Value;
+  const LocalTotals<T> local(p.indexed_bytes / sizeof(T));
+  each_tile(p.feed, [&](const Reader<Feed> &at) {
+    each_position<1>(p, at, [&](int lane, u64 position) {
+      const u32 offset = u32(at.template place<T>(indexed_array, lane)) + u32(position) * u32(p.stride);
+      local.add(offset / sizeof(T), at.values[lane]);
+    });
+  });
+  local.flush(reinterpret_cast<T *>(p.feed.operands.data[Feed::inputs + indexed_array]));
 }
 
 } // namespace detail

@@ -6,8 +6,6 @@
 namespace perigee {
 namespace detail {
 
-constexpr u32 shared_slots = 4096;
-
 // The attached arrays are the edges, if there are any, and the totals.
 template <class Feed> struct TallyParameters {
   FeedParameters<Feed> feed;
@@ -50,38 +48,23 @@ template <class T> struct Edged {
 template <class Rule, class Feed> PERIGEE_INLINE void tally(const TallyParameters<Feed> &p) {
   using Total = typename Feed::Element;
   using Part = Choose<Feed::has_values, Total, u32>;
-  constexpr u32 slots = sizeof(Part) > 8 ? shared_slots / 2 : shared_slots, tile = feed_threads * Feed::depth;
-  __shared__ Part parts[slots];
   Total *totals = reinterpret_cast<Total *>(p.feed.operands.data[Feed::inputs + 1]);
   const Rule rule(p.feed.operands.data[Feed::inputs], p.bins);
-  const u32 local_bins = p.bins <= slots ? u32(p.bins) : 0;
-  // Lanes that meet in one bin would take turns, so a few bins are each kept several times.
-  u32 copies = 1;
-  while (copies < warp_lanes && 2 * copies * local_bins <= slots) copies *= 2;
-  for (u32 s = threadIdx.x; s < local_bins * copies; s += feed_threads) parts[s] = Part(0);
-  __syncthreads();
-
-  for (u64 first = u64(blockIdx.x) * tile; first < p.feed.walk.packs; first += u64(gridDim.x) * tile) {
-    const Reader<Feed> at(p.feed, typename Feed::Index(first) + threadIdx.x, feed_threads);
+  const LocalTotals<Part> local(p.bins);
+  each_tile(p.feed, [&](const Reader<Feed> &at) {
 #pragma unroll
     for (int lane = 0; lane < Feed::lanes; lane++) {
       const u64 bin = rule.bin(at.keys[lane]);
       if (!at.holds_element(lane) || bin >= p.bins) continue;
       Part weight = Part(1);
       if constexpr (Feed::has_values) weight = at.values[lane];
-      if (local_bins)
-        atomic_add(parts + u32(bin) * copies + (threadIdx.x & (copies - 1)), weight);
+      if (local.count)
+        local.add(u32(bin), weight);
       else
         atomic_add(totals + bin, Total(weight));
     }
-  }
-
-  __syncthreads();
-  for (u32 bin = threadIdx.x; bin < local_bins; bin += feed_threads) {
-    Part sum = Part(0);
-    for (u32 c = 0; c < copies; c++) sum = sum + parts[bin * copies + ((c + bin) & (copies - 1))];
-    if (sum != Part(0)) atomic_add(totals + bin, Total(sum));
-  }
+  });
+  local.flush(totals);
 }
 
 } // namespace detail
