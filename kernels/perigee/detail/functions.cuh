@@ -56,7 +56,7 @@ template <class T> PERIGEE_INLINE T negated(T x) {
   if constexpr (is_complex<T>)
     return {negated(x.re), negated(x.im)};
   else if constexpr (is_integer<T>)
-    return T(-wrapping(x));
+    return integer_negative(x);
   else
     return from_bits<T>(Bits<T>(bits_of(x) ^ sign_mask<T>));
 }

@@ -15,11 +15,21 @@ template <class T> PERIGEE_INLINE auto wrapping(T x) {
     return u32(x);
 }
 
+// ptxas 13.0 widens the result of neg.s16 and abs.s16 without wrapping it, which turns -32768 into 32768. Hiding the
+// value keeps the negation in 32 bits.
+template <class T> PERIGEE_INLINE T integer_negative(T x) {
+  auto wide = -wrapping(x);
+#ifndef __PERIGEE_CPU__
+  if constexpr (sizeof(T) == 2) asm("" : "+r"(wide));
+#endif
+  return T(wide);
+}
+
 template <class T> PERIGEE_INLINE T magnitude(T x) {
   if constexpr (is_float<T>)
     return fabs(x);
   else if constexpr (is_signed<T>)
-    return x < 0 ? T(-wrapping(x)) : x;
+    return x < 0 ? integer_negative(x) : x;
   else
     return x;
 }
@@ -47,7 +57,7 @@ template <class T> PERIGEE_INLINE T floor_quotient(T a, T b) {
     const T below = floor(nearly_whole);
     return nearly_whole - below > T(0.5) ? below + 1 : below;
   } else if constexpr (is_signed<T>) {
-    if (b == 0 || b == -1) return b == 0 ? T(0) : T(-wrapping(a));
+    if (b == 0 || b == -1) return b == 0 ? T(0) : integer_negative(a);
     return T(a / b - (a % b != 0 && (a < 0) != (b < 0)));
   } else {
     return b == 0 ? T(0) : T(a / b);
