@@ -100,7 +100,7 @@ function model.check(expected, array, label, tolerance)
   end
 end
 
--- Composes maps x -> m * x + c modulo 256, each packed as m * 256 + c. Only odd m are used, so that nothing is forgotten:
+-- Composes maps x -> m * x + c modulo 256, each packed as m * 256 + c. Only odd m are used, so nothing is forgotten:
 -- the result depends on every element and on their order.
 model.COMPOSE = "((a >> 8 | 1) * (b >> 8 | 1) & 255) << 8 | (a & 255) * (b >> 8 | 1) + b & 255"
 

@@ -49,8 +49,7 @@ peri_dtype fold_mean_dtype(peri_dtype dtype);
 
 /* Checks `array`, which is to be read as `dtype`. */
 peri_status fold_begin(fold *self, const peri_array *array, peri_dtype dtype);
-/* Fuses the input, lays out the walks and forms groups, with no splits. `target` has the input's rank and is not empty.
- */
+/* Fuses the input, lays out the walks and forms groups, with no splits. `target` is not empty, and of the same rank. */
 peri_status fold_plan(fold *self, const peri_array *target, uint32_t dims, const fold_rules *rules);
 /* Regroups blocks of `threads` threads, with no splits. */
 void fold_group(fold *self, int64_t threads, int64_t lanes);

@@ -9,7 +9,7 @@ enum { VALUES_PER_TURN = 16, MOST_TOTALS = 4, MOST_THREADS = 1024, MOST_HELD_BYT
 static void try_to_hold(fold *plan, peri_dtype dtype) {
   recipe *steps = &plan->program.recipe;
   if (fold_on_host(plan) || !plan->along || plan->turns == 1) return;
-  const int64_t fitting = MOST_HELD_BYTES / (steps->width * (dtype == PERI_FLOAT64 ? sizeof(double) : sizeof(float)));
+  const int64_t fitting = MOST_HELD_BYTES / (steps->width * dtype_size(dtype == PERI_FLOAT64 ? dtype : PERI_FLOAT32));
   const int64_t depth = steps->input_count > 1 ? steps->depth : fitting < MOST_HELD_PACKS ? fitting : MOST_HELD_PACKS;
   int64_t lanes = plan->lanes;
   while (lanes * depth < plan->packs && lanes < MOST_THREADS) lanes *= 2;

@@ -9,8 +9,7 @@
 namespace perigee {
 namespace detail {
 
-// A total that one block leaves for others. Each word says by itself whether it has been written, so no fence is
-// needed.
+// A total that one block leaves for others. Each word says whether it has been written, so it takes no fence.
 template <class Total> struct Notice {
   static constexpr int count = Words<Total>::count;
   static constexpr u64 written = 1ULL << 32;
