@@ -84,7 +84,7 @@ static void choose_packs(fold *self, const fold_rules *rules) {
   self->items = layout_packs(&self->kept, (int)fold_totals(self));
   self->packs = layout_packs(&self->folded, self->along ? steps->width : 1);
   const int depth = rules->values_per_turn / steps->width;
-  const int most = self->packs <= SHORT_ROW_DEPTH || fold_on_host(self) ? SHORT_ROW_DEPTH : MOST_DEPTH;
+  const int most = fold_on_host(self) ? LEAST_DEPTH : self->packs <= SHORT_ROW_DEPTH ? SHORT_ROW_DEPTH : MOST_DEPTH;
   steps->depth = (uint8_t)(depth < LEAST_DEPTH ? LEAST_DEPTH : depth < most ? depth : most);
 }
 

@@ -7,7 +7,7 @@
 enum {
   VALUES_PER_TURN = 16,
   MOST_TOTALS = 4,
-  HOST_TURNS = 64,            /* A stretch that stays in a core's cache between the two passes. */
+  HOST_TURNS = 128,           /* A stretch that stays in a core's cache between the two passes. */
   ROUNDS_WORTH_SPLITTING = 4, /* Fewer take less time than looking back does. */
   BUSY_FRACTION = 4,          /* This part of the blocks that the device has room for can keep its memory busy. */
   OWN_TICKETS = 4             /* The stream's other tickets can hold the notices. */

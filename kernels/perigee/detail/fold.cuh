@@ -5,6 +5,14 @@
 #pragma once
 #include "perigee/detail/cursor.cuh"
 
+// For loops that only combine threads. A GPU needs them unrolled to keep totals in registers; on a CPU that would only
+// slow the compiler.
+#ifdef __PERIGEE_CPU__
+#define PERIGEE_UNROLL_ON_GPU _Pragma("GCC unroll 1")
+#else
+#define PERIGEE_UNROLL_ON_GPU _Pragma("unroll")
+#endif
+
 namespace perigee {
 namespace detail {
 
@@ -110,7 +118,7 @@ template <class Program, bool Along, int Threads, class Parameters> struct Lane 
   // Gives each member of a team the fold of all their totals, in order.
   template <class Op, class Total, int N> PERIGEE_INLINE void fold_team(Total (&own)[N]) const {
     for (u32 bit = 1; bit < team; bit *= 2) {
-#pragma unroll
+      PERIGEE_UNROLL_ON_GPU
       for (int t = 0; t < N; t++) {
         const Total other = from_member(own[t], member ^ bit);
         own[t] = Op::combine(member & bit ? other : own[t], member & bit ? own[t] : other);
@@ -123,15 +131,15 @@ template <class Program, bool Along, int Threads, class Parameters> struct Lane 
   PERIGEE_INLINE void fold_teams(Total (&own)[totals], const Before &before) const {
     __shared__ Words<Total> shared[totals][Threads];
     if (team == lanes) return;
-#pragma unroll
+    PERIGEE_UNROLL_ON_GPU
     for (int t = 0; t < totals; t++)
       if (member == 0) shared[t][threadIdx.x] = Words<Total>::of(own[t]);
     __syncthreads();
     const u32 leader = threadIdx.x - lane * apart;
-#pragma unroll
+    PERIGEE_UNROLL_ON_GPU
     for (int t = 0; t < totals; t++) own[t] = from_bits<Total>(shared[t][leader]);
     for (u32 next = team; next < lanes; next += team) {
-#pragma unroll
+      PERIGEE_UNROLL_ON_GPU
       for (int t = 0; t < totals; t++) {
         if (next == lane - member) before(t, own[t]);
         own[t] = Op::combine(own[t], from_bits<Total>(shared[t][leader + next * apart]));
@@ -160,7 +168,7 @@ template <class Program, bool Along, int Threads, class Parameters> struct Lane 
 
   // Leaves the group's totals in scratch memory.
   template <class Total> PERIGEE_INLINE void save_split(const Total (&own)[totals]) const {
-#pragma unroll
+    PERIGEE_UNROLL_ON_GPU
     for (int t = 0; t < totals; t++)
       if (kept && lane == 0) partials<Total>(split)[t] = Words<Total>::of(own[t]);
   }
@@ -170,10 +178,10 @@ template <class Program, bool Along, int Threads, class Parameters> struct Lane 
     const u32 each = (u32(p.splits) + lanes - 1) >> p.lane_bits;
     clear<Op>(own);
     for (u32 s = lane * each; kept && s < (lane + 1) * each && s < p.splits; s++) {
-#pragma unroll
+      PERIGEE_UNROLL_ON_GPU
       for (int t = 0; t < totals; t++) {
         Words<Total> saved;
-#pragma unroll
+        PERIGEE_UNROLL_ON_GPU
         for (int w = 0; w < saved.count; w++) saved.word[w] = __ldcg(partials<Total>(s)[t].word + w);
         own[t] = Op::combine(own[t], from_bits<Total>(saved));
       }

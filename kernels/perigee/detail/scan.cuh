@@ -83,7 +83,7 @@ template <class Op, class T, class Base> struct Scanner : Base {
         total = Op::combine(total, lifted(i));
     }
     for (u32 gap = 1; gap < this->team; gap *= 2) {
-#pragma unroll
+      PERIGEE_UNROLL_ON_GPU
       for (int n = 0; n < depth * totals; n++) {
         Total &total = upto[n / totals][n % totals];
         const Total earlier = this->from_member(total, this->member - gap);
@@ -129,7 +129,7 @@ template <class Op, class T, class Base> struct Scanner : Base {
     for (u32 node = this->split, nodes = u32(this->p.splits); node > 0 || posts; node >>= this->p.lane_bits) {
       Notice<Total> *row = level + u64(this->item) * nodes * totals;
       const u32 elder = node & (this->lanes - 1);
-#pragma unroll
+      PERIGEE_UNROLL_ON_GPU
       for (int t = 0; t < totals; t++)
         if (posts && this->kept && this->lane == 0) row[u64(node) * totals + t].post(own[t]);
       posts &= elder == this->lanes - 1;
@@ -137,12 +137,12 @@ template <class Op, class T, class Base> struct Scanner : Base {
       this->template clear<Op>(elders);
       for (bool ready = !this->kept || this->lane >= elder; !ready;) {
         ready = true;
-#pragma unroll
+        PERIGEE_UNROLL_ON_GPU
         for (int t = 0; t < totals; t++) ready &= row[u64(node - elder + this->lane) * totals + t].read(elders[t]);
         if (!ready) __nanosleep(pause_nanoseconds);
       }
       this->template fold_group<Op>(elders);
-#pragma unroll
+      PERIGEE_UNROLL_ON_GPU
       for (int t = 0; t < totals; t++) {
         prefix[t] = Op::combine(elders[t], prefix[t]);
         own[t] = Op::combine(elders[t], own[t]);
@@ -158,7 +158,7 @@ template <class Op, class T, class Base> struct Scanner : Base {
     this->template clear<Op>(teams);
     this->template fold_teams<Op>(carry, [&](int t, Total earlier) { teams[t] = earlier; });
     if (this->p.splits > 1) look_back(carry, past);
-#pragma unroll
+    PERIGEE_UNROLL_ON_GPU
     for (int t = 0; t < totals; t++) {
       const Total round = carry[t];
       carry[t] = Op::combine(past[t], teams[t]);
