@@ -55,7 +55,8 @@ describe("cumsum", function()
 
   it("is right for 1e9 ones, large matrices, and past 2^32 #gpu", function()
     assert.equal(1e9, gpu.scope(function() return gpu.ones(1e9):cumsum()[-1] end))
-    for _, shape in ipairs({ { 9000, 9000 }, { 10007, 9973 }, { 100000, 500 }, { 500, 100000 }, { 3e6, 3 } }) do
+    local shapes = { { 9000, 9000 }, { 10007, 9973 }, { 100000, 500 }, { 500, 100000 }, { 1e7, 3 }, { 3, 1e7 + 1 } }
+    for _, shape in ipairs(shapes) do
       gpu.scope(function()
         local a = gpu.randint(0, 99, shape):astype("float32"):eval()
         for dim = 1, 2 do
@@ -120,7 +121,7 @@ describe("softmax", function()
   end)
 
   it("is right for rows that fill a block's registers #gpu", function()
-    for _, length in ipairs({ 4100, 8192, 16384, 32768, 32772, 5001 }) do
+    for _, length in ipairs({ 4100, 8192, 16384, 32768, 32772, 5001, 8191 }) do
       local a = scrambled({ 3, length }, 20)
       check(model.transform(a, 2, softmax), a:softmax(), length, 2e-6)
     end

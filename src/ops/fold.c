@@ -182,10 +182,10 @@ static void write_source(text *source, const void *key) {
                 "    return (\n#line 1 \"operator\"\n%s\n);\n  }\n};\n",
                 self->code);
   text_printf(source,
-              "extern \"C\" __global__ void __launch_bounds__(%d) %s(const FoldParameters<Program, %d, %d> p) {\n"
+              "extern \"C\" __global__ void __launch_bounds__(%d, %d) %s(const FoldParameters<Program, %d, %d> p) {\n"
               "  run_%s<%s, T, Out, %s, %d>(p);\n}\n",
-              (int)self->bound, self->name, steps->ranks[0], steps->ranks[1], self->name, self->op,
-              steps->variant ? "true" : "false", (int)self->bound);
+              (int)self->bound, (int)(FOLD_MOST_THREADS / self->bound), self->name, steps->ranks[0], steps->ranks[1],
+              self->name, self->op, steps->variant ? "true" : "false", (int)self->bound);
 }
 
 peri_status fold_kernel(const fold *self, const char *name, const char *op, const char *code, builtin **out) {

@@ -6,7 +6,11 @@
 #include "array/layout.h"
 #include "kernel/builtin.h"
 
-enum { FOLD_EXTRA_WORDS = 4, MOST_TOTAL_BYTES = 32 };
+enum {
+  FOLD_EXTRA_WORDS = 4,
+  FOLD_MOST_THREADS = 512, /* So many always fit on a multiprocessor, which leaves each 128 registers. */
+  MOST_TOTAL_BYTES = 32
+};
 
 typedef struct fold {
   expression value;

@@ -7,20 +7,41 @@
 enum {
   VALUES_PER_TURN = 16,
   MOST_TOTALS = 4,
+  SHALLOW_DEPTH = 4,
+  MOST_TURNS_ALONG = 2,
+  MOST_TURNS_ACROSS = 8,
   HOST_TURNS = 128,           /* A stretch that stays in a core's cache between the two passes. */
   ROUNDS_WORTH_SPLITTING = 4, /* Fewer take less time than looking back does. */
-  BUSY_FRACTION = 4,          /* This part of the blocks that the device has room for can keep its memory busy. */
+  BUSY_FRACTION = 8,          /* This part of the blocks that the device has room for can keep its memory busy. */
   OWN_TICKETS = 4             /* The stream's other tickets can hold the notices. */
 };
 
+/* Looking back takes as long for a small tile as for a large one, so tiles grow while there are blocks to spare. */
+static void enlarge_tiles(fold *plan, int64_t *turns) {
+  recipe *steps = &plan->program.recipe;
+  const int64_t spare = plan->blocks * *turns / fold_enough_blocks(plan);
+  if (spare >= 2 && plan->along && steps->depth == SHALLOW_DEPTH && steps->input_count == 1) {
+    steps->depth *= 2;
+    *turns = divide_up(*turns, 2);
+  }
+  const int64_t most = plan->along ? MOST_TURNS_ALONG : MOST_TURNS_ACROSS;
+  while (plan->turns < most && plan->turns * 2 <= spare / 2) plan->turns *= 2;
+}
+
 /* Returns the number of rounds that each block makes. */
 static int64_t share_out(fold *plan) {
+  const bool host = fold_on_host(plan);
+  const int64_t enough = fold_enough_blocks(plan);
+  /* Single elements are too little work between barriers, so where there are lines enough each gets one team. */
+  if (!host && plan->along && plan->program.recipe.width == 1 && plan->items * plan->team >= enough * plan->threads / 2)
+    fold_group(plan, plan->threads, plan->team);
   if (plan->team == plan->lanes) return 1;
-  const int64_t turns = plan->turns;
-  plan->turns = fold_on_host(plan) && plan->team == 1 ? HOST_TURNS : 1;
+  int64_t turns = plan->turns;
+  plan->turns = host && plan->team == 1 ? HOST_TURNS : 1;
   const int64_t rounds = divide_up(turns, plan->turns);
-  if (rounds < ROUNDS_WORTH_SPLITTING || plan->blocks * BUSY_FRACTION >= fold_enough_blocks(plan)) return rounds;
-  plan->splits = rounds;
+  if (rounds < ROUNDS_WORTH_SPLITTING || plan->blocks * BUSY_FRACTION >= enough) return rounds;
+  if (!host) enlarge_tiles(plan, &turns);
+  plan->splits = divide_up(turns, plan->turns);
   return 1;
 }
 

@@ -3,16 +3,19 @@
 #include "ops/fold.h"
 #include "ops/reduce_binding.h"
 
-enum { VALUES_PER_TURN = 16, MOST_TOTALS = 4, MOST_THREADS = 1024, MOST_HELD_BYTES = 128, MOST_HELD_PACKS = 8 };
+enum { VALUES_PER_TURN = 16, MOST_TOTALS = 4, MOST_HELD_BYTES = 256, MOST_HELD_PACKS = 16 };
 
 /* Gives a long row more registers and then more threads, if it can then be read just once. */
 static void try_to_hold(fold *plan, peri_dtype dtype) {
   recipe *steps = &plan->program.recipe;
   if (fold_on_host(plan) || !plan->along || plan->turns == 1) return;
-  const int64_t fitting = MOST_HELD_BYTES / (steps->width * dtype_size(dtype == PERI_FLOAT64 ? dtype : PERI_FLOAT32));
-  const int64_t depth = steps->input_count > 1 ? steps->depth : fitting < MOST_HELD_PACKS ? fitting : MOST_HELD_PACKS;
-  int64_t lanes = plan->lanes;
-  while (lanes * depth < plan->packs && lanes < MOST_THREADS) lanes *= 2;
+  const int64_t pack_bytes = steps->width * dtype_size(dtype == PERI_FLOAT64 ? dtype : PERI_FLOAT32);
+  int64_t depth = steps->depth, lanes = plan->lanes;
+  while (lanes * depth < plan->packs && lanes < BLOCK_THREADS) lanes *= 2;
+  while (lanes * depth < plan->packs && depth < MOST_HELD_PACKS &&
+         2 * depth * pack_bytes * steps->input_count <= MOST_HELD_BYTES)
+    depth *= 2;
+  while (lanes * depth < plan->packs && lanes < FOLD_MOST_THREADS) lanes *= 2;
   if (lanes * depth < plan->packs) return;
   steps->depth = (uint8_t)depth;
   fold_group(plan, lanes > BLOCK_THREADS ? lanes : BLOCK_THREADS, lanes);

@@ -10,35 +10,43 @@ namespace perigee {
 namespace detail {
 
 // A total that one block leaves for others. Each word says whether it has been written, so it takes no fence.
-template <class Total> struct Notice {
-  static constexpr int count = Words<Total>::count;
+template <class Total> struct alignas(16) Notice {
+  static constexpr int count = (Words<Total>::count + 1) / 2 * 2;
   static constexpr u64 written = 1ULL << 32;
   u64 word[count];
 
 #ifdef __PERIGEE_CPU__
-  PERIGEE_INLINE u64 get(int w) const { return __atomic_load_n(word + w, __ATOMIC_RELAXED); }
+  PERIGEE_INLINE void get(int w, u64 &a, u64 &b) const {
+    a = __atomic_load_n(word + w, __ATOMIC_RELAXED);
+    b = __atomic_load_n(word + w + 1, __ATOMIC_RELAXED);
+  }
   PERIGEE_INLINE void set(int w, u64 value) { __atomic_store_n(word + w, value, __ATOMIC_RELAXED); }
 #else
-  PERIGEE_INLINE u64 get(int w) const { return static_cast<const volatile u64 *>(word)[w]; }
+  PERIGEE_INLINE void get(int w, u64 &a, u64 &b) const {
+    asm volatile("ld.volatile.v2.u64 {%0, %1}, [%2];" : "=l"(a), "=l"(b) : "l"(word + w));
+  }
   PERIGEE_INLINE void set(int w, u64 value) { static_cast<volatile u64 *>(word)[w] = value; }
 #endif
 
   PERIGEE_INLINE void post(Total total) {
-    const Words<Total> words = Words<Total>::of(total);
+    u32 words[count] = {};
+    memcpy(words, &total, sizeof total);
 #pragma unroll
-    for (int w = 0; w < count; w++) set(w, written | words.word[w]);
+    for (int w = 0; w < count; w++) set(w, written | words[w]);
   }
 
   PERIGEE_INLINE bool read(Total &total) const {
-    Words<Total> words;
+    u32 words[count];
     u64 all = written;
 #pragma unroll
-    for (int w = 0; w < count; w++) {
-      const u64 value = get(w);
-      all &= value;
-      words.word[w] = u32(value);
+    for (int w = 0; w < count; w += 2) {
+      u64 a = 0, b = 0;
+      get(w, a, b);
+      all &= a & b;
+      words[w] = u32(a);
+      words[w + 1] = u32(b);
     }
-    total = from_bits<Total>(words);
+    memcpy(&total, words, sizeof total);
     return all != 0;
   }
 };
@@ -71,6 +79,14 @@ template <class Op, class T, class Base> struct Scanner : Base {
   }
 
   PERIGEE_INLINE Total lifted(int i) const { return Op::lift(widen(held[i])); }
+
+  // For an operator that commutes, a thread's own total is all that the first pass needs of a turn.
+  PERIGEE_INLINE void total_turn() {
+    this->template clear<Op>(whole);
+#pragma unroll
+    for (int i = 0; i < width * depth; i++)
+      if (this->holds(i)) whole[i % totals] = Op::combine(whole[i % totals], lifted(i));
+  }
 
   PERIGEE_INLINE void scan_turn() {
     Total upto[depth][totals];
@@ -182,16 +198,21 @@ PERIGEE_INLINE void run_scan(const FoldParameters<Program, KeptRank, FoldedRank>
     at.template clear<Op>(carry);
     // The first pass finds the total of the stretch. A stretch of one turn is still in registers for the second.
     for (int pass = alone; pass < 2; pass++) {
+      const bool totals_only = Op::commutes && pass == 0 && turns > 1;
       for (Index turn = 0; turn < turns; turn++) {
         at.aim(begin + turn * at.team * Program::depth, at.team);
         if (pass == 0 || alone || turns > 1) {
           Program::run(at, p.operands.scalars);
-          at.scan_turn();
+          if (totals_only)
+            at.total_turn();
+          else
+            at.scan_turn();
         }
         if (pass == 1) at.template store_turn<Out>(carry);
 #pragma unroll
         for (int t = 0; t < At::totals; t++) carry[t] = Op::combine(carry[t], at.whole[t]);
       }
+      if (totals_only) at.template fold_team<Op>(carry);
       if (pass == 0) at.exchange(carry, past);
     }
   }
