@@ -8,7 +8,7 @@ enum {
   VALUES_PER_TURN = 16,
   MOST_TOTALS = 4,
   SHALLOW_DEPTH = 4,
-  MOST_TURNS_ALONG = 2,
+  MOST_TURNS_ALONG = 4, /* A larger tile leaves the cache before its second pass. */
   MOST_TURNS_ACROSS = 8,
   HOST_TURNS = 128,           /* A stretch that stays in a core's cache between the two passes. */
   ROUNDS_WORTH_SPLITTING = 4, /* Fewer take less time than looking back does. */
@@ -20,11 +20,12 @@ enum {
 static void enlarge_tiles(fold *plan, int64_t *turns) {
   recipe *steps = &plan->program.recipe;
   const int64_t spare = plan->blocks * *turns / fold_enough_blocks(plan);
+  int64_t most = plan->along ? MOST_TURNS_ALONG : MOST_TURNS_ACROSS;
   if (spare >= 2 && plan->along && steps->depth == SHALLOW_DEPTH && steps->input_count == 1) {
     steps->depth *= 2;
     *turns = divide_up(*turns, 2);
+    most /= 2;
   }
-  const int64_t most = plan->along ? MOST_TURNS_ALONG : MOST_TURNS_ACROSS;
   while (plan->turns < most && plan->turns * 2 <= spare / 2) plan->turns *= 2;
 }
 

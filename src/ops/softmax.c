@@ -3,17 +3,22 @@
 #include "ops/fold.h"
 #include "ops/reduce_binding.h"
 
-enum { VALUES_PER_TURN = 16, MOST_TOTALS = 4, MOST_HELD_BYTES = 256, MOST_HELD_PACKS = 16 };
+enum {
+  VALUES_PER_TURN = 16,
+  MOST_TOTALS = 4,
+  MOST_HELD_FLOATS = 64,
+  MOST_HELD_PACKS = 16,
+  COST_OF_DOUBLE = 4 /* In floats. Its exp takes many registers too. */
+};
 
 /* Gives a long row more registers and then more threads, if it can then be read just once. */
 static void try_to_hold(fold *plan, peri_dtype dtype) {
   recipe *steps = &plan->program.recipe;
   if (fold_on_host(plan) || !plan->along || plan->turns == 1) return;
-  const int64_t pack_bytes = steps->width * dtype_size(dtype == PERI_FLOAT64 ? dtype : PERI_FLOAT32);
+  const int pack_cost = steps->width * steps->input_count * (dtype == PERI_FLOAT64 ? COST_OF_DOUBLE : 1);
   int64_t depth = steps->depth, lanes = plan->lanes;
   while (lanes * depth < plan->packs && lanes < BLOCK_THREADS) lanes *= 2;
-  while (lanes * depth < plan->packs && depth < MOST_HELD_PACKS &&
-         2 * depth * pack_bytes * steps->input_count <= MOST_HELD_BYTES)
+  while (lanes * depth < plan->packs && depth < MOST_HELD_PACKS && 2 * depth * pack_cost <= MOST_HELD_FLOATS)
     depth *= 2;
   while (lanes * depth < plan->packs && lanes < FOLD_MOST_THREADS) lanes *= 2;
   if (lanes * depth < plan->packs) return;
