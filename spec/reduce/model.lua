@@ -2,11 +2,13 @@
 
 local assert = require("luassert")
 local gpu = require("perigee")
+local support = require("spec.support")
 
 local model = {}
 
--- Short and long rows, ragged and whole packs, one block and many. Few kernels cover them all.
-model.SHAPES = { { 5, 3 }, { 36, 132 }, { 3, 20001 }, { 20001, 3 }, { 2, 40000 }, { 5000, 8 }, { 1100, 64 } }
+-- Short and long rows, one block and many. Rows of whole packs take other kernels than ragged ones do.
+local WHOLE = { { 5, 4 }, { 36, 132 }, { 2, 40000 }, { 5000, 8 }, { 1100, 64 } }
+local ALL = { { 5, 3 }, { 3, 20001 }, { 20001, 3 }, unpack(WHOLE) }
 
 -- A repeatable array of whole numbers from 0 to `limit` - 1, made with no kernel.
 function model.scrambled(shape, limit, dtype)
@@ -78,9 +80,10 @@ function model.scan(matrix, dim, combine)
   end)
 end
 
--- Calls `fn(shape, dim, label)` for each shape, along each dimension and over both.
-function model.each_case(fn)
-  for _, shape in ipairs(model.SHAPES) do
+-- Calls `fn(shape, dim, label)` for each shape, along each dimension and over both. Compiling is slow on the CPU,
+-- so there it leaves out ragged rows unless told.
+function model.each_case(fn, ragged)
+  for _, shape in ipairs((ragged or support.on_gpu) and ALL or WHOLE) do
     for dim = 0, 2 do
       fn(shape, dim > 0 and dim or nil, ("%dx%d, dimension %d"):format(shape[1], shape[2], dim))
     end

@@ -106,7 +106,7 @@ describe("findmax", function()
       local values, positions = a:findmax({ dims = dim })
       check(model.reduce(a, dim, first_largest), positions, label)
       check(model.reduce(a, dim, function(line) return line[first_largest(line)] end), values, label)
-    end)
+    end, true)
   end)
 
   it("counts positions row-major in the view, not in memory", function()

@@ -22,7 +22,7 @@ describe("cumsum", function()
     model.each_case(function(shape, dim, label)
       local a = scrambled(shape, 100)
       check(model.scan(a, dim, add), a:cumsum(dim), label)
-    end)
+    end, true)
   end)
 
   it("follows the view's order, and fuses what feeds it", function()

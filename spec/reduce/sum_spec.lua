@@ -31,7 +31,7 @@ describe("sum", function()
   end)
 
   it("matches a plain loop over every set of dimensions, for shapes that fill blocks and shapes that do not", function()
-    for _, shape in ipairs({ { 3, 5, 7 }, { 2, 33, 1028 }, { 40000, 1, 3 }, { 3, 1, 40001 }, { 300, 2, 260 } }) do
+    for _, shape in ipairs({ { 3, 5, 7 }, { 2, 33, 1027 }, { 40000, 1, 3 }, { 3, 1, 40001 }, { 300, 2, 259 } }) do
       local a = counting(shape, "int32")
       for _, dims in ipairs({ { 1 }, { 2 }, { 3 }, { 1, 2 }, { 1, 3 }, { 2, 3 }, { 1, 2, 3 } }) do
         local over = {}
