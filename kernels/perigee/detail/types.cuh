@@ -162,6 +162,10 @@ template <class To, class From> PERIGEE_INLINE To saturate(From x) {
 }
 
 template <class To, class From> PERIGEE_INLINE To cast(From x) {
+#ifndef __PERIGEE_CPU__
+  // A user's `-x` must stay in 32 bits too: see integer_negative in math.cuh.
+  if constexpr (same<From, i32> && (same<To, i16> || same<To, u16>)) asm("" : "+r"(x));
+#endif
   if constexpr (same<To, From>)
     return x;
   else if constexpr (is_half<From>)
