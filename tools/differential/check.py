@@ -34,9 +34,13 @@ def exact(value: Any, *, signed_zeros: bool = True) -> Want:
     return Want(value.dtype, value, signed_zeros=signed_zeros)
 
 
+def magnitude(value: Array) -> Array:
+    """Of the finite parts, so that one part of a complex number has a tolerance though the other is NaN."""
+    return np.asarray(np.abs(np.nan_to_num(precise(value), posinf=0, neginf=0)))
+
+
 def ulp(value: Array, dtype: DType) -> Array:
-    finite = np.nan_to_num(precise(value), posinf=0, neginf=0)
-    size = np.maximum(np.abs(finite), np.longdouble(float(limits(dtype).smallest_normal)))
+    size = np.maximum(magnitude(value), np.longdouble(float(limits(dtype).smallest_normal)))
     return np.asarray(np.ldexp(np.longdouble(float(limits(dtype).eps)), np.frexp(size)[1] - 1))
 
 

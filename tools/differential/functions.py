@@ -29,6 +29,8 @@ def erf(x: Array) -> Array:
 
 def power(x: Array, y: Array) -> Array:
     """NumPy refuses an integer's negative powers, which we cut toward zero."""
+    if x.dtype.kind == "f":  # x86's powl gives infinity for -inf to the power -2^63.
+        return np.where(np.isinf(x), np.power(x.astype(float), y.astype(float)).astype(x.dtype), np.power(x, y))
     if x.dtype.kind != "i":
         return np.asarray(np.power(x, y))
     return np.where((y < 0) & (x != 1) & (x != -1), 0, np.power(x, np.where(y < 0, y & 1, y)))

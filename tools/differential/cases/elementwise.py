@@ -6,7 +6,7 @@ import numpy as np
 
 from .. import draw, rules
 from ..case import Case, Input, lua, operation
-from ..check import Want, exact, near
+from ..check import Want, exact, near, ulp
 from ..functions import COMPARISONS, function_of
 from ..rules import ALL, BOOL, FLOAT32, FLOAT64, Array, DType, Shape, convert, is_whole, native, precise
 
@@ -48,6 +48,9 @@ def reference(name: str, common: DType, given: list[Any]) -> Want:
         if name == "pow" and work.kind == "c":
             logarithm = np.log(np.where(wide[0] == 0, 1, wide[0]))
             return near(function(*wide), dtype, 1 + np.abs(wide[1]) * (1 + np.abs(logarithm)))
+        if name == "logaddexp":  # A sum, in which the larger operand may cancel.
+            value = function(*wide)
+            return near(value, dtype, np.maximum(1, ulp(np.maximum(*wide), dtype) / ulp(value, dtype)))
         return near(function(*wide), dtype)
     return exact(convert(function(*map(native, operands)), dtype), signed_zeros=name not in ("maximum", "minimum"))
 
@@ -102,8 +105,11 @@ def applied(case: Case) -> None:
         want = reference(name, common, operands)
     except TypeError:
         case.refuses(call)
-    else:
-        case.returns(call, want)
+        return
+    # A step that fuses after it shows whether the result was rounded, or wrapped, to its dtype.
+    if want.bound is None and want.dtype.kind != "c" and case.chance(0.3):
+        call, want = f'{call}:astype("float64")', exact(convert(want.value, FLOAT64), signed_zeros=want.signed_zeros)
+    case.returns(call, want)
 
 
 @operation("add_ subtract_ multiply_ divide_")
@@ -150,13 +156,20 @@ def clip(case: Case) -> None:
     if case.chance(0.4):
         bounds[case.integer(0, 1)] = None
     low, high = (None if bound is None else native(bound) for bound in values_of(bounds))
-    want = convert(np.clip(native(a.value), low, high), dtype)
+    # NumPy defines clip so, though its own treats complex NaNs in another way.
+    raised = native(a.value) if low is None else np.maximum(native(a.value), low)
+    want = convert(raised if high is None else np.minimum(raised, high), dtype)
     case.returns(case.call(a, *bounds), exact(want, signed_zeros=False))
 
 
 @operation("elementwise graph")
 def composed(case: Case) -> None:
     """Several steps in one kernel, as the user's own expression or replayed from a graph."""
+    if case.identity.operation == "elementwise" and case.chance():
+        a = case.given(draw.specials(case.dtype([dtype for dtype in rules.INTEGERS if dtype.itemsize < 4])))
+        code, function = case.pick([("-x", np.negative), ("abs(x)", np.abs)])
+        case.returns(f'gpu.elementwise("{code}", {{"x"}})(a):astype("float64")', exact(function(a.value).astype(float)))
+        return
     dtype, shape = case.dtype([FLOAT32, FLOAT64]), case.shape()
     x, y = case.array(dtype, shape), case.array(dtype, case.narrower(shape))
     scale = case.scalar(dtype, draw.finite)

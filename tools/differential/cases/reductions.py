@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import draw, rules
 from ..case import Case, Input, operation
-from ..check import FUNCTION_ULPS, PRODUCT_EPSILONS, SUM_EPSILONS, Want, accumulated, exact
+from ..check import FUNCTION_ULPS, PRODUCT_EPSILONS, SUM_EPSILONS, Want, accumulated, exact, magnitude
 from ..rules import ALL, FLOAT32, INTEGERS, REALS, Array, DType, Shape, convert, is_whole, native, precise
 from .views import some_axes
 
@@ -65,7 +65,7 @@ def combined(function: Any, x: Array, **options: Any) -> Want:
     value = function(precise(x), **options)
     if function in (np.prod, np.cumprod):
         return accumulated(value, x.dtype, np.abs(value), PRODUCT_EPSILONS)
-    return accumulated(value, x.dtype, function(np.abs(precise(x)), **options))
+    return accumulated(value, x.dtype, function(magnitude(x), **options))
 
 
 @operation("sum prod")
@@ -87,7 +87,7 @@ def averaged(case: Case) -> None:
     if name == "mean":
         if dtype.kind == "c":  # NumPy's complex division by the count spreads a NaN or an infinity to the other part.
             value.real, value.imag = reach.of(np.mean, x.real), reach.of(np.mean, x.imag)
-        want = accumulated(value, dtype, reach.of(np.mean, np.abs(x)))
+        want = accumulated(value, dtype, reach.of(np.mean, magnitude(x)))
     else:
         # The error that a relative change of one epsilon in each element would make.
         spread, size = reach.of(np.std, x, **options), np.sqrt(reach.of(np.mean, np.abs(x) ** 2))
