@@ -74,7 +74,7 @@ void layout_choose_width(recipe *out, const layout *inner, const layout *outer, 
                           stride_bits(inner, 1, a) | stride_bits(outer, 0, a);
     if (inner->stride[0][a] == 0 && inner->extent[0] > 1)
       splat |= 1U << (unsigned)a;
-    else if ((inner->stride[0][a] != size && inner->extent[0] > 1) || bits % (uint64_t)(size * width))
+    else if ((inner->stride[0][a] != size && inner->extent[0] > 1) || bits & (uint64_t)(size * width - 1))
       return;
   }
   out->width = (uint8_t)width;

@@ -17,7 +17,6 @@ void expression_note_recorded(expression *self) {
 void expression_unnote(expression *self) {
   *self->link = self->next;
   if (self->next) self->next->link = self->link;
-  self->link = NULL;
 }
 
 /* Whether an array views it, and not only other expressions. */
@@ -33,9 +32,9 @@ static peri_status end(struct perix_graph *graph, bool keep) {
     if (held) TRY(storage_listener->evaluate(each->storage));
     each = held ? unrun : each->next;
   }
-  while (unrun) {
+  for (; unrun; unrun = unrun->next) {
     unrun->storage->flags |= STORAGE_UNFILLED;
-    expression_unnote(unrun);
+    unrun->link = NULL;
   }
   return graph_end(graph, keep);
 }
