@@ -164,7 +164,7 @@ template <class To, class From> PERIGEE_INLINE To saturate(From x) {
 template <class To, class From> PERIGEE_INLINE To cast(From x) {
 #ifndef __PERIGEE_CPU__
   // A user's `-x` must stay in 32 bits too: see integer_negative in math.cuh.
-  if constexpr (same<From, i32> && (same<To, i16> || same<To, u16>)) asm("" : "+r"(x));
+  if constexpr (same<From, i32> && sizeof(To) <= 2 && !is_half<To> && !same<To, bool>) asm("" : "+r"(x));
 #endif
   if constexpr (same<To, From>)
     return x;
