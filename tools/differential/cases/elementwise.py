@@ -43,6 +43,10 @@ def reference(name: str, common: DType, given: list[Any]) -> Want:
     dtype = rules.result_dtype(common, function(*samples).dtype)
     work = dtype if is_whole(common) and not is_whole(dtype) else common
     operands = [convert(operand, work) for operand in operands]
+    if name == "copysign" and isinstance(given[1], Input) and given[1].value.dtype != work:
+        operands[1] = np.where(
+            np.isnan(operands[1]), np.abs(operands[1]), operands[1]
+        )  # Converting a NaN clears its sign.
     if not is_whole(work) and (name in APPROXIMATE.split() or (work.kind == "c" and name in COMPOUND)):
         wide = [precise(operand) for operand in operands]
         if name == "pow" and work.kind == "c":
@@ -108,7 +112,11 @@ def applied(case: Case) -> None:
         return
     # A step that fuses after it shows whether the result was rounded, or wrapped, to its dtype.
     if want.bound is None and want.dtype.kind != "c" and case.chance(0.3):
-        call, want = f'{call}:astype("float64")', exact(convert(want.value, FLOAT64), signed_zeros=want.signed_zeros)
+        wider = np.dtype("int16") if is_whole(want.dtype) and want.dtype.itemsize == 1 else FLOAT64
+        call, want = (
+            f"{call}:astype({lua(wider.name)})",
+            exact(convert(want.value, wider), signed_zeros=want.signed_zeros),
+        )
     case.returns(call, want)
 
 

@@ -8,7 +8,16 @@ import numpy as np
 
 from .. import draw, rules
 from ..case import Case, Input, operation
-from ..check import FUNCTION_ULPS, PRODUCT_EPSILONS, SUM_EPSILONS, Want, accumulated, exact, magnitude
+from ..check import (
+    DOUBLE_SPREAD_EPSILONS,
+    FUNCTION_ULPS,
+    PRODUCT_EPSILONS,
+    SUM_EPSILONS,
+    Want,
+    accumulated,
+    exact,
+    magnitude,
+)
 from ..rules import ALL, FLOAT32, INTEGERS, REALS, Array, DType, Shape, convert, is_whole, native, precise
 from .views import some_axes
 
@@ -91,7 +100,9 @@ def averaged(case: Case) -> None:
     else:
         # The error that a relative change of one epsilon in each element would make.
         spread, size = reach.of(np.std, x, **options), np.sqrt(reach.of(np.mean, np.abs(x) ** 2))
-        want = accumulated(value, rules.real_dtype(dtype), size * (2 * spread if name == "var" else 1))
+        real = rules.real_dtype(dtype)
+        epsilons = DOUBLE_SPREAD_EPSILONS if real == rules.FLOAT64 else SUM_EPSILONS
+        want = accumulated(value, real, size * (2 * spread if name == "var" else 1), epsilons)
     case.returns(case.call(a, reach.how), reach.want(want))
 
 
