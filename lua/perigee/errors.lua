@@ -48,7 +48,16 @@ end
 ---@param where string
 ---@param value any
 function errors.check_function(where, value)
-  if type(value) ~= "function" then errors.raise("%s: expected a function, got %s", where, errors.describe(value)) end
+  if errors.is_callable(value) then return end
+  errors.raise("%s: expected a function, got %s", where, errors.describe(value))
+end
+
+--- Whether the value is a function, or a table that acts as one, as a graph does.
+---@param value any
+---@return boolean
+function errors.is_callable(value)
+  local meta = type(value) == "table" and getmetatable(value)
+  return type(value) == "function" or type(meta) == "table" and type(rawget(meta, "__call")) == "function"
 end
 
 --- `errors.finally(clean_up, pcall(fn))` cleans up, and then gives `fn`'s results or raises its error again.

@@ -23,6 +23,7 @@ local Generator = {}
 local metatable = { __index = Generator, __tostring = function() return "generator" end }
 
 local UINT64 = dtype.by_name.uint64
+local REPLAY_OPTIONS = { dtype = "uint64", memory = "device" }
 
 --- The tapes of each recording. They refer to neither the recording nor its prologues, so the entry can be collected.
 ---@type table<perigee.Recording, table<perigee.Generator, perigee.Tape?>>
@@ -70,9 +71,10 @@ function generators.is(value) return rawequal(getmetatable(value), metatable) en
 ---@param where string
 ---@param source any The generator's own perix_draw.
 ---@param prologues fun()[]
+---@param target perigee.Array?
 ---@return perigee.Tape
-local function record_tape(where, source, prologues)
-  local replay = placement.allocate(where, 2, placement.read(where, nil, UINT64))
+local function record_tape(where, source, prologues, target)
+  local replay = placement.allocate(where, 2, placement.read(where, REPLAY_OPTIONS, target))
   scope.forget(replay)
   ---@type any
   local draw = ffi.new("perix_draw")
@@ -87,12 +89,13 @@ end
 
 ---@param where string
 ---@param generator perigee.Generator
+---@param target perigee.Array? On the device that draws, which is otherwise the current one.
 ---@return perigee.Tape
-function generators.tape(where, generator)
+function generators.tape(where, generator, target)
   local current = recording.current
   if not current then return generator._tape end
   local tapes = recorded[current] or {}
-  local tape = tapes[generator] or record_tape(where, generator._tape.draw, current.prologues)
+  local tape = tapes[generator] or record_tape(where, generator._tape.draw, current.prologues, target)
   recorded[current], tapes[generator] = tapes, tape
   return tape
 end

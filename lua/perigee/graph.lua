@@ -5,6 +5,7 @@ local C = require("perigee.library")
 local collector = require("perigee.collector")
 local errors = require("perigee.errors")
 local handle = require("perigee.array.handle")
+local host = require("perigee.array.host")
 local recording = require("perigee.recording")
 local status = require("perigee.status")
 
@@ -68,6 +69,7 @@ function graph.record(fn, ...)
   local box, state = ffi.gc(ffi.new("perix_graph *[1]"), C.perix_graph_release), { prologues = {} }
   status.call("graph", C.perix_graph_begin, box)
   recording.current = state
+  host.revoke_views()
   local outcome = call_whole(fn, ...)
   recording.current = nil
   -- Only now can the core tell the results from the temporaries, and the snapshots that nothing reads.
@@ -86,12 +88,13 @@ end
 --- The kernels, with their source, that evaluating an array would launch. Given a function, it calls the function and
 --- tells of the kernels that were launched.
 ---@param subject perigee.Array|function
+---@param ... any Passed to a function.
 ---@return string
-function graph.explain(subject)
-  if type(subject) ~= "function" then handle.check("explain", subject) end
+function graph.explain(subject, ...)
+  local is_call = errors.is_callable(subject)
+  if not is_call then handle.check("explain", subject) end
   status.call("explain", C.perix_journal_open)
-  local outcome = type(subject) == "function" and call_whole(subject)
-    or call_whole(status.call, "explain", C.perix_journal_pending, subject)
+  local outcome = is_call and call_whole(subject, ...) or call_whole(status.call, "explain", C.perix_journal_pending, subject)
   local text = C.perix_journal_close()
   if not outcome[1] then error(outcome[2], 0) end
   if text == nil then errors.raise("explain: out of memory") end

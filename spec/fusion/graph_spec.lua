@@ -107,7 +107,7 @@ describe("a graph", function()
     end)
     support.settle()
     gpu.zeros(1000):free()
-    gpu.with_stream(gpu.stream(), function() graph() end)
+    gpu.with_stream(gpu.stream(), graph)
     graph()
     graph:free()
     assert.same({ 6, live + 4000 }, { out[1], gpu.stats().live_bytes })
@@ -139,6 +139,57 @@ describe("a graph", function()
     assert.equal(4, x:add_(1):sum())
   end)
 
+  it("refuses a host view of an array that it has not touched", function()
+    for _, made_inside in ipairs({ false, true }) do
+      local x = gpu.ones(2, { memory = "host" })
+      local view = x:host()
+      view[0] = 2
+      if made_inside then view = nil end
+      support.settle()
+      raises(function() gpu.graph(function() (view or x:host())[0] = 3 end) end, "while gpu.graph is recording")
+      assert.equal(2, x:host()[0])
+    end
+  end)
+
+  it("has no results after a first call that failed", function()
+    local x, middle, last = gpu.ones(2), nil, nil
+    local first = gpu.graph(function() middle = x + 1 end)
+    local second = gpu.graph(function() last = middle + 1 end)
+    raises(function() second() end, "has no values yet")
+    raises(function() last:totable() end, "has no values yet")
+    first()
+    second()
+    assert.same({ 3, 3 }, last:totable())
+  end)
+
+  it("asks for a template instance that would move variables to be launched first", function()
+    local module = gpu.module("__device__ int sum; template <int N> __global__ void add() { sum += N; }")
+    module:global("sum", 1)
+    local function step() module:kernel("add<2>"):launch({ grid = 1, block = 1 }) end
+    assert.error_matches(function() gpu.graph(step) end, "launch it once before recording")
+    step()
+    gpu.graph(step)()
+    assert.equal(5, module:global("sum"):item())
+  end)
+
+  it("gives up the results that nothing reads when memory runs out", function()
+    local output = support.run([[
+      local x = gpu.ones(2 ^ 20)
+      gpu.graph(function() for _ = 1, 20 do x:add_(1):clone() end end)()
+      print(x[1])]], { PERIGEE_MEMORY_LIMIT = "32M" })
+    assert.equal("21\n", output)
+  end)
+
+  it("draws random numbers on a device that is not the current one #cpu", function()
+    local output = support.run([[
+      local x = gpu.zeros(4, { device = "cpu:1" })
+      gpu.seed(1)
+      gpu.graph(x.rand_, x)()
+      gpu.seed(1)
+      print(x[4] == gpu.rand(4)[4])]], { PERIGEE_CPU_DEVICES = "2" })
+    assert.equal("true\n", output)
+  end)
+
   it("may be empty", function() assert.equal(5, gpu.graph(function(n) return n end, 5)()) end)
 end)
 
@@ -159,6 +210,12 @@ describe("explain", function()
     local result = gpu.ones({ 4, 1 }):exp():log() + gpu.ones({ 4, 4 })
     assert.equal(2, kernels_in(gpu.explain(result)))
     assert.equal(2, growth("launches", function() result:eval() end))
+  end)
+
+  it("shows the kernels of a graph, as it is recorded and as it is called", function()
+    local x, recorded = gpu.ones(2), nil
+    local graph = gpu.graph(function() recorded = gpu.explain(x.add_, x, 1) end)
+    assert.same({ 1, recorded }, { kernels_in(recorded), gpu.explain(graph) })
   end)
 
   it("passes on a function's error, and refuses other values", function()

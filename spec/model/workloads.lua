@@ -67,6 +67,22 @@ function workloads.streams(again)
   expect(gpu.scope(function() return a:clone() end)[1], 2)
 end
 
+-- The CPU queues a graph piece by piece, so a call that fails is not tried again for us. This one may be repeated.
+function workloads.graphs(again)
+  local x = gpu.full(QUEUED, 1)
+  local before = x + 1
+  local total, last
+  local graph = gpu.graph(function()
+    local old = x:fill_(2) + before
+    x:add_(gpu.array({ 1 }))
+    total, last = old:sum({}), old + 1
+  end)
+  local between = x + 1
+  if not pcall(graph) then again(graph) end
+  expect(total:item(), 4 * QUEUED)
+  expect(last[1] + between[1] + x[1], 10)
+end
+
 local SOURCE = [[
   struct Step { float by; float *values; };
   __constant__ float scale;

@@ -16,6 +16,7 @@ struct perix_graph {
   int span_count;
   int64_t kernels;
   backend_graph *handle;
+  bool called; /* So its results have values. */
 };
 
 peri_status graph_begin(perix_graph **out) {
@@ -108,23 +109,36 @@ static peri_status queue(const perix_graph *self, peri_stream *stream) {
   if (issue_all(self, stream, stream->handle) == PERI_OK) return PERI_OK;
   /* A part may have been queued, so this is no failure that can be tried again. */
   (void)mark_wait_fully(stream_advance(stream, "graph"));
-  return on->failure ? device_check(on) : PERI_DEVICE_ERROR;
+  if (on->failure) return device_check(on);
+  return FAIL(PERI_DEVICE_ERROR, "%s; a part of the graph may have run", peri_last_error());
 }
 
-static peri_status run(const perix_graph *self) {
+static void mark_results(const perix_graph *self, bool filled) {
+  for (const access_span *span = self->spans; span < self->spans + self->span_count; span++)
+    if (is_result(self, span))
+      span->storage->flags = (span->storage->flags & ~(uint32_t)STORAGE_UNFILLED) | (filled ? 0 : STORAGE_UNFILLED);
+}
+
+static peri_status order_and_queue(perix_graph *self, peri_stream *stream) {
+  if (!self->called) mark_results(self, true);
+  peri_status status = access_order(stream, self->spans, self->span_count);
+  if (!status) status = queue(self, stream);
+  self->called |= !status;
+  if (!self->called) mark_results(self, false);
+  return status;
+}
+
+static peri_status run(perix_graph *self) {
   if (!self) return FAIL(PERI_INVALID, "the graph has been freed");
   TRY(recorder_refuse("call a graph"));
   if (!self->recording.first) return PERI_OK;
   TRY(device_check(self->recording.device));
   TRY(access_prepare(self->spans, self->span_count));
-  for (int i = 0; i < self->span_count; i++) {
+  for (int i = 0; i < self->span_count; i++)
     if (self->spans[i].storage->data != self->addresses[i])
       return FAIL(PERI_INVALID, "a module's variables have moved, for a new template instance; record the graph again");
-    if (is_result(self, &self->spans[i])) self->spans[i].storage->flags &= ~(uint32_t)STORAGE_UNFILLED;
-  }
   peri_stream *stream = stream_current(self->recording.device);
-  TRY(access_order(stream, self->spans, self->span_count));
-  TRY(queue(self, stream));
+  TRY(order_and_queue(self, stream));
   counters.launches += (double)self->kernels;
   for (const recorded *each = self->recording.first; command_journal && each; each = each->next)
     if (each->command.kind == COMMAND_LAUNCH) command_describe(command_journal, &each->command);

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/heap.h"
+#include "memory/recorder.h"
 
 #include <inttypes.h>
 
@@ -144,6 +145,9 @@ static peri_status copy_contents(const residence *self, const variable *moving) 
 static peri_status move_variables(residence *self) {
   for (variable *each = self->variables; each; each = each->next) {
     if (each->storage->data == each->destination || !each->storage->bytes) continue;
+    if (recorder_current())
+      return FAIL(PERI_INVALID, "a new template instance moves its module's variables, which gpu.graph cannot record; "
+                                "launch it once before recording");
     TRY(access_from_host((access_span){each->storage, 0, each->storage->bytes, true}));
     TRY(copy_contents(self, each));
     TRY(storage_repoint(each->storage, each->destination));

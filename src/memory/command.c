@@ -43,12 +43,11 @@ void command_describe(text *out, const command *self) {
 }
 
 peri_status command_submit(const command *self, peri_stream *stream, const access_span *spans, int count) {
-  if (recorder_current()) return recorder_add(self, stream, spans, count);
-  TRY(access_order(stream, spans, count));
-  TRY(command_issue(self, stream, stream->handle));
-  if (self->kind == COMMAND_LAUNCH) {
-    counters.launches++;
-    if (command_journal) command_describe(command_journal, self);
-  }
+  const bool recording = recorder_current();
+  TRY(recording ? recorder_add(self, stream, spans, count) : access_order(stream, spans, count));
+  if (!recording) TRY(command_issue(self, stream, stream->handle));
+  if (self->kind == COMMAND_LAUNCH && command_journal) command_describe(command_journal, self);
+  if (recording) return PERI_OK;
+  if (self->kind == COMMAND_LAUNCH) counters.launches++;
   return access_commit(stream, self->name, spans, count);
 }

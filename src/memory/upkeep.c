@@ -4,6 +4,7 @@
 #include "memory/alarm.h"
 #include "memory/loan.h"
 #include "memory/pool.h"
+#include "memory/recorder.h"
 #include "memory/staging.h"
 
 #include <sched.h>
@@ -47,6 +48,7 @@ static peri_status trim(device *on) {
 }
 
 static peri_status reclaim(void) {
+  if (recorder_current()) recorder_prune(thread_recorder);
   TRY(loans_settle(SETTLE_ALL));
   return each_device(trim);
 }

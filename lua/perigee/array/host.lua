@@ -8,6 +8,7 @@ local ctypes = require("perigee.ctypes")
 local element = require("perigee.array.element")
 local errors = require("perigee.errors")
 local handle = require("perigee.array.handle")
+local recording = require("perigee.recording")
 local status = require("perigee.status")
 
 local host = {}
@@ -49,6 +50,21 @@ function host.has_lent(id)
     if is_allocated_on(view._array, id) then return true end
   end
   return false
+end
+
+---@type table<perigee.HostView, true>
+local views = setmetatable({}, { __mode = "k" })
+
+local Clearance = ctypes.typeof("int32_t *")
+
+---@param view perigee.HostView
+local function revoke(view)
+  if view._count > 0 then ffi.cast(Clearance, view._clearance)[0] = C.PERIX_MUST_WAIT end
+end
+
+--- Makes the next access through each view ask the core, which refuses it during a recording.
+function host.revoke_views()
+  for view in pairs(views) do revoke(view) end
 end
 
 --- The slow path of an access: words the error, or waits for the device.
@@ -139,6 +155,8 @@ function host.view(array)
   status.call("host", C.perix_host_address, array, data, clearance)
   status.call("host", C.peri_array_share, self._array, array)
   self._data, self._clearance, self._count = data[0], clearance[0], handle.count(array)
+  views[self] = true
+  if recording.current then revoke(self) end
   return self
 end
 
