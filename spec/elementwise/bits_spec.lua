@@ -1,4 +1,5 @@
 local gpu = require("perigee")
+local support = require("spec.support")
 
 -- Each is a chain that a compiler is tempted to rearrange. `step` runs a link by itself, or leaves it to be fused.
 local CHAINS = {
@@ -8,9 +9,13 @@ local CHAINS = {
   function(step, a, b) return step(gpu.where(step(step(-b):signbit()), step(-a), step(b:maximum(a)))) end,
   function(step, a) return step(step(a:sin()) + step(a:cos())) end,
   function(step, a, b) return step(step(step(a:lt(b)):astype(a.dtype)):tan() * step(b:exp()) + a) end,
-  function(step, a) return step(step(a:astype("float64")):astype(a.dtype)) end,
-  function(step, a, b) return step(step(step(a:sqrt()):reciprocal()) * b) end,
 }
+
+-- The CPU has no reciprocal square root to be tempted by, and its one dtype makes the round trip trivial.
+if support.on_gpu then
+  table.insert(CHAINS, function(step, a) return step(step(a:astype("float64")):astype(a.dtype)) end)
+  table.insert(CHAINS, function(step, a, b) return step(step(step(a:sqrt()):reciprocal()) * b) end)
+end
 
 describe("fused element-wise results", function()
   for dtype, word in pairs({ float16 = "uint16", float32 = "uint32", float64 = "uint64" }) do

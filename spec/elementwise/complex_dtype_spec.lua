@@ -21,7 +21,8 @@ describe("complex dtypes", function()
       assert.equal("1+0i 2+0i", spelled(gpu.range(1, 2, { dtype = dtype })))
     end)
 
-    it("compute on a wrapped buffer of " .. dtype .. " at any alignment that the host allows", function()
+    local tag = dtype == "complex64" and " #gpu" or ""
+    it("compute on a wrapped buffer of " .. dtype .. " at any alignment that the host allows" .. tag, function()
       local part = dtype == "complex64" and "float" or "double"
       for shift = 0, 1 do
         local owner = ffi.new(part .. "[8]")

@@ -55,9 +55,9 @@ describe("gpu.elementwise", function()
   end)
 
   it("may be given the same definition any number of times", function()
-    local twice
-    for _ = 1, 5000 do twice = gpu.elementwise("x + x", { "x" }) end
-    assert.same({ 2 }, twice(typed("float32")):totable())
+    local quotient
+    for _ = 1, 5000 do quotient = gpu.elementwise("a / b", { "a", "b" }) end
+    assert.same({ 6, 3, 2 }, quotient(6, counting({ 3 }, "int32")):totable())
   end)
 
   it("refuses bad definitions and calls", function()
