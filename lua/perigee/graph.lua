@@ -94,7 +94,8 @@ function graph.explain(subject, ...)
   local is_call = errors.is_callable(subject)
   if not is_call then handle.check("explain", subject) end
   status.call("explain", C.perix_journal_open)
-  local outcome = is_call and call_whole(subject, ...) or call_whole(status.call, "explain", C.perix_journal_pending, subject)
+  local outcome = is_call and call_whole(subject --[[@as function]], ...)
+    or call_whole(status.call, "explain", C.perix_journal_pending, subject)
   local text = C.perix_journal_close()
   if not outcome[1] then error(outcome[2], 0) end
   if text == nil then errors.raise("explain: out of memory") end
