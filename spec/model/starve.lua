@@ -47,6 +47,7 @@ local function trial(granted)
   gpu.reclaim()
   workload(again)
   start_threads()
+  jit.flush() -- A trace keeps the closures that it has inlined alive, and their upvalues.
   gpu.reclaim()
   local stats = gpu.stats()
   assert(stats.live_bytes == 0 and stats.reserved_bytes == 0 and stats.anchors == 0, "arrays or owners have leaked")

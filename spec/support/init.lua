@@ -35,6 +35,7 @@ end
 
 -- Lets go of everything that is unreachable, and of the owners that it kept.
 function support.settle()
+  jit.flush() -- A trace keeps the closures that it has inlined alive, and their upvalues.
   collectgarbage()
   collectgarbage()
   gpu.sync()
