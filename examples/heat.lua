@@ -6,7 +6,7 @@ local gpu = require("perigee")
 local on_gpu = gpu.zeros(0).device:find("^cuda")
 local n = math.max(3, math.floor(tonumber(arg[1]) or on_gpu and 512 or 128))
 local STEPS_IN_GRAPH = 20
-local steps = math.ceil((tonumber(arg[2]) or on_gpu and 20000 or 1000) / STEPS_IN_GRAPH) * STEPS_IN_GRAPH
+local steps = math.ceil((tonumber(arg[2]) or on_gpu and 10000 or 1000) / STEPS_IN_GRAPH) * STEPS_IN_GRAPH
 local RATE = 0.2
 
 local inner, before, after = { 2, -2 }, { 1, -3 }, { 3, -1 }

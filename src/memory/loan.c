@@ -198,9 +198,7 @@ static range *find_spare_registration(const loan *self) {
   for (range *each = NULL; self->registers && (each = registry_next(of, storage->data, end_of(storage), each));) {
     range *other = NULL;
     while ((other = ranges_next(&loans, each->begin, each->end, other)))
-      if (other->value != self && is_mapped_for(other->value, of) && other->begin <= each->begin &&
-          other->end >= each->end)
-        break;
+      if (other->value != self && is_mapped_for(other->value, of) && registry_needs_whole(each, other)) break;
     if (!other) return each;
   }
   return NULL;

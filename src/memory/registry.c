@@ -44,6 +44,8 @@ static peri_status add(device *on, char *begin, size_t bytes, bool read_only) {
 }
 
 peri_status registry_cover(device *on, char *begin, char *end, bool read_only) {
+  begin -= (uintptr_t)begin % REGISTRY_GRAIN;
+  end += -(uintptr_t)end % REGISTRY_GRAIN;
   while (begin < end) {
     const size_t run = registry_run(on->backend, begin, (size_t)(end - begin));
     const range *found = registry_next(on->backend, begin, begin + 1, NULL);

@@ -5,6 +5,14 @@
 #include "base/ranges.h"
 #include "memory/device.h"
 
+/* Every edge is a multiple of this, so that no access of a kernel straddles two registrations. */
+enum { REGISTRY_GRAIN = 16 };
+
+/* Whether covering the addresses of `user` takes all of the registration. */
+static inline bool registry_needs_whole(const range *item, const range *user) {
+  return user->begin < item->begin + REGISTRY_GRAIN && user->end > item->end - REGISTRY_GRAIN;
+}
+
 /* Registers what is not yet registered of [begin, end). After a failure the parts that worked stay registered. */
 peri_status registry_cover(device *on, char *begin, char *end, bool read_only);
 /* Walks the back end's registrations that meet [begin, end), as ranges_next does. */
