@@ -20,7 +20,7 @@ bool perix_can_finalize(void) {
 }
 
 int perix_finalize(void *state) {
-  peri_array_release((peri_array *)lua_topointer(state, 1));
+  peri_array_release((peri_array *)atomic_load(&lua_topointer)(state, 1));
   return 0;
 }
 
