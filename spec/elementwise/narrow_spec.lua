@@ -6,6 +6,11 @@ describe("the least int16", function()
     local negative, size = gpu.eval((-a):astype("int64"), a:abs():astype("int64"))
     assert.same({ { -32768, 5, -7 }, { -32768, 5, 7 } }, { negative:totable(), size:totable() })
   end)
+
+  it("stays negative when the compiler finds a negation across several steps", function()
+    local a, b = gpu.array({ 3, 3 }, { dtype = "int16" }), gpu.array({ -32768, 5 }, { dtype = "int16" })
+    assert.same({ -32768, -5 }, ((a - b) - a):astype("int64"):totable())
+  end)
 end)
 
 describe("the least int8", function()

@@ -15,15 +15,7 @@ template <class T> PERIGEE_INLINE auto wrapping(T x) {
     return u32(x);
 }
 
-// ptxas 13.0 widens the result of neg.s16 and abs.s16 without wrapping it, which turns -32768 into 32768. NVVM negates
-// a byte in the top half of 16 bits, so -128 suffers too. Hiding the value keeps the negation in 32 bits.
-template <class T> PERIGEE_INLINE T integer_negative(T x) {
-  auto wide = -wrapping(x);
-#ifndef __PERIGEE_CPU__
-  if constexpr (sizeof(T) <= 2) asm("" : "+r"(wide));
-#endif
-  return T(wide);
-}
+template <class T> PERIGEE_INLINE T integer_negative(T x) { return cast<T>(-wrapping(x)); }
 
 template <class T> PERIGEE_INLINE T magnitude(T x) {
   if constexpr (is_float<T>)

@@ -161,11 +161,16 @@ template <class To, class From> PERIGEE_INLINE To saturate(From x) {
   return x >= past_highest ? highest : x <= From(lowest) ? lowest : x != x ? To(0) : To(x);
 }
 
-template <class To, class From> PERIGEE_INLINE To cast(From x) {
+// ptxas 13.0 widens the result of neg.s16 and abs.s16 without wrapping it, which turns -32768 into 32768, and -128 into
+// 128. The optimiser finds a negation in (a - b) - a too, so hiding the value keeps all arithmetic in 32 bits.
+template <class To> PERIGEE_INLINE To low_bits(u32 x) {
 #ifndef __PERIGEE_CPU__
-  // A user's `-x` must stay in 32 bits too: see integer_negative in math.cuh.
-  if constexpr (same<From, i32> && sizeof(To) <= 2 && !is_half<To> && !same<To, bool>) asm("" : "+r"(x));
+  asm("" : "+r"(x));
 #endif
+  return To(x);
+}
+
+template <class To, class From> PERIGEE_INLINE To cast(From x) {
   if constexpr (same<To, From>)
     return x;
   else if constexpr (is_half<From>)
@@ -180,6 +185,8 @@ template <class To, class From> PERIGEE_INLINE To cast(From x) {
     return to_bf16(round_to_odd(x));
   else if constexpr (is_float<From> && !is_float<To> && !is_complex<To> && !same<To, bool>)
     return saturate<To>(x);
+  else if constexpr (sizeof(To) <= 2 && sizeof(From) > 2 && !same<To, bool>)
+    return low_bits<To>(u32(x));
   else
     return To(x);
 }
