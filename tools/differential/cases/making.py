@@ -93,6 +93,7 @@ def random(case: Case) -> None:
     middle, count = np.longdouble(low + high) / 2, math.prod(shape)
     # Uniform values lie on a grid that leaves out 1, which lowers their mean by half a step.
     bias = ulp(np.array(0.5), dtype) * count if name == "rand" else 0
-    total = Want(FLOAT64, np.array(middle * count), np.array(6 * deviation * math.sqrt(count) + bias), in_lua=True)
+    expected = np.array(middle * count if count else 0.0)
+    total = Want(FLOAT64, expected, np.array(6 * deviation * math.sqrt(count) + bias), in_lua=True)
     every = Want(dtype, np.full(shape, middle), np.array((high - low) / 2))
     case.returns('drawn, drawn:astype("float64"):sum()', every, total)

@@ -115,12 +115,13 @@ def counted(case: Case) -> None:
     case.returns(case.call(a, reach.how), reach.want(exact(want)))
 
 
-def position(function: Any, x: Array, reach: Reach) -> Array:
-    """NumPy's argmin or argmax over several axes: row-major among them, and counted from 1."""
+def locate(function: Any, x: Array, reach: Reach) -> tuple[Array, Array]:
+    """The element that NumPy's argmin or argmax picks over several axes, and its row-major place among them, from 1."""
     kept = [axis for axis in range(x.ndim) if axis not in reach.axes]
     lanes = x.transpose(kept + sorted(reach.axes)).reshape([x.shape[axis] for axis in kept] + [reach.count])
-    found = np.asarray(function(lanes, axis=-1) + 1)
-    return np.expand_dims(found, reach.axes) if reach.keepdims else found
+    found = function(lanes, axis=-1, keepdims=True)
+    shape = reach.of(np.any, x).shape
+    return np.take_along_axis(lanes, found, -1).reshape(shape), (found + 1).reshape(shape)
 
 
 def one_kind_of_nan(rng: draw.Random, dtype: DType, shape: Shape) -> Array:
@@ -137,8 +138,9 @@ def extreme(case: Case) -> None:
         case.refuses(case.call(a, reach.how))
         return
     x, which = native(a.value), name[-3:]
-    value = exact(convert(reach.of(getattr(np, which), x), a.value.dtype), signed_zeros=False)
-    index = exact(position(getattr(np, "arg" + which), x, reach))
+    element, place = locate(getattr(np, "arg" + which), x, reach)
+    extremes = reach.of(getattr(np, which), x) if name == which else element
+    value, index = exact(convert(extremes, a.value.dtype), signed_zeros=False), exact(place)
     wanted = {"": [value], "arg": [index], "find": [value, index]}[name[:-3]]
     case.returns(case.call(a, reach.how), *map(reach.want, wanted))
 
