@@ -9,7 +9,24 @@
 #include "memory/pool.h"
 #include "memory/recorder.h"
 
+#include <string.h>
+
 const storage_hooks *storage_listener;
+
+/* The collector releases arrays by the thousand, more than malloc's quick cache takes. Keeping their structs would hide
+ * a use after free from the sanitizer. */
+#ifdef __SANITIZE_ADDRESS__
+enum { MOST_SPARE = 1 };
+#else
+enum { MOST_SPARE = 8192 };
+#endif
+
+static peri_storage *spare[MOST_SPARE];
+static int spare_count;
+
+void storage_trim(void) {
+  while (spare_count > 0) heap_free(spare[--spare_count]);
+}
 
 bool usage_poll(const usage *self, bool write) {
   for (int r = 0; write && r < USAGE_READERS; r++)
@@ -25,7 +42,7 @@ peri_status usage_wait(const usage *self, bool write) {
 
 peri_status storage_declare(device *on, peri_memory kind, int64_t bytes, peri_storage **out) {
   TRY(device_check(on));
-  peri_storage *self = heap_alloc(sizeof *self);
+  peri_storage *self = spare_count > 0 ? memset(spare[--spare_count], 0, sizeof *self) : heap_alloc(sizeof *self);
   if (!self) return PERI_OUT_OF_MEMORY;
   self->bytes = bytes;
   self->device = on;
@@ -81,7 +98,10 @@ void storage_release(peri_storage *self) {
   }
   if (self->block && settings.debug) poison(self);
   if (self->block) pool_give(self);
-  heap_free(self);
+  if (spare_count + 1 < MOST_SPARE)
+    spare[spare_count++] = self;
+  else
+    heap_free(self);
 }
 
 address_info address_lookup(const void *pointer) {

@@ -72,6 +72,8 @@ peri_status storage_check_filled(const peri_storage *self);
 peri_status storage_expose(peri_storage *self);
 /* Takes NULL too. Never waits. */
 void storage_release(peri_storage *self);
+/* Frees the structs that released storage has left for reuse. */
+void storage_trim(void);
 
 /* What an address belongs to. */
 typedef struct address_info {

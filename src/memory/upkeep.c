@@ -50,6 +50,7 @@ static peri_status trim(device *on) {
 static peri_status reclaim(void) {
   if (recorder_current()) recorder_prune(thread_recorder);
   TRY(loans_settle(SETTLE_ALL));
+  storage_trim();
   return each_device(trim);
 }
 
