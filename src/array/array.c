@@ -95,6 +95,18 @@ peri_status array_check_writable(const peri_array *self) {
   return PERI_OK;
 }
 
+static uint64_t address_bits(const peri_array *self) {
+  uint64_t bits = (uintptr_t)array_data(self);
+  for (int d = 0; d < self->_rank; d++) bits |= (uint64_t)self->_strides[d];
+  return bits;
+}
+
+int64_t array_word_bytes(const peri_array *a, const peri_array *b) {
+  const uint64_t bits =
+      address_bits(a) | (b ? address_bits(b) : 0) | (uint64_t)dtype_size(a->_dtype) | sizeof(uint64_t);
+  return (int64_t)(bits & -bits);
+}
+
 peri_status array_broadcast(peri_array *out, const peri_array *self, int rank, const int64_t *shape) {
   peri_array view = *self;
   view._rank = rank;

@@ -43,6 +43,10 @@ bool array_may_overlap(const peri_array *a, const peri_array *b);
 /* Fails if two elements may share an address, as in a broadcast view. */
 peri_status array_check_writable(const peri_array *self);
 
+/* The widest unsigned word, up to 8 bytes, in which the elements of both can be moved. They have one dtype and are not
+ * pending; `b` may be NULL. */
+int64_t array_word_bytes(const peri_array *a, const peri_array *b);
+
 /* A view of `self` with the given shape, which borrows its storage. */
 peri_status array_broadcast(peri_array *out, const peri_array *self, int rank, const int64_t *shape);
 

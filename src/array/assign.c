@@ -49,17 +49,10 @@ static peri_status convert_into(const peri_array *target, const peri_array *sour
   return launch_into(target, &value);
 }
 
-static uint64_t address_bits(const peri_array *self) {
-  uint64_t bits = (uintptr_t)array_data(self);
-  for (int d = 0; d < self->_rank; d++) bits |= (uint64_t)self->_strides[d];
-  return bits;
-}
-
 /* Moves elements as unsigned words, so that dtypes of one size share a kernel and a struct needs none of its own. */
 static peri_status copy_words(peri_array target, peri_array source) {
   const int64_t size = dtype_size(target._dtype);
-  const uint64_t bits = address_bits(&target) | address_bits(&source) | (uint64_t)size | sizeof(uint64_t);
-  const int64_t word = (int64_t)(bits & -bits);
+  const int64_t word = array_word_bytes(&target, &source);
   target._dtype = source._dtype = dtype_unsigned(word);
   if (word < size && target._rank < PERI_MAX_RANK) {
     target._shape[target._rank] = source._shape[source._rank] = size / word;

@@ -18,6 +18,11 @@ typedef struct ranges {
   size_t longest; /* No range is longer, which bounds how far back a search looks. */
 } ranges;
 
+/* Whether `length` bytes from `offset` lie within `bytes`, for numbers that a file gave and may overflow. */
+static inline bool range_fits(uint64_t offset, uint64_t length, size_t bytes) {
+  return offset <= bytes && length <= bytes - offset;
+}
+
 peri_status ranges_add(ranges *self, range item);
 /* Removes the range that starts at `begin` and holds `value`. */
 void ranges_remove(ranges *self, const char *begin, const void *value);

@@ -51,6 +51,8 @@ void text_free(text *self) {
   *self = (text){0};
 }
 
+bool has_prefix(const char *string, const char *prefix) { return strncmp(string, prefix, strlen(prefix)) == 0; }
+
 phrase phrase_bytes(int64_t bytes) {
   static const char *const units[] = {"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
   phrase out;

@@ -18,6 +18,8 @@ void text_printf(text *self, const char *format, ...) __attribute__((format(prin
 peri_status text_status(const text *self);
 void text_free(text *self);
 
+bool has_prefix(const char *string, const char *prefix);
+
 /* A short phrase returned by value, for messages: `FAIL(..., "%s", phrase_bytes(n).chars)`. */
 typedef struct phrase {
   char chars[192];

@@ -1,6 +1,7 @@
 /* Reads and writes cache entries. An entry is a checksum, then the whole key and the parts as a record. */
 #include "kernel/cache.h"
 
+#include "base/folder.h"
 #include "base/map.h"
 #include "kernel/binding.h"
 
@@ -74,15 +75,6 @@ bool cache_load(const text *key, text *parts, int count) {
   return found;
 }
 
-/* Entries are code that will run, so only their owner may add to a folder made here. */
-static void make_parents(char *path) {
-  for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-    *slash = '\0';
-    mkdir(path, S_IRWXU);
-    *slash = '/';
-  }
-}
-
 static bool write_all(int file, const void *data, size_t bytes) {
   for (size_t done = 0; done < bytes;) {
     const ssize_t count = write(file, (const char *)data + done, bytes - done);
@@ -96,7 +88,7 @@ static bool write_all(int file, const void *data, size_t bytes) {
 static void replace_file(const char *path, const text *body) {
   char draft[PATH_MAX];
   if (snprintf(draft, sizeof draft, "%s.XXXXXX", path) >= PATH_MAX) return;
-  make_parents(draft);
+  make_parents(draft, 1);
   const int file = mkostemp(draft, O_CLOEXEC);
   if (file < 0) return;
   const uint64_t checksum = hash_bytes(body->data, body->length);

@@ -11,8 +11,6 @@
 /* The bit of st_other that marks a __managed__ variable in a cubin. */
 enum { STO_MANAGED = 4 };
 
-static bool has_prefix(const char *string, const char *prefix) { return strncmp(string, prefix, strlen(prefix)) == 0; }
-
 static const char *linkage_name(Dwarf_Die *die) {
   Dwarf_Attribute attribute;
   const char *name = dwarf_formstring(dwarf_attr_integrate(die, DW_AT_linkage_name, &attribute));

@@ -18,8 +18,6 @@ peri_stream *stream_current(device *on) {
   return chosen && chosen->device == on ? chosen : on->default_stream;
 }
 
-void stream_make_current(peri_stream *self) { current[self->device->id] = self; }
-
 void stream_close(peri_stream *self) {
   const backend *table = self->device->backend;
   if (self->handle) table->stream_destroy(self->handle);
@@ -123,7 +121,7 @@ peri_status perix_stream_current(peri_stream **out, peri_device id) { return LOC
 
 static peri_status use(peri_stream *self) {
   TRY(device_check(self->device));
-  stream_make_current(self);
+  current[self->device->id] = self;
   return PERI_OK;
 }
 

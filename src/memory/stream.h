@@ -35,7 +35,6 @@ struct peri_stream {
 
 /* The stream that this thread's work on the device goes to. */
 peri_stream *stream_current(device *on);
-void stream_make_current(peri_stream *self);
 /* A stream with one reference: a new or released one, or with `adopt` the host program's `native` one. */
 peri_status stream_open(device *on, bool adopt, void *native, peri_stream **out);
 /* STREAM_TICKETS 32-bit counters in device memory, for the blocks of one kernel to agree on which came last. A kernel

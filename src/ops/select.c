@@ -28,12 +28,6 @@ peri_status select_extend(peri_array *shape, const int64_t *extents, int count) 
   return PERI_OK;
 }
 
-static uint64_t address_bits(const peri_array *self) {
-  uint64_t bits = self ? (uintptr_t)array_data(self) : 0;
-  for (int d = 0; self && d < self->_rank; d++) bits |= (uint64_t)self->_strides[d];
-  return bits;
-}
-
 static peri_status split_into_words(peri_array *self, int64_t word) {
   const int64_t count = dtype_size(self->_dtype) / word;
   self->_dtype = dtype_unsigned(word);
@@ -47,9 +41,7 @@ static peri_status split_into_words(peri_array *self, int64_t word) {
 
 peri_status select_as_words(peri_array *first, peri_array *second) {
   if (dtype_is_complex(first->_dtype)) return PERI_OK;
-  const uint64_t bits =
-      address_bits(first) | address_bits(second) | (uint64_t)dtype_size(first->_dtype) | sizeof(uint64_t);
-  const int64_t word = (int64_t)(bits & -bits);
+  const int64_t word = array_word_bytes(first, second);
   TRY(split_into_words(first, word));
   return second ? split_into_words(second, word) : PERI_OK;
 }

@@ -46,8 +46,6 @@ typedef struct build {
   text shared_source;
 } build;
 
-static bool has_prefix(const char *path, const char *prefix) { return strncmp(path, prefix, strlen(prefix)) == 0; }
-
 static peri_status write_headers(const workspace *folder) {
   for (const embedded_file *file = embedded_files; file < embedded_files + embedded_file_count; file++) {
     char name[PATH_MAX / 4];

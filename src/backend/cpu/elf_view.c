@@ -1,12 +1,12 @@
 /* Checks an ELF file once, so that its readers need not. */
 #include "backend/cpu/elf_view.h"
 
+#include "base/ranges.h"
+
 #include "../../../kernels/cpu/abi.h"
 
 #include <stdio.h>
 #include <string.h>
-
-static bool fits(uint64_t offset, uint64_t length, size_t bytes) { return offset <= bytes && length <= bytes - offset; }
 
 /* The size of a string table, or 0 if the section is not one. */
 static size_t open_strings(const elf_view *self, size_t index, const char **out) {
@@ -31,13 +31,13 @@ bool elf_view_open(elf_view *self, char *base, size_t bytes) {
   if (bytes < sizeof(Elf64_Ehdr) || memcmp(base, ELFMAG, SELFMAG) != 0 || base[EI_CLASS] != ELFCLASS64) return false;
   const Elf64_Ehdr *header = (const Elf64_Ehdr *)base;
   if (header->e_shoff % _Alignof(Elf64_Shdr) != 0 ||
-      !fits(header->e_shoff, header->e_shnum * sizeof(Elf64_Shdr), bytes))
+      !range_fits(header->e_shoff, header->e_shnum * sizeof(Elf64_Shdr), bytes))
     return false;
   *self =
       (elf_view){.base = base, .sections = (Elf64_Shdr *)(base + header->e_shoff), .section_count = header->e_shnum};
   const Elf64_Shdr *table = NULL;
   for (const Elf64_Shdr *section = self->sections; section < self->sections + self->section_count; section++) {
-    if (section->sh_type != SHT_NOBITS && !fits(section->sh_offset, section->sh_size, bytes)) return false;
+    if (section->sh_type != SHT_NOBITS && !range_fits(section->sh_offset, section->sh_size, bytes)) return false;
     if (section->sh_type == SHT_SYMTAB) table = section;
   }
   const size_t name_bytes = open_strings(self, header->e_shstrndx, &self->section_names);

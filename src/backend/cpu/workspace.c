@@ -2,6 +2,7 @@
 #include "backend/cpu/toolchain.h"
 
 #include "base/error.h"
+#include "base/folder.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -59,14 +60,6 @@ static void remove_entry(int parent, const char *name) {
 }
 
 void workspace_remove(const workspace *self) { remove_entry(AT_FDCWD, self->path); }
-
-static void make_parents(char *path, size_t from) {
-  for (char *slash = strchr(path + from, '/'); slash; slash = strchr(slash + 1, '/')) {
-    *slash = '\0';
-    mkdir(path, S_IRWXU);
-    *slash = '/';
-  }
-}
 
 peri_status workspace_write(const workspace *self, const char *name, const void *data, size_t bytes) {
   char path[PATH_MAX];

@@ -43,8 +43,6 @@ static const char **index_words(const word_list *list) {
   return words;
 }
 
-static bool starts_with(const char *string, const char *prefix) { return strncmp(string, prefix, strlen(prefix)) == 0; }
-
 static peri_status check(const cuda_compiler *nvrtc, nvrtcResult result) {
   if (result == NVRTC_SUCCESS) return PERI_OK;
   if (result == NVRTC_ERROR_OUT_OF_MEMORY) return FAIL(PERI_OUT_OF_MEMORY, "out of memory: NVRTC cannot allocate");
@@ -58,9 +56,9 @@ static peri_status create_program(const cuda_compiler *nvrtc, const compile_requ
   word_list names = {0};
   for (const embedded_file *file = embedded_files; file < embedded_files + embedded_file_count; file++) {
     const int first = names.count;
-    if (starts_with(file->path, LIBRARY_PREFIX)) {
+    if (has_prefix(file->path, LIBRARY_PREFIX)) {
       ADD_WORD(&names, "%s", file->path);
-    } else if (starts_with(file->path, STAND_IN_PREFIX)) {
+    } else if (has_prefix(file->path, STAND_IN_PREFIX)) {
       const char *name = file->path + strlen(STAND_IN_PREFIX);
       ADD_WORD(&names, "%s", name);
       ADD_WORD(&names, "c%.*s", (int)strcspn(name, "."), name);
@@ -82,7 +80,7 @@ static peri_status create_program(const cuda_compiler *nvrtc, const compile_requ
  * only read, so there the older card's own code will do. */
 static peri_status add_target(const cuda_compiler *nvrtc, const compile_request *request, word_list *options) {
   static const char prefix[] = "sm_";
-  const long wanted = starts_with(request->target, prefix) ? strtol(request->target + strlen(prefix), NULL, 10) : 0;
+  const long wanted = has_prefix(request->target, prefix) ? strtol(request->target + strlen(prefix), NULL, 10) : 0;
   if (wanted <= 0) return FAIL(PERI_INVALID, "expected a target such as sm_90, got '%s'", request->target);
   int nearest = 0;
   for (int i = 0; i < nvrtc->architecture_count && nvrtc->architectures[i] <= wanted; i++)
@@ -99,7 +97,7 @@ static peri_status add_target(const cuda_compiler *nvrtc, const compile_request 
 
 static bool has_option(const compile_request *request, const char *short_name, const char *long_name) {
   for (int i = 0; i < request->option_count; i++)
-    if (starts_with(request->options[i], short_name) || starts_with(request->options[i], long_name)) return true;
+    if (has_prefix(request->options[i], short_name) || has_prefix(request->options[i], long_name)) return true;
   return false;
 }
 
@@ -200,7 +198,7 @@ peri_status cuda_compiler_identity(text *out) {
               toolkit->include);
   for (size_t i = 0; i < sizeof FIXED_OPTIONS / sizeof *FIXED_OPTIONS; i++) text_printf(out, " %s", FIXED_OPTIONS[i]);
   for (const embedded_file *file = embedded_files; file < embedded_files + embedded_file_count; file++)
-    if (starts_with(file->path, LIBRARY_PREFIX) || starts_with(file->path, STAND_IN_PREFIX))
+    if (has_prefix(file->path, LIBRARY_PREFIX) || has_prefix(file->path, STAND_IN_PREFIX))
       text_printf(out, " %" PRIx64, hash_bytes(file->text, strlen(file->text)));
   return text_status(out);
 }

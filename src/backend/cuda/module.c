@@ -3,6 +3,7 @@
 #include "backend/cuda/entries.h"
 #include "base/error.h"
 #include "base/heap.h"
+#include "base/ranges.h"
 
 #include <elf.h>
 #include <pthread.h>
@@ -39,23 +40,21 @@ static bool is_fatbin(const void *image, size_t bytes) {
   return bytes >= sizeof FATBIN_MAGIC && memcmp(image, &FATBIN_MAGIC, sizeof FATBIN_MAGIC) == 0;
 }
 
-static bool fits(uint64_t offset, uint64_t length, size_t bytes) { return offset <= bytes && length <= bytes - offset; }
-
 /* The driver is not told an image's size. It believes the header, and would read past the end of a file cut short. */
 static bool is_truncated(const void *image, size_t bytes) {
   if (is_fatbin(image, bytes)) {
     fatbin_header header;
     if (bytes < sizeof header) return true;
     memcpy(&header, image, sizeof header);
-    return !fits(header.header_bytes, header.body_bytes, bytes);
+    return !range_fits(header.header_bytes, header.body_bytes, bytes);
   }
   if (bytes < SELFMAG) return true;
   if (memcmp(image, ELFMAG, SELFMAG) != 0) return false;
   Elf64_Ehdr header;
   if (bytes < sizeof header) return true;
   memcpy(&header, image, sizeof header);
-  return !fits(header.e_shoff, (uint64_t)header.e_shnum * header.e_shentsize, bytes) ||
-         !fits(header.e_phoff, (uint64_t)header.e_phnum * header.e_phentsize, bytes);
+  return !range_fits(header.e_shoff, (uint64_t)header.e_shnum * header.e_shentsize, bytes) ||
+         !range_fits(header.e_phoff, (uint64_t)header.e_phnum * header.e_phentsize, bytes);
 }
 
 /* A fat binary may be compressed, which hides its symbols. */
