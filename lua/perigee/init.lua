@@ -6,20 +6,30 @@ if registry["perigee.instance"] then return registry["perigee.instance"] end
 
 local ffi = require("ffi")
 local C = require("perigee.library")
-local adapt = require("perigee.array.adapt")
 local create = require("perigee.array.create")
-local custom = require("perigee.array.custom")
 local device = require("perigee.device")
-local graph = require("perigee.graph")
-local join = require("perigee.array.join")
-local kernel = require("perigee.kernel")
+local late = require("perigee.late")
 local methods = require("perigee.array.meta")
-local move = require("perigee.array.move")
-local random = require("perigee.array.random")
+local null = require("perigee.kernel.null")
 local runtime = require("perigee.runtime")
 local scope = require("perigee.scope")
-local stream = require("perigee.stream")
-local wrap = require("perigee.array.wrap")
+
+---@module "perigee.array.custom"
+local custom = late.functions("perigee.array.custom", "define")
+---@module "perigee.graph"
+local graph = late.functions("perigee.graph", "record explain")
+---@module "perigee.array.join"
+local join = late.functions("perigee.array.join", "concat stack")
+---@module "perigee.kernel"
+local kernel = late.functions("perigee.kernel", "kernel module")
+---@module "perigee.array.move"
+local move = late.functions("perigee.array.move", "array")
+---@module "perigee.stream"
+local stream = late.functions("perigee.stream", "new with event")
+---@module "perigee.array.wrap"
+local wrap = late.functions("perigee.array.wrap", "wrap unsafe_wrap")
+local adapt = late.functions("perigee.array.adapt", "adapt asarray")
+local random = late.functions("perigee.array.random", "generator seed rand randn randint")
 
 ---@class perigee
 ---@field [string] any
@@ -35,7 +45,7 @@ local gpu = {
   elementwise = custom.define,
   kernel = kernel.kernel,
   module = kernel.module,
-  null = kernel.null,
+  null = null,
 
   devices = device.list,
   set_device = device.set,
@@ -52,5 +62,6 @@ for _, group in ipairs({ adapt, create, methods, random, runtime }) do
   for name, fn in pairs(group) do gpu[name] = fn end
 end
 
+late.remember()
 registry["perigee.instance"] = gpu
 return gpu

@@ -9,8 +9,11 @@ local ctypes = require("perigee.ctypes")
 local device = require("perigee.device")
 local errors = require("perigee.errors")
 local handle = require("perigee.array.handle")
-local host = require("perigee.array.host")
+local late = require("perigee.late")
 local status = require("perigee.status")
+
+---@module "perigee.array.host"
+local host = late.functions("perigee.array.host", "has_lent revoke_views")
 
 local runtime = {}
 

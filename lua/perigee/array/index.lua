@@ -7,9 +7,13 @@ local cells = require("perigee.cells")
 local element = require("perigee.array.element")
 local errors = require("perigee.errors")
 local handle = require("perigee.array.handle")
-local move = require("perigee.array.move")
-local selection = require("perigee.array.selection")
+local late = require("perigee.late")
 local status = require("perigee.status")
+
+---@module "perigee.array.move"
+local move = late.functions("perigee.array.move", "assign")
+---@module "perigee.array.selection"
+local selection = late.functions("perigee.array.selection", "get set")
 
 local index = {}
 

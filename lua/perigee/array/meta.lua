@@ -3,33 +3,36 @@
 local ffi = require("ffi")
 local C = require("perigee.library")
 local ask = require("perigee.array.ask")
-local compare = require("perigee.array.compare")
 local create = require("perigee.array.create")
 local device = require("perigee.device")
 local elementwise = require("perigee.array.elementwise")
 local errors = require("perigee.errors")
 local handle = require("perigee.array.handle")
-local host = require("perigee.array.host")
 local index = require("perigee.array.index")
-local join = require("perigee.array.join")
-local move = require("perigee.array.move")
-local pad = require("perigee.array.pad")
-local random = require("perigee.array.random")
-local reduce = require("perigee.array.reduce")
-local selection = require("perigee.array.selection")
-local show = require("perigee.array.print")
-local tally = require("perigee.array.tally")
-local sort = require("perigee.array.sort")
-local view = require("perigee.array.view")
+local late = require("perigee.late")
+
+---@module "perigee.array.host"
+local host = late.functions("perigee.array.host", "view with_data unsafe_ptr")
 
 ---@type table<string, function>
 local methods = { eval = elementwise.eval, host = host.view, with_data = host.with_data, unsafe_ptr = host.unsafe_ptr }
-for _, group in ipairs({ ask, compare, elementwise.functions, pad, reduce, selection.functions, sort, tally, view }) do
+for _, group in ipairs({
+  ask,
+  elementwise.functions,
+  late.functions("perigee.array.compare", "equal allclose"),
+  late.functions("perigee.array.join", "roll tile"),
+  late.functions("perigee.array.move", "astype clone contiguous copy_from copy_to fill_ to"),
+  late.functions("perigee.array.pad", "pad"),
+  late.functions("perigee.array.random", "rand_ randn_ randint_"),
+  late.functions("perigee.array.reduce", "sum prod min max mean var std any all count_nonzero reduce"),
+  late.functions("perigee.array.reduce", "argmin argmax findmin findmax cumsum cumprod accumulate softmax"),
+  late.functions("perigee.array.selection", "nonzero findfirst take take_along index_add_", "functions"),
+  late.functions("perigee.array.sort", "sort argsort topk unique searchsorted"),
+  late.functions("perigee.array.tally", "bincount histogram"),
+  late.functions("perigee.array.view", "reshape expand permute transpose t flip squeeze unsqueeze view field"),
+}) do
   for name, fn in pairs(group) do methods[name] = fn end
 end
-for name in ("astype clone contiguous copy_from copy_to fill_ to"):gmatch("%S+") do methods[name] = move[name] end
-methods.roll, methods.tile = join.roll, join.tile
-for name in ("rand_ randn_ randint_"):gmatch("%S+") do methods[name] = random[name] end
 for name in ("empty_like full_like ones_like zeros_like"):gmatch("%S+") do methods[name] = create[name] end
 
 ---@type table<string, fun(array: perigee.Array): any>
@@ -66,9 +69,10 @@ local meta = {
   __div = functions.divide,
   __mod = functions.remainder,
   __pow = functions.pow,
-  __tostring = show,
   __gc = quick_release or C.peri_array_release,
 }
+
+function meta.__tostring(array) return late.require("perigee.array.print")(array) end
 
 function meta.__unm(array) return functions.negative(array) end
 

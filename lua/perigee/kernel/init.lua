@@ -1,9 +1,8 @@
--- The user's own kernels: `gpu.kernel`, `gpu.module` and `gpu.null`.
+-- The user's own kernels: `gpu.kernel` and `gpu.module`.
 
 local modules = require("perigee.kernel.module")
-local pointers = require("perigee.kernel.pointers")
 
-local kernels = { null = pointers.null }
+local kernels = {}
 
 --- Compiles CUDA source, or the file at a path, for the current device.
 ---@param source string

@@ -7,16 +7,12 @@ local errors = require("perigee.errors")
 local frames = require("perigee.kernel.frame")
 local handle = require("perigee.array.handle")
 local layout = require("perigee.kernel.layout")
+local null = require("perigee.kernel.null")
 local types = require("perigee.kernel.types")
 
 local pointers = {}
 
 local is_array, add_slot = handle.is, frames.add_slot
-
---- What a pointer parameter takes for a null pointer.
-local null = newproxy(true)
-getmetatable(null).__tostring = function() return "gpu.null" end
-pointers.null = null
 
 --- How many elements of the dtype make one `target`, or else nil and perhaps the reason.
 ---@param target perigee.KernelType
