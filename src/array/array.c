@@ -107,6 +107,16 @@ int64_t array_word_bytes(const peri_array *a, const peri_array *b) {
   return (int64_t)(bits & -bits);
 }
 
+bool array_split_into_words(peri_array *self, int64_t word) {
+  const int64_t count = dtype_size(self->_dtype) / word;
+  self->_dtype = dtype_unsigned(word);
+  if (count == 1) return true;
+  if (self->_rank == PERI_MAX_RANK) return false;
+  self->_shape[self->_rank] = count;
+  self->_strides[self->_rank++] = word;
+  return true;
+}
+
 peri_status array_broadcast(peri_array *out, const peri_array *self, int rank, const int64_t *shape) {
   peri_array view = *self;
   view._rank = rank;

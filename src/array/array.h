@@ -46,6 +46,9 @@ peri_status array_check_writable(const peri_array *self);
 /* The widest unsigned word, up to 8 bytes, in which the elements of both can be moved. They have one dtype and are not
  * pending; `b` may be NULL. */
 int64_t array_word_bytes(const peri_array *a, const peri_array *b);
+/* Makes it a view of unsigned words, with one more dimension if an element has several. False if there is no room for
+ * that dimension, and it then views each element's first word. */
+bool array_split_into_words(peri_array *self, int64_t word);
 
 /* A view of `self` with the given shape, which borrows its storage. */
 peri_status array_broadcast(peri_array *out, const peri_array *self, int rank, const int64_t *shape);

@@ -53,12 +53,8 @@ static peri_status convert_into(const peri_array *target, const peri_array *sour
 static peri_status copy_words(peri_array target, peri_array source) {
   const int64_t size = dtype_size(target._dtype);
   const int64_t word = array_word_bytes(&target, &source);
-  target._dtype = source._dtype = dtype_unsigned(word);
-  if (word < size && target._rank < PERI_MAX_RANK) {
-    target._shape[target._rank] = source._shape[source._rank] = size / word;
-    target._strides[target._rank++] = source._strides[source._rank++] = word;
-    return convert_into(&target, &source);
-  }
+  (void)array_split_into_words(&source, word);
+  if (array_split_into_words(&target, word)) return convert_into(&target, &source);
   for (int64_t at = 0; at < size; at += word, target._offset += word, source._offset += word)
     TRY(convert_into(&target, &source));
   return PERI_OK;

@@ -28,22 +28,11 @@ peri_status select_extend(peri_array *shape, const int64_t *extents, int count) 
   return PERI_OK;
 }
 
-static peri_status split_into_words(peri_array *self, int64_t word) {
-  const int64_t count = dtype_size(self->_dtype) / word;
-  self->_dtype = dtype_unsigned(word);
-  if (count == 1) return PERI_OK;
-  if (self->_rank == PERI_MAX_RANK)
-    return FAIL(PERI_INVALID, "a selection of structs has at most %d dimensions", PERI_MAX_RANK - 1);
-  self->_shape[self->_rank] = count;
-  self->_strides[self->_rank++] = word;
-  return PERI_OK;
-}
-
 peri_status select_as_words(peri_array *first, peri_array *second) {
   if (dtype_is_complex(first->_dtype)) return PERI_OK;
   const int64_t word = array_word_bytes(first, second);
-  TRY(split_into_words(first, word));
-  return second ? split_into_words(second, word) : PERI_OK;
+  if (array_split_into_words(first, word) && (!second || array_split_into_words(second, word))) return PERI_OK;
+  return FAIL(PERI_INVALID, "a selection of structs has at most %d dimensions", PERI_MAX_RANK - 1);
 }
 
 peri_status select_check_values(const peri_array *target, const peri_array *values) {
