@@ -3,6 +3,7 @@
 // learns from the tiles before it where each digit's run goes.
 #pragma once
 #include "perigee/detail/order.cuh"
+#include "perigee/detail/relay.cuh"
 
 namespace perigee {
 namespace detail {
@@ -75,21 +76,11 @@ template <class Count> struct Progress {
   u32 pass;
 
   PERIGEE_INLINE void post(u32 digit, Stage stage, Count value) const {
-    const Count word = Count(2 * pass + stage) << value_bits | value;
-#ifdef __PERIGEE_CPU__
-    __atomic_store_n(words + digit, word, __ATOMIC_RELAXED);
-#else
-    const_cast<volatile Count *>(words)[digit] = word;
-#endif
+    post_word(words + digit, Count(Count(2 * pass + stage) << value_bits | value));
   }
 
   PERIGEE_INLINE Count read(u32 digit, u32 tiles_back) const {
-    const Count *word = words + digit - u64(tiles_back) * digits;
-#ifdef __PERIGEE_CPU__
-    return __atomic_load_n(word, __ATOMIC_RELAXED);
-#else
-    return *const_cast<const volatile Count *>(word);
-#endif
+    return peek_word(words + digit - u64(tiles_back) * digits);
   }
 
   PERIGEE_INLINE u32 stage_of(Count word) const { return (u32(word >> value_bits) - 2 * pass) % 4; }
@@ -105,11 +96,7 @@ template <class Count> struct Progress {
       for (u32 i = 0; i < window; i++) seen[i] = back + i <= tiles_before ? read(digit, back + i) : 0;
 #pragma unroll
       for (u32 i = 0; i < window; i++) {
-        for (; stage_of(seen[i]) == nothing; seen[i] = read(digit, back + i)) {
-#ifdef __PERIGEE_CPU__
-          __nanosleep(1000);
-#endif
-        }
+        for (; stage_of(seen[i]) == nothing; seen[i] = read(digit, back + i)) give_way();
         start += seen[i] & value_mask;
         if (stage_of(seen[i]) == through) return start;
       }

@@ -5,6 +5,7 @@
 #pragma once
 #include "perigee/detail/fold.cuh"
 #include "perigee/detail/operators.cuh"
+#include "perigee/detail/relay.cuh"
 
 namespace perigee {
 namespace detail {
@@ -50,18 +51,6 @@ template <class Total> struct alignas(16) Notice {
     return all != 0;
   }
 };
-
-// A block may wait only for blocks that have started. A GPU starts them in order; the CPU's threads do not.
-PERIGEE_INLINE u32 place_in_line([[maybe_unused]] u32 *ticket) {
-#ifdef __PERIGEE_CPU__
-  __shared__ u32 place;
-  if (threadIdx.x == 0) place = atomicInc(ticket, gridDim.x - 1);
-  __syncthreads();
-  return place;
-#else
-  return blockIdx.x;
-#endif
-}
 
 template <class Op, class T, class Base> struct Scanner : Base {
   using Base::Base;

@@ -1,0 +1,45 @@
+// How a running block passes a word to later blocks, or to the host.
+#pragma once
+#include "perigee/detail/types.cuh"
+
+namespace perigee {
+namespace detail {
+
+// A block may wait only for blocks that have started. A GPU starts them in order; the CPU's threads do not.
+PERIGEE_INLINE u32 place_in_line([[maybe_unused]] u32 *ticket) {
+#ifdef __PERIGEE_CPU__
+  __shared__ u32 place;
+  if (threadIdx.x == 0) place = atomicInc(ticket, gridDim.x - 1);
+  __syncthreads();
+  return place;
+#else
+  return blockIdx.x;
+#endif
+}
+
+// These two order nothing else, so the word itself must say that it has been written.
+template <class T> PERIGEE_INLINE void post_word(T *word, T value) {
+#ifdef __PERIGEE_CPU__
+  __atomic_store_n(word, value, __ATOMIC_RELAXED);
+#else
+  *const_cast<volatile T *>(word) = value;
+#endif
+}
+
+template <class T> PERIGEE_INLINE T peek_word(const T *word) {
+#ifdef __PERIGEE_CPU__
+  return __atomic_load_n(word, __ATOMIC_RELAXED);
+#else
+  return *const_cast<const volatile T *>(word);
+#endif
+}
+
+// Between two looks at a word. On a CPU its writer may need the core.
+PERIGEE_INLINE void give_way() {
+#ifdef __PERIGEE_CPU__
+  __nanosleep(1000);
+#endif
+}
+
+} // namespace detail
+} // namespace perigee
