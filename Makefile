@@ -74,4 +74,4 @@ $(BUILD)/Makefile: premake5.lua $(BUILD)/settings $(BUILD)/inputs
 
 $(BUILD)/embedded.c: tools/embed.lua $(KERNELS) $(BUILDERS) $(FFI_HEADERS) $(BUILD)/inputs
 	@$(CC) -E -P -DPERI_FFI -Isrc $(addprefix -include ,$(FFI_HEADERS)) -x c /dev/null -o $(BUILD)/cdef.h
-	@$(LUAJIT) tools/embed.lua $@ $(BUILD)/cdef.h "$$(cat $(BUILDERS) | cksum)" $(KERNELS)
+	@$(LUAJIT) tools/embed.lua $@ $(BUILD)/cdef.h "$$(cat $(BUILDERS) $(KERNELS) | sha256sum)" $(KERNELS)

@@ -102,6 +102,40 @@ describe("the disk cache", function()
     assert.equal("1\n", shell("ls cache | wc -l"))
   end)
 
+  -- Makes entries of 1 MiB, the first of which was used 9 days ago and each later one a day after.
+  local function litter(...)
+    for i, name in ipairs({ ... }) do
+      shell(("mkdir -p cache; truncate -s 1M cache/%s; touch -d '%d days ago' cache/%s"):format(name, 10 - i, name))
+    end
+  end
+
+  it("drops what was used longest ago to keep within its limit, and only its own files", function()
+    run(PLAIN)
+    local entry = shell("ls cache"):gsub("\n", "")
+    shell("touch -d '20 days ago' cache/*")
+    litter("notes.kernel", "000000000000000c.kernel.a1B2c3", "000000000000000b.kernel", "000000000000000a.kernel")
+    assert.same({ 7, 0 }, run(PLAIN))
+    -- An entry of a 32nd of the limit is sure to bring a sweep about.
+    local output = support.run([[
+      gpu.module("__device__ char ballast[1 << 16] = {1}; __global__ void put() { ballast[threadIdx.x]++; }")
+      io.write(gpu.stats().compiles)]], { PERIGEE_CACHE_LIMIT = "1.5M" })
+    assert.equal("1", output)
+    assert.equal("cache/000000000000000a.kernel\ncache/notes.kernel\n", shell("ls cache/00000000* cache/notes*"))
+    shell("test -f cache/" .. entry)
+  end)
+
+  it("serves 8 processes that evict each other's entries", function()
+    litter("000000000000000a.kernel", "000000000000000b.kernel")
+    local command = support.command(script(), { PERIGEE_CACHE_LIMIT = "1K" })
+    local output = support.shell((command .. " & "):rep(8) .. "wait")
+    assert.equal(8, select(2, output:gsub("7 [01];", "")), output)
+    assert.equal("", shell("ls cache"))
+  end)
+
+  it("refuses a limit that is not a size", function()
+    assert.matches("PERIGEE_CACHE_LIMIT must be a size", (support.run("gpu.empty(1)", { PERIGEE_CACHE_LIMIT = "big" })))
+  end)
+
   it("lives under XDG_CACHE_HOME, or else HOME", function()
     support.shell(support.command(script(), { PERIGEE_CACHE_DIR = false, XDG_CACHE_HOME = folder .. "/xdg" }))
     support.shell(support.command(script(), { PERIGEE_CACHE_DIR = false, XDG_CACHE_HOME = false, HOME = folder }))
@@ -127,7 +161,8 @@ describe("the disk cache", function()
   end)
 
   it("keys an entry by the revision of the code that built it", function()
-    local checksum = support.shell("cat $(find src/kernel src/backend -name '*.[ch]' | LC_ALL=C sort) | cksum")
+    local builders, headers = "find src/kernel src/backend -name '*.[ch]'", "find kernels -type f ! -name '.*'"
+    local checksum = support.shell(("export LC_ALL=C; cat $(%s|sort) $(%s|sort) | sha256sum"):format(builders, headers))
     run(PLAIN)
     assert.equal("1\n", shell("grep -c -a -F " .. support.quote(checksum:match("[^\n]*")) .. " cache/*.kernel"))
   end)

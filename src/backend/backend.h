@@ -116,7 +116,7 @@ typedef struct backend {
   /* Queues `count` copies of the low `width` bytes (1, 2 or 4) of `pattern`. */
   peri_status (*fill)(backend_stream *stream, void *target, uint32_t pattern, int width, size_t count);
 
-  /* Appends what decides the compiler's output besides the request: its identity and version, and fixed options. */
+  /* Appends what decides the compiler's output besides the request: its identity and version. */
   peri_status (*compiler_identity)(text *out);
   /* Needs no device. Gives PERI_COMPILE_ERROR with the compiler's diagnostics as the message. The caller starts `out`
    * from {0} and frees it, whatever the status. */

@@ -10,7 +10,8 @@ typedef struct embedded_file {
 extern const embedded_file embedded_files[];
 extern const int embedded_file_count;
 
-/* Of the C source that builds kernels and describes them, so that no other revision's cache entries are used. */
+/* Of these files and of the C source that builds kernels and describes them, so that no other revision's cache entries
+ * are used. */
 extern const char embedded_builder_checksum[];
 
 /* perigee.h and every binding.h, preprocessed. */

@@ -76,6 +76,7 @@ peri_status settings_load(void) {
   TRY(read_switch("PERIGEE_DEBUG", false, &settings.debug));
   TRY(read_switch("PERIGEE_FUSE", true, &settings.fuse));
   TRY(read_size("PERIGEE_MEMORY_LIMIT", &settings.memory_limit));
+  TRY(read_size("PERIGEE_CACHE_LIMIT", &settings.cache_limit));
   loaded = true;
   return PERI_OK;
 }

@@ -27,6 +27,7 @@ typedef struct runtime_settings {
   bool debug;           /* PERIGEE_DEBUG */
   bool fuse;            /* PERIGEE_FUSE */
   int64_t memory_limit; /* PERIGEE_MEMORY_LIMIT, or 0 for none. */
+  int64_t cache_limit;  /* PERIGEE_CACHE_LIMIT, or 0 for the default. */
 } runtime_settings;
 
 /* Valid once a device is open. */

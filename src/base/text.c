@@ -51,6 +51,16 @@ void text_free(text *self) {
   *self = (text){0};
 }
 
+const char **text_index_words(const text *words, int *count) {
+  if (text_status(words) != PERI_OK) return NULL;
+  size_t found = 0;
+  for (size_t at = 0; at < words->length; at++) found += !words->data[at];
+  const char **index = heap_alloc((found + 1) * sizeof *index);
+  for (size_t i = 0; index && i < found; i++) index[i] = i ? strchr(index[i - 1], '\0') + 1 : words->data;
+  if (count) *count = (int)found;
+  return index;
+}
+
 bool has_prefix(const char *string, const char *prefix) { return strncmp(string, prefix, strlen(prefix)) == 0; }
 
 phrase phrase_bytes(int64_t bytes) {

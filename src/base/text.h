@@ -18,6 +18,11 @@ void text_printf(text *self, const char *format, ...) __attribute__((format(prin
 peri_status text_status(const text *self);
 void text_free(text *self);
 
+/* A list of words is a text in which a NUL follows each. */
+#define ADD_WORD(words, ...) (text_printf(words, __VA_ARGS__), text_append(words, "", 1))
+/* A new array of pointers to the words, ending in NULL, or NULL when out of memory. `count` may be NULL. */
+const char **text_index_words(const text *words, int *count);
+
 bool has_prefix(const char *string, const char *prefix);
 
 /* A short phrase returned by value, for messages: `FAIL(..., "%s", phrase_bytes(n).chars)`. */

@@ -40,7 +40,7 @@ static peri_status remember_source(const char *source) {
 static peri_status compile(const backend *compiler, const char *target, const char *source, const char *name,
                            artifact *out) {
   static const recipe plain = {.name = "built-in", .build = compile_once};
-  static const char *const options[] = {"--fmad=false"};
+  static const char *const options[] = {"--fmad=false", "--minimal"};
   const compile_request request = {.target = target,
                                    .source = source,
                                    .file_name = "perigee_builtin.cu",

@@ -4,6 +4,7 @@
 #include "base/folder.h"
 #include "base/map.h"
 #include "kernel/binding.h"
+#include "kernel/eviction.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -16,12 +17,13 @@
 
 enum { READ_CHUNK_BYTES = 16384 };
 
-bool file_read(const char *path, text *out) {
+static bool read_dated(const char *path, text *out, time_t *modified) {
   const int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (file < 0) return false;
   struct stat facts;
   ssize_t count = -1;
   if (fstat(file, &facts) == 0 && S_ISREG(facts.st_mode)) {
+    *modified = facts.st_mtime;
     char chunk[READ_CHUNK_BYTES];
     do {
       count = read(file, chunk, sizeof chunk);
@@ -30,6 +32,11 @@ bool file_read(const char *path, text *out) {
   }
   close(file);
   return count == 0 && !out->failed;
+}
+
+bool file_read(const char *path, text *out) {
+  time_t modified = 0;
+  return read_dated(path, out, &modified);
 }
 
 bool perix_cache_folder(char *out, size_t bytes) {
@@ -47,7 +54,8 @@ bool perix_cache_folder(char *out, size_t bytes) {
 static bool entry_path(const text *key, char path[PATH_MAX]) {
   char folder[PATH_MAX];
   return perix_cache_folder(folder, sizeof folder) &&
-         snprintf(path, PATH_MAX, "%s/%016" PRIx64 ".kernel", folder, hash_bytes(key->data, key->length)) < PATH_MAX;
+         snprintf(path, PATH_MAX, "%s/%0*" PRIx64 ENTRY_SUFFIX, folder, ENTRY_NAME_DIGITS,
+                  hash_bytes(key->data, key->length)) < PATH_MAX;
 }
 
 static bool unpack(const text *entry, const text *key, text *parts, int count) {
@@ -69,7 +77,9 @@ static bool unpack(const text *entry, const text *key, text *parts, int count) {
 bool cache_load(const text *key, text *parts, int count) {
   char path[PATH_MAX];
   text entry = {0};
-  const bool found = entry_path(key, path) && file_read(path, &entry) && unpack(&entry, key, parts, count);
+  time_t modified = 0;
+  const bool found = entry_path(key, path) && read_dated(path, &entry, &modified) && unpack(&entry, key, parts, count);
+  if (found) eviction_note_use(path, modified);
   text_free(&entry);
   for (int i = 0; i < count && !found; i++) text_free(&parts[i]);
   return found;
@@ -85,13 +95,12 @@ static bool write_all(int file, const void *data, size_t bytes) {
 }
 
 /* A reader sees the old file or the new one. If a crash leaves the new one short, the checksum shows it. */
-static void replace_file(const char *path, const text *body) {
+static void replace_file(const char *path, uint64_t checksum, const text *body) {
   char draft[PATH_MAX];
   if (snprintf(draft, sizeof draft, "%s.XXXXXX", path) >= PATH_MAX) return;
   make_parents(draft, 1);
   const int file = mkostemp(draft, O_CLOEXEC);
   if (file < 0) return;
-  const uint64_t checksum = hash_bytes(body->data, body->length);
   const bool written = write_all(file, &checksum, sizeof checksum) && write_all(file, body->data, body->length);
   if (close(file) != 0 || !written || rename(draft, path) != 0) unlink(draft);
 }
@@ -102,6 +111,11 @@ void cache_store(const text *key, const text *parts, int count) {
   text body = {0};
   record_put(&body, key->data, key->length);
   for (int i = 0; i < count; i++) record_put(&body, parts[i].data, parts[i].length);
-  if (!body.failed) replace_file(path, &body);
+  if (!body.failed) {
+    const uint64_t checksum = hash_bytes(body.data, body.length);
+    replace_file(path, checksum, &body);
+    *strrchr(path, '/') = '\0';
+    eviction_note_store(path, body.length, checksum);
+  }
   text_free(&body);
 }

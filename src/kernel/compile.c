@@ -3,22 +3,8 @@
 
 #include "base/embedded.h"
 #include "base/error.h"
-#include "base/map.h"
 #include "base/runtime.h"
 #include "kernel/cache.h"
-
-#include <pthread.h>
-
-static uint64_t embedded_digest;
-
-static void digest_embedded(void) {
-  for (int i = 0; i < embedded_file_count; i++) {
-    const embedded_file *file = &embedded_files[i];
-    const uint64_t words[] = {embedded_digest, hash_bytes(file->path, strlen(file->path)),
-                              hash_bytes(file->text, strlen(file->text))};
-    embedded_digest = hash_bytes(words, sizeof words);
-  }
-}
 
 static void put_list(text *key, const char *const *items, int count) {
   record_put(key, &count, sizeof count);
@@ -27,14 +13,11 @@ static void put_list(text *key, const char *const *items, int count) {
 
 static peri_status make_key(const recipe *how, const backend *compiler, const compile_request *request, text *key,
                             bool *tracked) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, digest_embedded);
   const char *const basics[] = {PERI_VERSION,    embedded_builder_checksum, how->name,      compiler->name,
                                 request->target, request->file_name,        request->source};
   put_list(key, basics, sizeof basics / sizeof *basics);
   put_list(key, request->options, request->option_count);
   put_list(key, request->names, request->name_count);
-  record_put(key, &embedded_digest, sizeof embedded_digest);
   TRY(compiler->compiler_identity(key));
   *tracked = true;
   if (how->dependencies) TRY(how->dependencies(request, key, tracked));
@@ -68,6 +51,7 @@ peri_status compile_once(const backend *compiler, const compile_request *request
 }
 
 peri_status compile_cached(const recipe *how, const backend *compiler, const compile_request *request, artifact *out) {
+  TRY(settings_load());
   text key = {0};
   bool tracked = false;
   runtime_unlock();

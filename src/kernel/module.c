@@ -54,7 +54,7 @@ peri_status perix_module_open(perix_module *out, const char *source, const char 
   if (!self) return PERI_OUT_OF_MEMORY;
   text_append(&self->source, source, strlen(source));
   text_append(&self->file_name, file_name, strlen(file_name));
-  for (; self->option_count < option_count; self->option_count++, options += strlen(options) + 1)
+  for (int32_t i = 0; i < option_count; i++, options += strlen(options) + 1)
     text_append(&self->options, options, strlen(options) + 1);
   text_append(&self->image, image, image_bytes);
   if (self->source.failed || self->file_name.failed || self->options.failed || self->image.failed) {
@@ -77,23 +77,17 @@ peri_status perix_module_pin(const perix_module *module, const char *backend_nam
   return LOCKED(pin(module, backend_name, target));
 }
 
-static const char **index_words(const char **out, const text *words, int count) {
-  for (int i = 0; i < count; i++) out[i] = i ? out[i - 1] + strlen(out[i - 1]) + 1 : words->data;
-  return out;
-}
-
 static peri_status compile_unit(const user_module *self, const unit *which, unit_build *build) {
-  const char **words = heap_alloc((size_t)(self->option_count + which->wish_count) * sizeof *words);
-  if (!words) return PERI_OUT_OF_MEMORY;
-  const compile_request request = {.target = build->target,
-                                   .source = self->source.data,
-                                   .file_name = self->file_name.data,
-                                   .options = index_words(words, &self->options, self->option_count),
-                                   .option_count = self->option_count,
-                                   .names = index_words(words + self->option_count, &which->wishes, which->wish_count),
-                                   .name_count = which->wish_count};
-  const peri_status status = compile_cached(&module_recipe, build->compiler, &request, &build->artifact);
-  heap_free(words);
+  compile_request request = {.target = build->target, .source = self->source.data, .file_name = self->file_name.data};
+  const char **options = text_index_words(&self->options, &request.option_count);
+  const char **names = text_index_words(&which->wishes, &request.name_count);
+  request.options = options;
+  request.names = names;
+  const peri_status status = options && names
+                                 ? compile_cached(&module_recipe, build->compiler, &request, &build->artifact)
+                                 : PERI_OUT_OF_MEMORY;
+  heap_free(names);
+  heap_free(options);
   return status;
 }
 
@@ -156,16 +150,13 @@ static peri_status check_state_can_move(const user_module *self, const char *nam
 static peri_status build_new_unit(user_module *self, unit *fresh, perix_entity_kind kind, const char *name) {
   if (!self->units) {
     text_append(&fresh->wishes, WISH_PLAIN_KERNELS, sizeof WISH_PLAIN_KERNELS);
-    fresh->wish_count = 1;
   } else if (self->stateful && kind != PERIX_TYPE) {
     TRY(check_state_can_move(self, name));
     text_append(&fresh->wishes, self->stateful->wishes.data, self->stateful->wishes.length);
-    fresh->wish_count = self->stateful->wish_count;
   }
   if (name) {
     text_printf(&fresh->wishes, "%c%s", kind, name);
     text_append(&fresh->wishes, "", 1);
-    fresh->wish_count++;
   }
   TRY(text_status(&fresh->wishes));
   const unit_build *build = NULL;

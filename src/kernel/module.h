@@ -20,8 +20,7 @@ typedef struct unit_build {
 
 /* Things that are compiled together. */
 typedef struct unit {
-  text wishes; /* As recipe.h spells them, each followed by a NUL. */
-  int wish_count;
+  text wishes;        /* As recipe.h spells them, each followed by a NUL. */
   unit_build *builds; /* The first is the one whose signature the user has seen. */
   struct unit *older;
 } unit;
@@ -45,7 +44,6 @@ typedef struct user_module {
   text source;
   text file_name;
   text options;
-  int option_count;
   text image; /* Empty unless the module is precompiled. */
   const backend *pinned;
   text pinned_target;

@@ -6,10 +6,8 @@
 #include "backend/cpu/toolchain.h"
 #include "base/embedded.h"
 #include "base/error.h"
-#include "base/map.h"
 
 #include <gnu/libc-version.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -90,7 +88,7 @@ static peri_status write_source(build *self) {
 
 /* Runs the compiler on the arguments gathered so far, and reads the file that it makes. */
 static peri_status run_step(build *self, const char *output, text *out) {
-  ADD_ARGUMENT(&self->arguments, "-o%s/%s", self->folder.path, output);
+  ADD_WORD(&self->arguments, "-o%s/%s", self->folder.path, output);
   const peri_status status = toolchain_run(&self->arguments, self->folder.path, &self->log);
   text_free(&self->arguments);
   if (status == PERI_COMPILE_ERROR) return diagnostics_report(&self->log, self->request, self->folder.path);
@@ -109,27 +107,27 @@ static peri_status compile_object(build *self) {
   arguments_add_words(arguments, clang ? CLANG_FLAGS : GCC_FLAGS);
   arguments_add_words(arguments, self->request->debug ? DEBUG_FLAGS : OPTIMISED_FLAGS);
   if (strcmp(self->request->target, MACHINE_AVX2_TARGET) == 0) {
-    ADD_ARGUMENT(arguments, "-march=" MACHINE_AVX2_TARGET);
+    ADD_WORD(arguments, "-march=" MACHINE_AVX2_TARGET);
     if (!clang && !self->request->debug) arguments_add_words(arguments, SATURATION_FLAGS);
   }
-  ADD_ARGUMENT(arguments, "-fmacro-prefix-map=%s/include/=", folder);
-  ADD_ARGUMENT(arguments, "-I%s/include", folder);
-  ADD_ARGUMENT(arguments, "-I%s/cpu/include", folder);
-  ADD_ARGUMENT(arguments, "-I%s/" STAND_IN_PREFIX, folder);
+  ADD_WORD(arguments, "-fmacro-prefix-map=%s/include/=", folder);
+  ADD_WORD(arguments, "-I%s/include", folder);
+  ADD_WORD(arguments, "-I%s/cpu/include", folder);
+  ADD_WORD(arguments, "-I%s/" STAND_IN_PREFIX, folder);
   text_append(arguments, self->options.arguments.data, self->options.arguments.length);
-  ADD_ARGUMENT(arguments, "-include");
-  ADD_ARGUMENT(arguments, "%s/cpu/prelude.h", folder);
-  ADD_ARGUMENT(arguments, "%s/" SOURCE_FILE, folder);
+  ADD_WORD(arguments, "-include");
+  ADD_WORD(arguments, "%s/cpu/prelude.h", folder);
+  ADD_WORD(arguments, "%s/" SOURCE_FILE, folder);
   return run_step(self, "compiled.o", &self->object);
 }
 
 static peri_status link_image(build *self, text *image) {
   arguments_add_words(&self->arguments, LINK_FLAGS);
   TRY(workspace_write(&self->folder, "kernel.o", self->object.data, self->object.length));
-  ADD_ARGUMENT(&self->arguments, "%s/kernel.o", self->folder.path);
+  ADD_WORD(&self->arguments, "%s/kernel.o", self->folder.path);
   if (self->shared_source.length) {
     TRY(workspace_write(&self->folder, "shared.s", self->shared_source.data, self->shared_source.length));
-    ADD_ARGUMENT(&self->arguments, "%s/shared.s", self->folder.path);
+    ADD_WORD(&self->arguments, "%s/shared.s", self->folder.path);
   }
   arguments_add_words(&self->arguments, self->request->debug ? "-Wl,--unresolved-symbols=ignore-all" : LIBRARIES);
   return run_step(self, "kernel.so", image);
@@ -166,11 +164,6 @@ peri_status cpu_compiler_identity(text *out) {
   const char *version = NULL;
   TRY(toolchain_describe(&command, &version));
   text_printf(out, "%s\n%s\nglibc %s\n", command, version, gnu_get_libc_version());
-  const char *const flags[] = {COMMON_FLAGS,    GCC_FLAGS,   CLANG_FLAGS, SATURATION_FLAGS,
-                               OPTIMISED_FLAGS, DEBUG_FLAGS, LINK_FLAGS,  LIBRARIES};
-  for (size_t i = 0; i < sizeof flags / sizeof *flags; i++) text_printf(out, "%s\n", flags[i]);
-  for (int i = 0; i < embedded_file_count; i++)
-    text_printf(out, " %" PRIx64, hash_bytes(embedded_files[i].text, strlen(embedded_files[i].text)));
   return text_status(out);
 }
 

@@ -82,14 +82,14 @@ static bool apply(option_effect effect, const char *value, host_options *out) {
                 value[name_length] ? value + name_length + 1 : "1");
     return is_macro(value);
   case UNDEFINE: text_printf(&out->macros, "#undef %s\n", value); return is_macro(value);
-  case INCLUDE_PATH: ADD_ARGUMENT(&out->arguments, "-I%s%s", *value == '/' ? "" : "./", value); return *value != '\0';
+  case INCLUDE_PATH: ADD_WORD(&out->arguments, "-I%s%s", *value == '/' ? "" : "./", value); return *value != '\0';
   case PRE_INCLUDE: text_printf(&out->includes, "#include \"%s\"\n", value); return *value && !strpbrk(value, "\"\n");
   case STANDARD:
     /* The prelude needs C++17, which is the default. */
-    ADD_ARGUMENT(&out->arguments, "-std=%s", strcmp(value, "c++20") == 0 ? value : "c++17");
+    ADD_WORD(&out->arguments, "-std=%s", strcmp(value, "c++20") == 0 ? value : "c++17");
     return is_one_of(value, (const char *const[]){"c++03", "c++11", "c++14", "c++17", "c++20", NULL});
   case FMAD:
-    ADD_ARGUMENT(&out->arguments, "-ffp-contract=%s", strcmp(value, "true") == 0 ? "fast" : "off");
+    ADD_WORD(&out->arguments, "-ffp-contract=%s", strcmp(value, "true") == 0 ? "fast" : "off");
     return is_one_of(value, (const char *const[]){"true", "false", NULL});
   default: return true;
   }

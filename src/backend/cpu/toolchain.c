@@ -67,19 +67,9 @@ peri_status toolchain_find(void) {
 void arguments_add_words(text *arguments, const char *words) {
   for (words += strspn(words, BLANKS); *words; words += strspn(words, BLANKS)) {
     const size_t length = strcspn(words, BLANKS);
-    ADD_ARGUMENT(arguments, "%.*s", (int)length, words);
+    ADD_WORD(arguments, "%.*s", (int)length, words);
     words += length;
   }
-}
-
-/* A new array of the strings, ending in NULL. */
-static char **list_strings(const text *strings) {
-  if (text_status(strings) != PERI_OK) return NULL;
-  size_t count = 0;
-  for (size_t at = 0; at < strings->length; at++) count += !strings->data[at];
-  char **list = heap_alloc((count + 1) * sizeof *list);
-  for (size_t i = 0; list && i < count; i++) list[i] = i ? list[i - 1] + strlen(list[i - 1]) + 1 : strings->data;
-  return list;
 }
 
 static void gather_environment(const char *folder, text *out) {
@@ -87,10 +77,10 @@ static void gather_environment(const char *folder, text *out) {
     bool hidden = false;
     for (size_t i = 0; i < sizeof HIDDEN_VARIABLES / sizeof *HIDDEN_VARIABLES; i++)
       hidden |= strncmp(*variable, HIDDEN_VARIABLES[i], strlen(HIDDEN_VARIABLES[i])) == 0;
-    if (!hidden) ADD_ARGUMENT(out, "%s", *variable);
+    if (!hidden) ADD_WORD(out, "%s", *variable);
   }
-  ADD_ARGUMENT(out, "LC_ALL=C");
-  if (folder) ADD_ARGUMENT(out, "TMPDIR=%s", folder);
+  ADD_WORD(out, "LC_ALL=C");
+  if (folder) ADD_WORD(out, "TMPDIR=%s", folder);
 }
 
 /* Gives 0 or an errno. */
@@ -147,9 +137,10 @@ peri_status toolchain_run(const text *arguments, const char *folder, text *log) 
   text_append(&line, arguments->data, arguments->length);
   text variables = {0};
   gather_environment(folder, &variables);
-  char **words = list_strings(&line);
-  char **environment = list_strings(&variables);
-  const peri_status status = words && environment ? run_listed(words, environment, log) : PERI_OUT_OF_MEMORY;
+  const char **words = text_index_words(&line, NULL);
+  const char **environment = text_index_words(&variables, NULL);
+  const peri_status status =
+      words && environment ? run_listed((char **)words, (char **)environment, log) : PERI_OUT_OF_MEMORY;
   heap_free(environment);
   heap_free(words);
   text_free(&variables);
@@ -160,7 +151,7 @@ peri_status toolchain_run(const text *arguments, const char *folder, text *log) 
 static peri_status ask_version(void) {
   text arguments = {0};
   text log = {0};
-  ADD_ARGUMENT(&arguments, "--version");
+  ADD_WORD(&arguments, "--version");
   peri_status status = toolchain_run(&arguments, NULL, &log);
   if (status == PERI_OK && log.length)
     snprintf(version, sizeof version, "%.*s", (int)strcspn(log.data, "\n"), log.data);

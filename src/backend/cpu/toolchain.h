@@ -11,8 +11,6 @@ peri_status toolchain_find(void);
 /* The command, and the first line of what it says to --version. Both last for ever. */
 peri_status toolchain_describe(const char **command, const char **version);
 
-/* A command's arguments are kept in one text, each followed by a NUL. */
-#define ADD_ARGUMENT(arguments, ...) (text_printf(arguments, __VA_ARGS__), text_append(arguments, "", 1))
 /* Adds each of the blank-separated words. */
 void arguments_add_words(text *arguments, const char *words);
 

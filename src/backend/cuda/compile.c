@@ -4,7 +4,6 @@
 #include "base/embedded.h"
 #include "base/error.h"
 #include "base/heap.h"
-#include "base/map.h"
 
 #include <ctype.h>
 #include <elf.h>
@@ -20,29 +19,6 @@ static const char STAND_IN_PREFIX[] = "cuda/";
 
 static const char *const FIXED_OPTIONS[] = {"--device-as-default-execution-space", "--device-int128"};
 
-/* Strings for NVRTC, each followed by a NUL. */
-typedef struct word_list {
-  text bytes;
-  int count;
-} word_list;
-
-static void end_word(word_list *list) {
-  text_append(&list->bytes, "", 1);
-  list->count++;
-}
-
-#define ADD_WORD(list, ...) (text_printf(&(list)->bytes, __VA_ARGS__), end_word(list))
-
-static const char *next_word(const char *word) { return word + strlen(word) + 1; }
-
-/* A new array of pointers into the list, or NULL when out of memory. */
-static const char **index_words(const word_list *list) {
-  if (text_status(&list->bytes) != PERI_OK) return NULL;
-  const char **words = heap_alloc((size_t)list->count * sizeof *words);
-  for (int i = 0; words && i < list->count; i++) words[i] = i ? next_word(words[i - 1]) : list->bytes.data;
-  return words;
-}
-
 static peri_status check(const cuda_compiler *nvrtc, nvrtcResult result) {
   if (result == NVRTC_SUCCESS) return PERI_OK;
   if (result == NVRTC_ERROR_OUT_OF_MEMORY) return FAIL(PERI_OUT_OF_MEMORY, "out of memory: NVRTC cannot allocate");
@@ -53,32 +29,33 @@ static peri_status check(const cuda_compiler *nvrtc, nvrtcResult result) {
 static peri_status create_program(const cuda_compiler *nvrtc, const compile_request *request, nvrtcProgram *out) {
   const char **texts = heap_alloc(2 * (size_t)embedded_file_count * sizeof *texts);
   if (!texts) return PERI_OUT_OF_MEMORY;
-  word_list names = {0};
+  text names = {0};
+  int count = 0;
   for (const embedded_file *file = embedded_files; file < embedded_files + embedded_file_count; file++) {
-    const int first = names.count;
     if (has_prefix(file->path, LIBRARY_PREFIX)) {
       ADD_WORD(&names, "%s", file->path);
+      texts[count++] = file->text;
     } else if (has_prefix(file->path, STAND_IN_PREFIX)) {
       const char *name = file->path + strlen(STAND_IN_PREFIX);
       ADD_WORD(&names, "%s", name);
       ADD_WORD(&names, "c%.*s", (int)strcspn(name, "."), name);
+      texts[count++] = file->text;
+      texts[count++] = file->text;
     }
-    for (int i = first; i < names.count; i++) texts[i] = file->text;
   }
-  const char **paths = index_words(&names);
+  const char **paths = text_index_words(&names, NULL);
   peri_status status = PERI_OUT_OF_MEMORY;
   if (paths)
-    status =
-        check(nvrtc, nvrtc->nvrtcCreateProgram(out, request->source, request->file_name, names.count, texts, paths));
+    status = check(nvrtc, nvrtc->nvrtcCreateProgram(out, request->source, request->file_name, count, texts, paths));
   heap_free(paths);
   heap_free(texts);
-  text_free(&names.bytes);
+  text_free(&names);
   return status;
 }
 
 /* A card that this NVRTC does not know gets PTX for the nearest older one, which the driver finishes. A debug image is
  * only read, so there the older card's own code will do. */
-static peri_status add_target(const cuda_compiler *nvrtc, const compile_request *request, word_list *options) {
+static peri_status add_target(const cuda_compiler *nvrtc, const compile_request *request, text *options) {
   static const char prefix[] = "sm_";
   const long wanted = has_prefix(request->target, prefix) ? strtol(request->target + strlen(prefix), NULL, 10) : 0;
   if (wanted <= 0) return FAIL(PERI_INVALID, "expected a target such as sm_90, got '%s'", request->target);
@@ -101,14 +78,21 @@ static bool has_option(const compile_request *request, const char *short_name, c
   return false;
 }
 
-static peri_status list_options(const cuda_compiler *nvrtc, const compile_request *request, word_list *options) {
+static bool is_at_least(const cuda_compiler *nvrtc, int major, int minor) {
+  return nvrtc->major != major ? nvrtc->major > major : nvrtc->minor >= minor;
+}
+
+static peri_status list_options(const cuda_compiler *nvrtc, const compile_request *request, text *options) {
   if (!has_option(request, "-arch", "--gpu-architecture")) TRY(add_target(nvrtc, request, options));
   if (!has_option(request, "-std", "--std")) ADD_WORD(options, "-std=c++17");
   for (size_t i = 0; i < sizeof FIXED_OPTIONS / sizeof *FIXED_OPTIONS; i++) ADD_WORD(options, "%s", FIXED_OPTIONS[i]);
   /* From 12.9 NVRTC starts the driver to keep a cache of its own, which would only repeat Perigee's. */
-  if (nvrtc->major > 12 || nvrtc->minor >= 9) ADD_WORD(options, "--no-cache");
+  if (is_at_least(nvrtc, 12, 9)) ADD_WORD(options, "--no-cache");
   if (request->debug) ADD_WORD(options, "-G");
-  for (int i = 0; i < request->option_count; i++) ADD_WORD(options, "%s", request->options[i]);
+  /* --minimal only saves time, so before 12.4, which brought it, it is left out. */
+  for (int i = 0; i < request->option_count; i++)
+    if (is_at_least(nvrtc, 12, 4) || strcmp(request->options[i], "--minimal") != 0)
+      ADD_WORD(options, "%s", request->options[i]);
   if (*nvrtc->toolkit->include) {
     ADD_WORD(options, "-I%s", nvrtc->toolkit->include);
     ADD_WORD(options, "-I%s/cccl", nvrtc->toolkit->include);
@@ -143,32 +127,29 @@ static peri_status explain_failure(const cuda_compiler *nvrtc, nvrtcProgram prog
 }
 
 static peri_status run_compiler(const cuda_compiler *nvrtc, nvrtcProgram program, const compile_request *request) {
-  word_list options = {0};
+  text options = {0};
   peri_status status = list_options(nvrtc, request, &options);
-  const char **words = status == PERI_OK ? index_words(&options) : NULL;
+  int count = 0;
+  const char **words = status == PERI_OK ? text_index_words(&options, &count) : NULL;
   if (words) {
-    const nvrtcResult result = nvrtc->nvrtcCompileProgram(program, options.count, words);
+    const nvrtcResult result = nvrtc->nvrtcCompileProgram(program, count, words);
     if (result != NVRTC_SUCCESS) status = explain_failure(nvrtc, program, result);
   } else if (status == PERI_OK) {
     status = PERI_OUT_OF_MEMORY;
   }
   heap_free(words);
-  text_free(&options.bytes);
+  text_free(&options);
   return status;
 }
 
 static peri_status build(const cuda_compiler *nvrtc, nvrtcProgram program, const compile_request *request,
-                         const word_list *addresses, compile_result *out) {
-  TRY(text_status(&addresses->bytes));
-  const char *address = addresses->bytes.data;
-  for (int i = 0; i < addresses->count; i++, address = next_word(address))
-    TRY(check(nvrtc, nvrtc->nvrtcAddNameExpression(program, address)));
+                         const char *const *addresses, compile_result *out) {
+  for (int i = 0; addresses[i]; i++) TRY(check(nvrtc, nvrtc->nvrtcAddNameExpression(program, addresses[i])));
   TRY(run_compiler(nvrtc, program, request));
 
-  address = addresses->bytes.data;
-  for (int i = 0; i < addresses->count; i++, address = next_word(address)) {
+  for (int i = 0; addresses[i]; i++) {
     const char *symbol = NULL;
-    TRY(check(nvrtc, nvrtc->nvrtcGetLoweredName(program, address, &symbol)));
+    TRY(check(nvrtc, nvrtc->nvrtcGetLoweredName(program, addresses[i], &symbol)));
     text_append(&out->symbols, symbol, strlen(symbol) + 1);
   }
   TRY(text_status(&out->symbols));
@@ -183,10 +164,12 @@ peri_status cuda_compile(const compile_request *request, compile_result *out) {
   nvrtcProgram program = NULL;
   TRY(create_program(nvrtc, request, &program));
   /* NVRTC wants a variable named by its address, and takes a kernel either way. */
-  word_list addresses = {0};
+  text addresses = {0};
   for (int i = 0; i < request->name_count; i++) ADD_WORD(&addresses, "&%s", request->names[i]);
-  const peri_status status = build(nvrtc, program, request, &addresses, out);
-  text_free(&addresses.bytes);
+  const char **index = text_index_words(&addresses, NULL);
+  const peri_status status = index ? build(nvrtc, program, request, index, out) : PERI_OUT_OF_MEMORY;
+  heap_free(index);
+  text_free(&addresses);
   nvrtc->nvrtcDestroyProgram(&program);
   return status;
 }
@@ -196,10 +179,6 @@ peri_status cuda_compiler_identity(text *out) {
   TRY(cuda_toolkit_find(&toolkit));
   text_printf(out, "%s %" PRId64 " %" PRId64 " %s", toolkit->library, toolkit->library_bytes, toolkit->library_modified,
               toolkit->include);
-  for (size_t i = 0; i < sizeof FIXED_OPTIONS / sizeof *FIXED_OPTIONS; i++) text_printf(out, " %s", FIXED_OPTIONS[i]);
-  for (const embedded_file *file = embedded_files; file < embedded_files + embedded_file_count; file++)
-    if (has_prefix(file->path, LIBRARY_PREFIX) || has_prefix(file->path, STAND_IN_PREFIX))
-      text_printf(out, " %" PRIx64, hash_bytes(file->text, strlen(file->text)));
   return text_status(out);
 }
 
