@@ -7,7 +7,8 @@ local INCLUDE = (os.getenv("CUDA_HOME") or "/usr/local/cuda") .. "/include"
 if not io.open(INCLUDE .. "/cuda.h") or C.perix_compile_check("cuda", "sm_90", "") ~= 0 then return end
 
 local PRELUDE = [[
-  ffi.cdef("int fake_calls, fake_resets, fake_synchronizes; int cuCtxSetCurrent(void *); int cuCtxGetCurrent(void **);")
+  ffi.cdef("int fake_calls, fake_early_launches, fake_resets, fake_synchronizes;")
+  ffi.cdef("int cuCtxSetCurrent(void *); int cuCtxGetCurrent(void **);")
   local fake = ffi.load("libcuda.so.1")
   local function kernel(name, body) return gpu.kernel("__global__ void " .. name .. "() {" .. (body or "") .. "}") end
 ]]
@@ -113,6 +114,22 @@ describe("the CUDA back end, over a fake driver #cpu", function()
       kernel("slow", 'printf("hello");'):launch({ threads = 1 })
       gpu.sync()
       print(fake.fake_synchronizes > 0)]]))
+  end)
+
+  it("starts a kernel early only if it is a built-in one, on a card where that waits for the one before", function()
+    assert.equal("0\n0\n1\ttrue\n", run([[
+      kernel("idle"):launch({ threads = 1 })
+      print(fake.fake_early_launches)
+      gpu.eval(gpu.empty(4, { device = "cuda:1" }) + 1)
+      print(fake.fake_early_launches)
+      local source = gpu.explain(gpu.eval, gpu.empty(4) + 1)
+      print(fake.fake_early_launches, source:find("%) {%s*await_earlier_kernels%(%);") ~= nil)]]))
+  end)
+
+  it("reads an element whose bytes look as if they had not arrived", function()
+    assert.equal("167\t1\t2812782503\n", run([[
+      local bytes = gpu.array({ 0xa7, 0xa7, 0xa7, 0xa7, 1, 0, 0, 0 }, { dtype = "uint8" })
+      print(bytes[1], bytes[5], bytes:view("uint32")[1])]]))
   end)
 
   it("resets the shared context after a fault, and only then", function()

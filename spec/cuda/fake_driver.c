@@ -33,6 +33,7 @@ static _Thread_local int top;
 
 /* For the specs to read. */
 int fake_calls; /* Of those that need a context or ask about a pointer. */
+int fake_early_launches;
 int fake_resets;
 int fake_synchronizes;
 
@@ -106,6 +107,18 @@ CUresult cuLaunchKernel(CUfunction function, unsigned gx, unsigned gy, unsigned 
   if (function->crashes) stack[top]->fault = CUDA_ERROR_ILLEGAL_ADDRESS;
   if (function->slow) stack[top]->busy_until = now() + SLOW_SECONDS;
   return CUDA_SUCCESS;
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig *c, CUfunction function, void **arguments, void **extra) {
+  fake_early_launches++;
+  return cuLaunchKernel(function, c->gridDimX, c->gridDimY, c->gridDimZ, c->blockDimX, c->blockDimY, c->blockDimZ,
+                        c->sharedMemBytes, c->hStream, arguments, extra);
+}
+
+/* Behind a kernel that is still running, the value never arrives. */
+CUresult cuStreamWriteValue32(CUstream stream, CUdeviceptr to, cuuint32_t value, unsigned flags) {
+  if (query(stream) == CUDA_SUCCESS) *(cuuint32_t *)to = value;
+  return state_of(stream);
 }
 
 // clang-format off

@@ -12,15 +12,33 @@
 /* The CPU gathers this many scattered elements in about the time of a launch and a wait. */
 enum { SCATTERED_BY_HOST = 2048 };
 
-peri_status array_clone(peri_array *out, const peri_array *source, device *on) {
+static peri_status duplicate(peri_array *out, const peri_array *source, peri_dtype dtype, peri_memory kind,
+                             device *on) {
   peri_array copy = {0};
-  TRY(array_create(&copy, on, PERI_MEMORY_DEVICE, source->_dtype, source->_rank, source->_shape));
+  TRY(array_create(&copy, on, kind, dtype, source->_rank, source->_shape));
   const peri_status status = array_copy(&copy, source);
   if (status)
     array_release(&copy);
   else
     *out = copy;
   return status;
+}
+
+peri_status array_clone(peri_array *out, const peri_array *source, device *on) {
+  return duplicate(out, source, source->_dtype, PERI_MEMORY_DEVICE, on);
+}
+
+static peri_status duplicate_on(peri_array *out, const peri_array *source, peri_dtype dtype, peri_memory kind,
+                                peri_device id) {
+  device *on = NULL;
+  TRY(array_check(source));
+  TRY(device_get(id, &on));
+  return duplicate(out, source, dtype, kind, on);
+}
+
+peri_status perix_duplicate(peri_array *out, const peri_array *source, peri_dtype dtype, peri_memory kind,
+                            peri_device id) {
+  return LOCKED(duplicate_on(out, source, dtype, kind, id));
 }
 
 /* From here on, a pending expression cannot read what the write changes. */

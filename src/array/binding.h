@@ -51,6 +51,9 @@ peri_status perix_element_get(const peri_array *array, int64_t offset, void *val
 peri_status perix_element_set(const peri_array *array, int64_t offset, const void *value);
 /* Sets every element to the one at `value`. */
 peri_status perix_fill(const peri_array *array, const void *value);
+/* A row-major copy. */
+peri_status perix_duplicate(peri_array *out, const peri_array *source, peri_dtype dtype, peri_memory kind,
+                            peri_device id);
 
 /* The address of a contiguous host or unified array, and of its storage's perix_clearance. Does not wait. */
 peri_status perix_host_address(const peri_array *array, void **data, const int32_t **clearance);
@@ -100,6 +103,7 @@ peri_status perix_update(const peri_array *target, int32_t op, const peri_array 
 peri_status perix_convert(peri_array *out, const peri_array *array, peri_dtype dtype);
 /* Launches what is pending of the arrays, together where their shapes and devices agree. */
 peri_status perix_evaluate(const peri_array *const *arrays, int32_t count);
+peri_status perix_evaluate_one(const peri_array *array);
 
 #pragma GCC visibility pop
 

@@ -177,6 +177,8 @@ static peri_status evaluate_all(const peri_array *const *arrays, int count) {
   return PERI_OK;
 }
 
+peri_status perix_evaluate_one(const peri_array *array) { return perix_evaluate(&array, 1); }
+
 peri_status perix_evaluate(const peri_array *const *arrays, int32_t count) {
   return LOCKED(evaluate_all(arrays, count));
 }

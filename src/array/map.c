@@ -68,7 +68,7 @@ void map_describe(program *plan, const peri_array *targets, text *out) {
   mapping self;
   text source = {0};
   plan_mapping(&self, plan, targets);
-  self.write(&source, &plan->recipe);
+  builtin_write(&source, self.write, &plan->recipe);
   out->failed |= source.failed;
   command_describe(out, &(command){.name = self.name, .source = source.data, .launch = {.shape = &self.shape}});
   text_free(&source);

@@ -15,7 +15,7 @@ typedef struct backend_module backend_module;
 typedef struct backend_function backend_function;
 typedef struct backend_graph backend_graph;
 
-enum { BACKEND_MAX_DEVICES = 16 };
+enum { BACKEND_MAX_DEVICES = 16, BACKEND_FETCH_BYTES = 16 };
 
 typedef struct device_info {
   char model[96];
@@ -113,6 +113,8 @@ typedef struct backend {
 
   /* Queues a copy between any two addresses that do not overlap. Neither range crosses the edge of a registration. */
   peri_status (*copy)(backend_stream *stream, void *target, const void *source, size_t bytes);
+  /* Reads up to BACKEND_FETCH_BYTES of device memory, on an idle stream, before it returns. NULL where `is_host`. */
+  peri_status (*fetch)(backend_stream *stream, void *target, const void *source, size_t bytes);
   /* Queues `count` copies of the low `width` bytes (1, 2 or 4) of `pattern`. */
   peri_status (*fill)(backend_stream *stream, void *target, uint32_t pattern, int width, size_t count);
 
@@ -134,6 +136,9 @@ typedef struct backend {
   peri_status (*module_variable)(backend_module *module, const char *symbol, void **data, size_t *bytes);
   /* The size of a parameter in the loaded code, or 0 past the last one. PERI_UNAVAILABLE if the driver cannot tell. */
   peri_status (*function_parameter)(backend_function *function, int index, size_t *bytes);
+  /* Says that the function begins with await_earlier_kernels() of detail/types.cuh, so that a launch may start it
+   * before the kernel ahead of it has ended. NULL in a back end that gains nothing by that. */
+  void (*function_overlap)(backend_function *function);
   /* `arguments` has one pointer for each parameter; their bytes are copied before this returns. The shape is within
    * the device's limits and has no zero. Dynamic shared memory may be as large as the device allows. */
   peri_status (*launch)(backend_stream *stream, backend_function *function, const launch_shape *shape,

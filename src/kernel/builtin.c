@@ -69,6 +69,7 @@ static peri_status install(device *on, const char *name, const void *key, size_t
   peri_status status =
       on->backend->module_function(module, built->parts[ARTIFACT_SYMBOLS].data, &entry.function, &info);
   if (status == PERI_OK) {
+    if (on->backend->function_overlap) on->backend->function_overlap(entry.function);
     kept = heap_copy(&entry, sizeof entry);
     status = kept ? map_put(&by_key[on->id], key, key_bytes, kept) : PERI_OUT_OF_MEMORY;
   }
@@ -78,11 +79,28 @@ static peri_status install(device *on, const char *name, const void *key, size_t
   return device_report(on, status);
 }
 
+/* Done here for every kernel, as one that lacked the wait would read what the one before it has yet to write. */
+static void add_prologue(text *out, const char *source) {
+  static const char head[] = "extern \"C\" __global__";
+  const char *kernel = strstr(source, head);
+  for (const char *later = kernel; later; later = strstr(later + 1, head)) kernel = later;
+  const char *body = strchr(kernel, '{') + 1;
+  text_printf(out, "%.*s\n  await_earlier_kernels();%s", (int)(body - source), source, body);
+}
+
+void builtin_write(text *source, builtin_writer *write, const void *key) {
+  text written = {0};
+  write(&written, key);
+  source->failed |= written.failed;
+  if (!written.failed) add_prologue(source, written.data);
+  text_free(&written);
+}
+
 __attribute__((noinline)) static peri_status build(device *on, const char *name, const void *key, size_t key_bytes,
                                                    builtin_writer *write) {
   text source = {0};
   artifact built = {0};
-  write(&source, key);
+  builtin_write(&source, write, key);
   peri_status status = text_status(&source);
   if (status == PERI_OK) status = remember_source(source.data);
   if (status == PERI_OK) status = compile(on->backend, on->info.target, source.data, name, &built);

@@ -98,6 +98,10 @@ static peri_status copy_by_engine(const access_span spans[2], size_t bytes) {
   TRY(access_order(stream, spans, 2));
   /* What follows cannot be interrupted, so wait here for the work ahead of it. */
   TRY(mark_wait(stream_end(stream)));
+  if (!upload && bytes <= BACKEND_FETCH_BYTES && source->kind == PERI_MEMORY_DEVICE && engine->backend->fetch) {
+    TRY(device_report(engine, engine->backend->fetch(stream->handle, address(spans[0]), address(spans[1]), bytes)));
+    return alarm_check();
+  }
   if (bytes >= STAGING_LEAST_BYTES && (upload ? target : source)->kind != PERI_MEMORY_HOST && staging_available(engine))
     TRY(staging_copy(stream, address(spans[0]), address(spans[1]), bytes, upload));
   else

@@ -17,6 +17,14 @@ using u64 = unsigned long long;
 using f32 = float;
 using f64 = double;
 
+// The first thing that a built-in kernel does. From Hopper on, one may be started before the kernel ahead of it in the
+// stream is complete, and has to wait for that one itself.
+PERIGEE_INLINE void await_earlier_kernels() {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900 && !defined(__PERIGEE_CPU__)
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
 // The toolkit's headers for these two take longer to compile than any kernel here.
 struct f16 {
   u16 bits;

@@ -107,15 +107,12 @@ function elementwise.functions.clip(array, low, high, ...)
   return clip(array, low, high, ...)
 end
 
----@type any
-local one = ffi.new("const peri_array *[1]")
-
 --- The list holds bare addresses, so the arrays come along as arguments, which keeps them alive.
 ---@param ... perigee.Array
 ---@return integer status
 local function evaluate(...)
   local count = select("#", ...)
-  local list = count == 1 and one or ffi.new("const peri_array *[?]", count)
+  local list = ffi.new("const peri_array *[?]", count)
   for i = 1, count do
     list[i - 1] = select(i, ...)
   end
@@ -127,6 +124,12 @@ end
 ---@param ... perigee.Array
 ---@return perigee.Array ...
 function elementwise.eval(...)
+  if select("#", ...) == 1 then
+    local array = ...
+    handle.check("eval", array)
+    status.call("eval", C.perix_evaluate_one, array)
+    return array
+  end
   for i = 1, select("#", ...) do
     handle.check("eval", (select(i, ...)))
   end

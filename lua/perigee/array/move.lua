@@ -24,9 +24,8 @@ local move = {}
 ---@return perigee.Array
 local function duplicate(where, source, given)
   handle.check(where, source)
-  local copy = placement.allocate(where, handle.shape(source), placement.read(where, given, source))
-  status.call(where, C.peri_array_copy, copy, source)
-  return copy
+  local kind, memory, id = placement.read(where, given, source)
+  return handle.make(where, C.perix_duplicate, source, kind.id, memory, id)
 end
 
 --- Calls `use(where, temporary, ...)`, and frees the temporary array without waiting for the collector.

@@ -1,5 +1,5 @@
 /* Finds the GPUs, numbers them in PCI order as nvidia-smi does, and opens their primary contexts. */
-#include "backend/cuda/driver.h"
+#include "backend/cuda/beacon.h"
 #include "backend/cuda/entries.h"
 #include "backend/cuda/toolkit.h"
 #include "base/error.h"
@@ -132,6 +132,8 @@ peri_status cuda_device_open(int ordinal, backend_device **out) {
   device->max_shared_bytes = attribute(handle, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
   device->shares_unified = attribute(handle, CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS);
   device->maps_in_place = attribute(handle, CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM);
+  device->overlaps_kernels = attribute(handle, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) >= 9;
+  beacon_open(device);
   *out = device;
   return PERI_OK;
 }
@@ -139,6 +141,7 @@ peri_status cuda_device_open(int ordinal, backend_device **out) {
 void cuda_device_close(backend_device *device) {
   /* Other libraries may share the context. Only a fault, which has lost their state too, justifies a reset. */
   const bool faulted = cuda_is_fault(CUDA_IN(device, cuda.cuStreamQuery(NULL)));
+  beacon_close(device);
   if (faulted) cuda.cuDevicePrimaryCtxReset(device->handle);
   cuda.cuDevicePrimaryCtxRelease(device->handle);
   heap_free(device);

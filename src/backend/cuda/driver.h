@@ -47,6 +47,7 @@
   X(cuStreamQuery)                                                                                                     \
   X(cuStreamSynchronize)                                                                                               \
   X(cuStreamWaitEvent)                                                                                                 \
+  X(cuStreamWriteValue32)                                                                                              \
   X(cuEventCreate)                                                                                                     \
   X(cuEventDestroy)                                                                                                    \
   X(cuEventRecord)                                                                                                     \
@@ -64,7 +65,8 @@
   X(cuGraphLaunch)                                                                                                     \
   X(cuGraphDestroy)                                                                                                    \
   X(cuGraphExecDestroy)                                                                                                \
-  X(cuLaunchKernel)
+  X(cuLaunchKernel)                                                                                                    \
+  X(cuLaunchKernelEx)
 
 typedef struct cuda_driver {
 #define DECLARE(name) __typeof__(name) *(name);
@@ -91,6 +93,8 @@ struct backend_device {
   int max_shared_bytes;
   bool shares_unified;   /* The host may touch unified memory while kernels run. */
   bool maps_in_place;    /* Kernels reach registered memory at its host address. */
+  bool overlaps_kernels; /* It has programmatic dependent launch. */
+  struct beacon *beacon;
   atomic_bool may_print; /* A module that calls printf has been loaded. */
 };
 

@@ -37,6 +37,9 @@ peri_status cuda_event_record(backend_event *event, backend_stream *stream);
 peri_status cuda_event_wait(backend_event *event, double seconds, bool *done);
 peri_status cuda_event_seconds(backend_event *start, backend_event *end, double *out);
 
+/* beacon.c */
+peri_status cuda_fetch(backend_stream *stream, void *target, const void *source, size_t bytes);
+
 /* capture.c */
 peri_status cuda_graph_begin(backend_device *device, backend_stream **out);
 peri_status cuda_graph_end(backend_stream *stream, backend_graph **out);
@@ -55,6 +58,7 @@ peri_status cuda_module_function(backend_module *module, const char *symbol, bac
                                  function_info *info);
 peri_status cuda_module_variable(backend_module *module, const char *symbol, void **data, size_t *bytes);
 peri_status cuda_function_parameter(backend_function *function, int index, size_t *bytes);
+void cuda_function_overlap(backend_function *function);
 peri_status cuda_launch(backend_stream *stream, backend_function *function, const launch_shape *shape,
                         void **arguments);
 

@@ -32,6 +32,7 @@ struct backend_function {
   atomic_uint shared_limit; /* The dynamic shared memory that the driver now allows a launch. */
   int static_shared_bytes;
   backend_function *next;
+  bool overlaps;
 };
 
 static pthread_mutex_t functions_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -117,8 +118,8 @@ peri_status cuda_module_function(backend_module *module, const char *symbol, bac
   backend_function *function = module->functions;
   while (function && function->handle != handle) function = function->next;
   if (!function) {
-    const backend_function fresh = {module->device, handle, (unsigned)shared_limit, found.static_shared_bytes,
-                                    module->functions};
+    const backend_function fresh = {module->device,    handle, (unsigned)shared_limit, found.static_shared_bytes,
+                                    module->functions, false};
     function = heap_copy(&fresh, sizeof fresh);
     if (function) module->functions = function;
   }
@@ -161,13 +162,29 @@ __attribute__((cold)) static peri_status raise_shared_limit(backend_function *fu
   return PERI_OK;
 }
 
+void cuda_function_overlap(backend_function *function) { function->overlaps = function->device->overlaps_kernels; }
+
+/* The driver leaves out its own wait between the two kernels, which saves the host time as well as the GPU. */
+static CUresult launch_early(CUstream stream, CUfunction function, const launch_shape *shape, void **arguments) {
+  CUlaunchAttribute early = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                             .value.programmaticStreamSerializationAllowed = 1};
+  const uint32_t *grid = shape->grid;
+  const uint32_t *block = shape->block;
+  const CUlaunchConfig config = {grid[0], grid[1], grid[2], block[0], block[1], block[2], shape->shared_bytes,
+                                 stream,  &early,  1};
+  return cuda.cuLaunchKernelEx(&config, function, arguments, NULL);
+}
+
+static CUresult launch(CUstream stream, const backend_function *function, const launch_shape *shape, void **arguments) {
+  if (function->overlaps) return launch_early(stream, function->handle, shape, arguments);
+  const uint32_t *grid = shape->grid;
+  const uint32_t *block = shape->block;
+  return cuda.cuLaunchKernel(function->handle, grid[0], grid[1], grid[2], block[0], block[1], block[2],
+                             shape->shared_bytes, stream, arguments, NULL);
+}
+
 peri_status cuda_launch(backend_stream *stream, backend_function *function, const launch_shape *shape,
                         void **arguments) {
   if (shape->shared_bytes > atomic_load(&function->shared_limit)) TRY(raise_shared_limit(function));
-  const uint32_t *grid = shape->grid;
-  const uint32_t *block = shape->block;
-  const CUresult result =
-      CUDA_IN(stream->device, cuda.cuLaunchKernel(function->handle, grid[0], grid[1], grid[2], block[0], block[1],
-                                                  block[2], shape->shared_bytes, stream->handle, arguments, NULL));
-  return cuda_check(result, "launch the kernel");
+  return cuda_check(CUDA_IN(stream->device, launch(stream->handle, function, shape, arguments)), "launch the kernel");
 }

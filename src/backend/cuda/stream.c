@@ -1,5 +1,5 @@
 /* Streams, events, and waiting for either with a time limit. */
-#include "backend/cuda/driver.h"
+#include "backend/cuda/beacon.h"
 #include "backend/cuda/entries.h"
 #include "base/binding.h"
 #include "base/error.h"
@@ -20,17 +20,18 @@ struct backend_event {
 
 /* A stream or an event: `event` is NULL for a stream. */
 typedef struct awaited {
-  CUstream stream;
+  backend_stream *stream;
   CUevent event;
 } awaited;
 
 static CUresult query(awaited what) {
-  return what.event ? cuda.cuEventQuery(what.event) : cuda.cuStreamQuery(what.stream);
+  return what.event ? cuda.cuEventQuery(what.event) : cuda.cuStreamQuery(what.stream->handle);
 }
 
 static CUresult poll_until(awaited what, double seconds) {
   CUresult result = query(what);
   if (result != CUDA_ERROR_NOT_READY || seconds <= 0) return result;
+  if (!what.event && beacon_await(what.stream)) return CUDA_SUCCESS;
   const double start = perix_now();
   double waited = 0;
   while (result == CUDA_ERROR_NOT_READY && waited < seconds) {
@@ -50,7 +51,8 @@ static peri_status wait_for(backend_device *device, awaited what, double seconds
   /* The driver promises the output of printf and assert only to a synchronizing call, which now returns at once. */
   const bool has_output = result == CUDA_SUCCESS ? atomic_load(&device->may_print) : cuda_is_fault(result);
   if (has_output) {
-    const CUresult flushed = what.event ? cuda.cuEventSynchronize(what.event) : cuda.cuStreamSynchronize(what.stream);
+    const CUresult flushed =
+        what.event ? cuda.cuEventSynchronize(what.event) : cuda.cuStreamSynchronize(what.stream->handle);
     if (flushed != CUDA_SUCCESS) result = flushed;
   }
   cuda_leave(set_aside, result);
@@ -91,7 +93,7 @@ void cuda_stream_destroy(backend_stream *stream) {
 }
 
 peri_status cuda_stream_wait(backend_stream *stream, double seconds, bool *done) {
-  return wait_for(stream->device, (awaited){.stream = stream->handle}, seconds, done);
+  return wait_for(stream->device, (awaited){.stream = stream}, seconds, done);
 }
 
 peri_status cuda_stream_follow(backend_stream *stream, backend_event *event) {
