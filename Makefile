@@ -26,7 +26,7 @@ MAKEFLAGS += --no-print-directory
 .PHONY: all demo test differential bench lint clean FORCE
 
 all: $(BUILD)/Makefile $(BUILD)/embedded.c
-	@mkdir -p $(OUTPUT) $(BUILD)/obj/$(CONFIG)/perigee $(BUILD)/obj/$(CONFIG)/floors
+	@mkdir -p $(OUTPUT) $(addprefix $(BUILD)/obj/$(CONFIG)/,perigee floors bare_context)
 	@$(MAKE) $(JOBS) -C $(BUILD) config=$(CONFIG) > $(BUILD)/$(CONFIG).log
 	@if grep -q 'Linking perigee' $(BUILD)/$(CONFIG).log; then echo 'Built $(BUILD)/$(CONFIG)/libperigee.so'; fi
 ifeq ($(CUDA_INCLUDE),)
@@ -39,15 +39,18 @@ demo:
 	@tools/with-build $(OUTPUT) bin/perigee examples/nbody.lua
 
 test:
-	@tools/packages build test
+	@tools/packages build test bench
 	@$(MAKE) all
 	@PERIGEE_CACHE_DIR=$(abspath $(BUILD))/cache tools/with-build $(OUTPUT) tools/test $(SPECS)
 
 differential: all
 	@PERIGEE_CACHE_DIR=$(abspath $(BUILD))/cache tools/with-build $(OUTPUT) tools/python -m tools.differential $(CASES)
 
-bench: all
-	@tools/with-build $(OUTPUT) bin/perigee bench/run.lua $(ROWS)
+# The peers are those of the Python in use, so this one is not in build/venv.
+bench:
+	@tools/packages build bench
+	@$(MAKE) all
+	@set -f; tools/with-build $(OUTPUT) $(or $(PYTHON),python3) -B -m bench $(ROWS) $(OPTIONS)
 
 lint:
 	@CUDA_INCLUDE=$(CUDA_INCLUDE) tools/lint $(CHECKS)

@@ -36,9 +36,9 @@ local function unit_for(source)
   return unit
 end
 
-local function shared_library(name, sources, libraries)
+local function product(product_kind, name, sources, libraries)
   project(name)
-  kind("SharedLib")
+  kind(product_kind)
   language("C")
   location(build)
   targetname(name)
@@ -74,10 +74,11 @@ for _, source in ipairs(os.matchfiles("src/**.c")) do
   local needs_toolkit = source:find("^src/backend/cuda/") and not source:find("/table%.c$")
   if cuda_include ~= "" or not needs_toolkit then units[#units + 1] = unit_for(source) end
 end
-shared_library("perigee", units, { "-ldw", "-lelf", "-ldl", "-lm" })
+product("SharedLib", "perigee", units, { "-ldw", "-lelf", "-ldl", "-lm" })
 
 -- What the benchmarks compare against. It is built with the library so that a built tree can run them anywhere.
 if cuda_include ~= "" then
   local sources = { "bench/floors.c", unit_for("src/backend/cuda/toolkit.c"), unit_for("src/base/error.c") }
-  shared_library("floors", sources, { "-ldl" })
+  product("SharedLib", "floors", sources, { "-ldl" })
+  product("ConsoleApp", "bare_context", { "bench/bare_context.c" }, { "-ldl" })
 end

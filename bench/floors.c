@@ -62,15 +62,19 @@ const char *floors_compile(const char *source, const char *option, const char *n
   nvrtcResult result = nvrtc->nvrtcCreateProgram(&program, source, name, 0, NULL, NULL);
   if (result == NVRTC_SUCCESS) result = nvrtc->nvrtcCompileProgram(program, 1, &option);
   CUmodule module = NULL;
-  const char *failure = result == NVRTC_SUCCESS ? load(nvrtc, program, &module) : nvrtc->nvrtcGetErrorString(result);
+  const char *failure = result == NVRTC_SUCCESS ? NULL : nvrtc->nvrtcGetErrorString(result);
+  if (!failure && function) failure = load(nvrtc, program, &module);
   nvrtc->nvrtcDestroyProgram(&program);
-  return failure ? failure : problem(cuda.cuModuleGetFunction((CUfunction *)function, module, name));
+  if (failure || !function) return failure;
+  return problem(cuda.cuModuleGetFunction((CUfunction *)function, module, name));
 }
 
-const char *floors_launch(void *function, unsigned grid, unsigned block, void **arguments, int count) {
+const char *floors_launch(void *function, unsigned grid, unsigned block, void **arguments, int count, bool wait) {
   CUresult result = CUDA_SUCCESS;
-  for (int i = 0; i < count && result == CUDA_SUCCESS; i++)
+  for (int i = 0; i < count && result == CUDA_SUCCESS; i++) {
     result = cuda.cuLaunchKernel(function, grid, 1, 1, block, 1, 1, 0, stream, arguments, NULL);
+    if (wait && result == CUDA_SUCCESS) result = cuda.cuStreamSynchronize(stream);
+  }
   return problem(result);
 }
 

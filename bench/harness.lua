@@ -1,34 +1,44 @@
--- Times a row's two sides in turn, and prints the table.
+-- Says what a row is, and times its sides in turn. peers/timing.py times the peers by the same rules.
 
 local gpu = require("perigee")
 local C = require("perigee.library")
 
 ---@class bench.Side
----@field run fun() What is timed.
+---@field run fun(): number? What is timed. A side that has to time itself gives the seconds.
 ---@field before? fun() Precedes each run, and is not timed.
 ---@field after? fun() Follows each run, and is not timed.
----@field name? string Of a floor that is one of several.
----@field amount number How many calls a run makes, or how many bytes it must move.
+---@field name? string Of a floor.
+---@field calls integer How many calls a run makes.
+---@field elastic? boolean Whether the harness may choose `calls`.
+---@field result? any What the last call gave.
 
 ---@class bench.Trial
 ---@field ours bench.Side
----@field floor? bench.Side
----@field floors? bench.Side[] Several, of which the best counts.
----@field peers? table<string, number> Microseconds that other processes measured in this run. The best counts.
----@field rounds integer
----@field check fun(): string? Runs last, and raises if a result is wrong. It may give a note for the table.
+---@field floors? bench.Side[] Of several, the best counts.
+---@field rounds? integer
+---@field seconds? number After this long, FEWEST_ROUNDS will do.
+---@field warm_up_once? boolean
+---@field check? fun(): string? Runs last, and raises if a result is wrong. It may give a note for the table.
 
 ---@class bench.Row
 ---@field name string
----@field unit "us"|"GB/s" Microseconds a call, or bytes a second.
----@field target number For ours over the floor: the most in "us", and the least in "GB/s".
----@field slack? number Microseconds allowed on top of the target.
----@field prepare fun(): bench.Trial
+---@field prepare? fun(): bench.Trial
+---@field measure? fun(): bench.Figures In place of that, for a row that is timed in another process.
+---@field goals? bench.Goal[]
+---@field bytes? number The fewest that a step must move.
+---@field steps? integer How many steps a call takes, if the figure is for one of them.
+---@field peer? { operation: string, shape: integer[], memory: string? } The same work, as peers/ knows it.
+---@field one_core? boolean Whether it runs on one core of the CPU back end.
+---@field unwarmed? boolean Whether it takes too long, and compiles too little, to be worth a run beforehand.
+
+---@alias bench.Figures { us: number, floors: table<string, number>?, note: string? }
 
 local harness = {}
 
-local WARM_UP_SHARE = 0.2
-local LINE = "%-30s %13s %13s %6s %8s  %-7s %s"
+-- A sample is long enough to hold its share of the collector's work, which a median of single calls would leave out.
+local SAMPLE_SECONDS = 0.004
+local ROUNDS, FEWEST_ROUNDS, SECONDS = 9, 3, 0.15
+local SHORTEST_WARM_UP, LONGEST_WARM_UP = 0.012, 0.3
 
 local current = gpu.zeros({ 0 }).device
 for _, device in ipairs(gpu.devices()) do
@@ -44,79 +54,77 @@ local function median(values)
 end
 
 ---@param side bench.Side
----@return number seconds
+---@return number seconds For one call.
 local function time(side)
   if side.before then side.before() end
   local start = C.perix_now()
-  side.run()
-  local seconds = C.perix_now() - start
+  local seconds = side.run() or C.perix_now() - start
   if side.after then side.after() end
-  return seconds
+  return seconds / side.calls
+end
+
+--- Runs the sides until Lua's compiler and the pool have settled.
+---@param sides bench.Side[]
+---@param once boolean?
+local function warm_up(sides, once)
+  local began = C.perix_now()
+  for _, side in ipairs(sides) do time(side) end
+  if once or C.perix_now() - began > SHORTEST_WARM_UP and not sides[1].elastic then return end
+  began = C.perix_now()
+  repeat
+    local reserved = gpu.stats().reserved_bytes
+    for _, side in ipairs(sides) do
+      local seconds = time(side)
+      if side.elastic then side.calls = math.ceil(SAMPLE_SECONDS / seconds) end
+    end
+    local enough = gpu.stats().reserved_bytes > reserved and LONGEST_WARM_UP or SHORTEST_WARM_UP * #sides
+  until C.perix_now() - began > enough
+end
+
+--- A side that makes as many calls as fill a sample, and drops each result as a program's loop would.
+---@param call fun(): any
+---@param name string?
+---@return bench.Side
+function harness.repeated(call, name)
+  local side = { name = name, calls = 1, elastic = true }
+  -- Loaded anew for each side, so that the compiler specialises the loop for that side alone.
+  local loop = "local call, side = ...; return function() for _ = 1, side.calls do side.result = call() end end"
+  side.run = assert(loadstring(loop))(call, side)
+  return side
+end
+
+--- Runs and checks a row once, which leaves its kernels in the cache.
+---@param row bench.Row
+---@return table
+function harness.warm(row)
+  local trial = row.prepare()
+  for _, side in ipairs({ trial.ours, unpack(trial.floors or {}) }) do time(side) end
+  return { note = trial.check() or "" }
 end
 
 --- The sides take turns, and swap places each round, so that neither drift nor going first favours one.
----@param sides bench.Side[]
----@param rounds integer
----@param unit string
----@return number[] medians
-local function measure(sides, rounds, unit)
-  local samples = {}
+---@param trial bench.Trial
+---@return bench.Figures
+function harness.measure(trial)
+  local sides, samples = { trial.ours, unpack(trial.floors or {}) }, {}
   for i = 1, #sides do samples[i] = {} end
-  for round = 1 - math.ceil(rounds * WARM_UP_SHARE), rounds do
+  gpu.sync()
+  warm_up(sides, trial.warm_up_once)
+  local deadline = C.perix_now() + (trial.seconds or SECONDS)
+  for round = 1, trial.rounds or ROUNDS do
     for turn = 1, #sides do
       local i = (round + turn) % #sides + 1
-      local seconds = time(sides[i])
-      if round > 0 then samples[i][round] = seconds / sides[i].amount end
+      samples[i][round] = time(sides[i])
     end
+    if round >= FEWEST_ROUNDS and C.perix_now() > deadline then break end
   end
-  local medians = {}
-  for i = 1, #sides do medians[i] = unit == "us" and 1e6 * median(samples[i]) or 1e-9 / median(samples[i]) end
-  return medians
+  local floors = #sides > 1 and {} or nil
+  for i = 2, #sides do floors[sides[i].name] = 1e6 * median(samples[i]) end
+  return { us = 1e6 * median(samples[1]), floors = floors, note = trial.check and trial.check() }
 end
 
 ---@param row bench.Row
----@return string line
-local function run(row)
-  local trial = row.prepare()
-  gpu.sync()
-  local sides = { trial.ours, unpack(trial.floors or { trial.floor }) }
-  local figures, is_time = measure(sides, trial.rounds, row.unit), row.unit == "us"
-  local ours, rivals = figures[1], trial.peers or {}
-  for i = 2, #sides do rivals[sides[i].name or ""] = figures[i] end
-  local best, floor = "", nil
-  for name, figure in pairs(rivals) do
-    if not floor or (figure < floor) == is_time then best, floor = name, figure end
-  end
-  local note = trial.check() or best
-
-  local figure = (is_time and "%.3f " or "%.1f ") .. row.unit
-  local ratio = floor and ours / floor
-  local target, verdict = "-", "-"
-  if harness.on_gpu and floor then
-    target = (is_time and "<= %.2f" or ">= %.2f"):format(row.target)
-    local bound = floor * row.target + (row.slack or 0)
-    verdict = (is_time and ours <= bound or not is_time and ours >= bound) and "met" or "missed"
-  end
-  return LINE:format(row.name, figure:format(ours), floor and figure:format(floor) or "-",
-    ratio and ("%.3f"):format(ratio) or "-", target, verdict, note)
-end
-
---- Runs the rows and prints a line for each. One that fails does not stop the rest.
----@param rows bench.Row[]
----@return boolean all_correct
-function harness.report(rows)
-  print(("%s: %s"):format(current, harness.device.model))
-  if not harness.on_gpu then print("No GPU is in use: the sizes are small, and the targets do not apply.") end
-  print((LINE:format("row", "ours", "floor", "ratio", "target", "", ""):gsub(" +$", "")))
-  local all_correct = true
-  for _, row in ipairs(rows) do
-    local ok, line = pcall(run, row)
-    print(ok and (line:gsub(" +$", "")) or ("%-30s FAILED: %s"):format(row.name, line))
-    io.stdout:flush()
-    all_correct = all_correct and ok
-    gpu.reclaim()
-  end
-  return all_correct
-end
+---@return bench.Figures
+function harness.time(row) return row.measure and row.measure() or harness.measure(row.prepare()) end
 
 return harness

@@ -4,10 +4,11 @@
 local gpu = require("perigee")
 local C = require("perigee.library")
 local collector = require("perigee.collector")
+local goals = require("bench.goals")
 local harness = require("bench.harness")
 
 local COUNT, HEAP_KIB = 1e7, 50 * 1024
-local STEPS, ROUNDS = harness.on_gpu and 10000 or 20, harness.on_gpu and 9 or 2
+local STEPS, ROUNDS = harness.on_gpu and 10000 or 20, 3
 
 ---@return bench.Trial
 local function prepare()
@@ -32,18 +33,16 @@ local function prepare()
   end
   local function check()
     assert(#heap > 0 and math.abs(last[-1] - a[-1] - b[-1]) < 1e-6, "the sum is wrong")
-    local tenth = math.min(10, #reserved)
     local note = "host in the collector %.0f%%; pool %.2f GiB at step %d, %.2f GiB at step %d"
-    return note:format(100 * collecting / elapsed, reserved[1], STEPS, reserved[tenth], tenth * STEPS)
+    return note:format(100 * collecting / elapsed, reserved[1], STEPS, reserved[#reserved], #reserved * STEPS)
   end
   return {
-    ours = { run = left_to_collector, amount = STEPS },
-    floor = { run = freed_by_hand, amount = STEPS },
+    ours = { run = left_to_collector, calls = STEPS },
+    floors = { { name = "freed", run = freed_by_hand, calls = STEPS } },
     rounds = ROUNDS,
     check = check,
   }
 end
 
--- Losing a tenth of the loop's time makes it 1 / 0.9 times as long.
 ---@type bench.Row[]
-return { { name = "temporaries", unit = "us", target = 1 / 0.9, prepare = prepare } }
+return { { name = "collector/temporaries", goals = { goals.collector }, unwarmed = true, prepare = prepare } }

@@ -3,6 +3,8 @@
 local ffi = require("ffi")
 local gpu = require("perigee")
 local C = require("perigee.library")
+local goals = require("bench.goals")
+local harness = require("bench.harness")
 
 local COUNT = 2 ^ 16
 
@@ -27,15 +29,16 @@ local function row(memory)
     array:copy_to(raw)
     local ours, floor = assert(loadstring(LOOP))(array:host(), COUNT), assert(loadstring(LOOP))(raw, COUNT)
     local function check()
+      array:copy_to(raw)
       assert(ours() == floor(), "the two loops disagree")
       local calls = C.perix_cuda_calls()
       for i = 1, COUNT do assert(array[i] == raw[i - 1], "an element is wrong") end
       ours()
       return ("%d driver calls for %d reads of a[i] and one loop"):format(C.perix_cuda_calls() - calls, COUNT)
     end
-    return { ours = { run = ours, amount = 1 }, floor = { run = floor, amount = 1 }, rounds = 200, check = check }
+    return { ours = harness.repeated(ours), floors = { harness.repeated(floor, "FFI array") }, check = check }
   end
-  return { name = "loop-" .. memory, unit = "us", target = 2, prepare = prepare }
+  return { name = "host-loop/" .. memory, goals = { goals.host_loop }, prepare = prepare }
 end
 
 return { row("host"), row("unified") }

@@ -1,48 +1,67 @@
--- Large copies between the host and the device, against the driver's own copy between the same buffers.
+-- Copies up from the host and down to it, against the driver's own copy between the same buffers.
 
 local ffi = require("ffi")
 local gpu = require("perigee")
-local bandwidth = require("bench.bandwidth")
 local floors = require("bench.floors")
+local goals = require("bench.goals")
 local harness = require("bench.harness")
+local inputs = require("bench.inputs")
+local verify = require("bench.verify")
 
-local BYTES, COUNT = bandwidth.BYTES, bandwidth.COUNT
-
+---@param input bench.Input
 ---@param pinned boolean
 ---@param upload boolean
 ---@return bench.Trial
-local function trial(pinned, upload)
-  local values, on_device = gpu.rand(COUNT), gpu.empty(COUNT)
+local function trial(input, pinned, upload)
+  local count = inputs.count(input)
+  local values, array = inputs.floats(input), inputs.floats(input)
   ---@type any
-  local on_host = pinned and gpu.empty(COUNT, { memory = "host" }) or ffi.new("float[?]", COUNT)
-  values:copy_to(upload and on_host or on_device)
-  local host_address, device_address = pinned and on_host:unsafe_ptr() or on_host, on_device:unsafe_ptr()
+  local on_host = pinned and gpu.empty(input.shape, { memory = "host" }) or ffi.new("float[?]", count)
   local function ours()
-    if upload then on_device:copy_from(on_host) else on_device:copy_to(on_host) end
+    if upload then array:copy_from(on_host) else array:copy_to(on_host) end
     gpu.sync()
   end
-  local function driver()
-    floors.copy(upload and device_address or host_address, upload and host_address or device_address, BYTES)
-    floors.sync()
-  end
   local function check()
-    gpu.zeros(COUNT):copy_to(upload and on_device or on_host)
+    -- The floor has moved the same values, so these are new ones.
+    values:rand_():copy_to(upload and on_host or array)
     ours()
-    local arrived = upload and on_device or gpu.array(on_host, { memory = "device" })
-    assert(arrived:ne(values):sum() == 0, "the copy is wrong")
+    if not upload then array:fill_(0):copy_from(on_host) end
+    verify.copied(array, values)
   end
-  return {
-    ours = { run = ours, amount = BYTES },
-    floor = harness.on_gpu and { run = driver, amount = BYTES } or nil,
-    rounds = pinned and 15 or 5,
-    check = check,
-  }
+  values:copy_to(on_host)
+  local rivals = {}
+  if harness.on_gpu and not input.memory then
+    local host_address, address = pinned and on_host:unsafe_ptr() or on_host, array:unsafe_ptr()
+    rivals[1] = harness.repeated(function()
+      floors.copy(upload and address or host_address, upload and host_address or address, 4 * count)
+      floors.sync()
+    end, "driver")
+  end
+  return { ours = harness.repeated(ours), floors = rivals, check = check }
 end
 
 ---@type bench.Row[]
-return {
-  { name = "pageable-up", unit = "GB/s", target = 3, prepare = function() return trial(false, true) end },
-  { name = "pageable-down", unit = "GB/s", target = 3, prepare = function() return trial(false, false) end },
-  { name = "pinned-up", unit = "GB/s", target = 0.95, prepare = function() return trial(true, true) end },
-  { name = "pinned-down", unit = "GB/s", target = 0.95, prepare = function() return trial(true, false) end },
-}
+local rows = {}
+
+---@param input bench.Input
+---@param pinned boolean
+local function add(input, pinned)
+  local large = input == inputs.large
+  for _, direction in ipairs({ "upload", "download" }) do
+    local operation = direction .. (pinned and "-pinned" or "")
+    rows[#rows + 1] = {
+      name = operation .. "/" .. input.name,
+      bytes = 4 * inputs.count(input),
+      goals = large and { pinned and goals.pinned or goals.pageable } or nil,
+      peer = inputs.for_peers(input, operation),
+      unwarmed = large,
+      prepare = function() return trial(input, pinned, direction == "upload") end,
+    }
+  end
+end
+
+for _, input in ipairs({ inputs.small, inputs.large, inputs.unified, inputs.host }) do
+  add(input, false)
+  if not input.memory then add(input, true) end
+end
+return rows

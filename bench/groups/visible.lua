@@ -6,6 +6,7 @@
 local ffi = require("ffi")
 local gpu = require("perigee")
 local floors = require("bench.floors")
+local goals = require("bench.goals")
 local harness = require("bench.harness")
 
 local SIZES =
@@ -81,7 +82,7 @@ local function trial(case, bytes)
         end
       end
     end
-    return { name = name, run = run, before = before, amount = batch }
+    return { name = name, run = run, before = before, calls = batch }
   end
 
   local function touch_and_wait()
@@ -109,7 +110,7 @@ local function trial(case, bytes)
     ours.run()
     assert(target:ne(source):sum() == 0, "the copy is wrong")
   end
-  return { ours = ours, floors = rivals, rounds = bytes < 2 ^ 24 and 15 or 5, check = check }
+  return { ours = ours, floors = rivals, rounds = 15, check = check }
 end
 
 ---@type bench.Row[]
@@ -117,7 +118,8 @@ local rows = {}
 for _, case in ipairs(CASES) do
   for _, size in ipairs(SIZE_ORDER) do
     local function prepare() return trial(case, SIZES[size]) end
-    rows[#rows + 1] = { name = case.name .. "-" .. size, unit = "us", target = 1.2, slack = 0.3, prepare = prepare }
+    local name = ("visible/%s-%s"):format(case.name, size)
+    rows[#rows + 1] = { name = name, goals = { goals.visible }, unwarmed = size ~= "4K", prepare = prepare }
   end
 end
 return rows

@@ -1,7 +1,7 @@
 local support = require("spec.support")
 
-local function run(path, words)
-  local output, status = support.shell(support.command(path) .. " " .. (words or ""))
+local function run(path)
+  local output, status = support.shell(support.command(path))
   assert.equal(0, status, output)
   return output
 end
@@ -41,26 +41,5 @@ describe("the examples", function()
     local simulated, formula = run("examples/options.lua"):match("\n +100 +(%S+) +%S+ +(%S+)\n")
     assert.near(10.4506, tonumber(formula), 2e-4)
     assert.near(10.4506, tonumber(simulated), 0.06)
-  end)
-end)
-
-describe("the benchmarks", function()
-  it("run every row, with right results, on the CPU #cpu", function()
-    local output = run("bench/run.lua")
-    assert.matches("No GPU is in use", output)
-    assert.matches("\nlaunch/struct +[%d.]+ us ", output)
-    assert.matches("\nfused/gaussian +[%d.]+ GB/s +[%d.]+ GB/s [^\n]* 1 launch\n", output)
-  end)
-
-  it("run only the rows that are asked for", function()
-    local output = run("bench/run.lua", "launch/struct")
-    assert.matches("\nlaunch/struct ", output)
-    assert.no.matches("launch/arguments", output)
-  end)
-
-  it("list the rows when none matches", function()
-    local output, status = support.shell(support.command("bench/run.lua") .. " nothing")
-    assert.matches("no row matches; the rows are launch/arguments, ", output)
-    assert.equal(2, status)
   end)
 end)

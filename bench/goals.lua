@@ -1,0 +1,61 @@
+-- Every target of the benchmarks. Rows name the ones that they count towards, and targets.py does the sums.
+
+---@class bench.Goal
+---@field title string
+---@field against "peer"|"eager"|"floor"|"row"|"millisecond" The fastest peer; the faster of eager CuPy and PyTorch; the
+--- best floor; the bandwidth of another row; or the clock.
+---@field row? string That other row.
+---@field least? number For our speed over the other's.
+---@field most? number For our time over the other's.
+---@field slack? number Microseconds that are not held against us.
+---@field mean? boolean Whether the rows' geometric mean counts, or else the worst of them.
+---@field anywhere? boolean Whether it applies without a GPU too.
+---@field order? integer Its place in the table of targets.
+
+local count = 0
+
+---@param title string
+---@param goal table
+---@return bench.Goal
+local function define(title, goal)
+  count = count + 1
+  goal.title, goal.order = title, count
+  return goal
+end
+
+local COPY = "bandwidth/copy"
+
+local goals = {
+  small_mean = define("Small rows that run kernels: mean", { against = "peer", least = 2, mean = true }),
+  small = define("Small rows that run kernels: each", { against = "peer", least = 1 }),
+  large_mean = define("Large rows that run kernels, less findfirst: mean",
+    { against = "peer", least = 1.25, mean = true }),
+  large = define("Large rows that run kernels, less sort: each", { against = "peer", least = 1 / 1.03 }),
+  sort = define("Large sort", { against = "peer", least = 1 / 1.1 }),
+  streaming = define("Large rows bound by memory", { against = "row", row = COPY, least = 0.85 }),
+  scanning = define("Large scans and selection", { against = "row", row = COPY, least = 0.75 }),
+  host_time = define("Host time of a small a + b, to a bare launch", { against = "floor", most = 1.4 }),
+  views = define("Views by value, to plain pointers", { against = "floor", most = 1.03 }),
+  heat = define("Large heat step, plain operators", { against = "eager", least = 3 }),
+  heat_graph = define("Large heat step, in a graph", { against = "row", row = COPY, least = 0.85 }),
+  small_heat_graph = define("Small heat step, in a graph", { against = "eager", least = 10 }),
+  require = define("require, with no driver loaded", { against = "millisecond", most = 10, anywhere = true }),
+  warm_start = define("Start to first result, to a bare context", { against = "floor", most = 1.15 }),
+  compile = define("A new expression, to NVRTC's empty kernel", { against = "floor", most = 2 }),
+  one_core = define("CPU back end on one core, to NumPy", { against = "peer", most = 3, anywhere = true }),
+  odd = define("Odd sizes", { against = "row", least = 0.85 }),
+  offset = define("Views off by one element", { against = "row", least = 0.85 }),
+  float64 = define("float64", { against = "row", least = 0.85 }),
+  float16 = define("float16", { against = "row", least = 0.85 }),
+  launch = define("A launch, to a bare one", { against = "floor", most = 1.15 }),
+  struct = define("A launch with a table as a struct, to a bare one", { against = "floor", most = 1.3 }),
+  handles = define("Making an array or a slice", { against = "peer", most = 1 / 3 }),
+  pageable = define("Large pageable copies, to the driver's", { against = "floor", least = 3 }),
+  pinned = define("Large pinned copies, to the driver's", { against = "floor", least = 0.95 }),
+  visible = define("Copies that the CPU can reach, less 0.3 us", { against = "floor", most = 1.2, slack = 0.3 }),
+  host_loop = define("A loop over a host view, to an FFI array", { against = "floor", most = 2 }),
+  -- Losing a tenth of the loop's time makes it 1 / 0.9 times as long.
+  collector = define("Temporaries left to the collector, to freed ones", { against = "floor", most = 1 / 0.9 }),
+}
+
+return goals

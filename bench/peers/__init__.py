@@ -1,0 +1,1 @@
+"""The same work as Perigee's rows, written for other array libraries."""

@@ -1,0 +1,46 @@
+"""One peer's side of the benchmarks. It answers each line of JSON on its input with one on its output; run.py asks."""
+
+import gc
+import importlib
+import json
+import os
+import sys
+from typing import Any
+
+from . import timing
+from .base import Peer
+
+
+def answer(peer: Peer, request: dict[str, Any]) -> dict[str, Any]:
+    if request["action"] == "describe":
+        return {"versions": peer.versions}
+    name, memory = request["operation"], request.get("memory", "device")
+    if name not in peer.functions or memory not in peer.memories:
+        return {}
+    peer.begin(name, memory)
+    arguments = timing.make_arguments(peer, name, tuple(request["shape"]))
+    if request["action"] == "time":
+        return {"us": timing.measure(peer, name, arguments)}
+    timing.run_once(peer, name, arguments)
+    return {}
+
+
+def main(module: str, class_name: str, device: str) -> None:
+    # Libraries and their compilers print, so the answers get a descriptor of their own.
+    answers = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    peer = getattr(importlib.import_module(f"bench.peers.{module}"), class_name)(device == "gpu")
+    # As in timeit: a walk of the library's own heap is no part of an operation.
+    gc.disable()
+    for line in sys.stdin:
+        try:
+            reply = answer(peer, json.loads(line))
+        except Exception as problem:
+            reply = {"error": f"{type(problem).__name__}: {problem}"}
+        gc.collect(0)
+        peer.release()
+        print(json.dumps(reply), file=answers, flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,106 @@
+"""Times a peer's row by the rules of harness.lua, and checks its result if that is small."""
+
+import math
+import statistics
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from . import base
+from .base import Peer, Shape
+from .with_numpy import NumPy
+
+SAMPLE_SECONDS = 0.004
+ROUNDS, FEWEST_ROUNDS, SECONDS = 9, 3, 0.1
+WARM_UP = 0.012
+BATCH = 200
+MOST_CHECKED = 2**20
+# A row that is this slow is far from the fastest, or is a copy of a gigabyte: one more call tells enough.
+SLOW_SECONDS = 0.25
+
+MOMENTS = {"rand": (0.5, 1 / 12), "randn": (0, 1), "randint": (base.HIGHEST / 2, base.HIGHEST**2 / 12)}
+
+
+def make_arguments(peer: Peer, name: str, matrix: Shape) -> list[Any]:
+    operation = base.OPERATIONS[name]
+    shape = base.reshaped(matrix[0], matrix[1], operation.rank)
+    arguments: list[Any] = []
+    for kind in operation.inputs.split():
+        if kind == "shape":
+            arguments.append(shape)
+        elif kind == "same":
+            arguments.append(peer.clone(arguments[0]))
+        elif kind in ("pageable", "pinned"):
+            arguments.append(peer.on_host(peer.random("floats", shape), kind == "pinned"))
+        else:
+            arguments.append(peer.random(kind, shape))
+    return arguments
+
+
+def sampler(peer: Peer, name: str, arguments: list[Any]) -> Callable[[int], float]:
+    """Gives a function that makes some calls, and gives the seconds for one."""
+    function, wait, kind = peer.function(name, arguments), peer.wait, base.OPERATIONS[name].wait
+
+    def sample(calls: int) -> float:
+        start = time.perf_counter()
+        if kind == "sync":
+            for _ in range(calls):
+                wait(function(*arguments))
+        elif kind == "item":
+            for _ in range(calls):
+                function(*arguments).item()
+        else:
+            for _ in range(calls):
+                result = function(*arguments)
+        seconds = time.perf_counter() - start
+        if kind == "batch":
+            wait(result)
+        return seconds / calls
+
+    return sample
+
+
+def measure(peer: Peer, name: str, arguments: list[Any]) -> float:
+    sample, in_batches = sampler(peer, name, arguments), base.OPERATIONS[name].wait == "batch"
+    sample(1)
+    calls, began = BATCH if in_batches else 1, time.perf_counter()
+    while time.perf_counter() - began < WARM_UP:
+        seconds = sample(calls)
+        calls = BATCH if in_batches else math.ceil(SAMPLE_SECONDS / seconds)
+    if seconds > SLOW_SECONDS:
+        return 1e6 * min(seconds, sample(1))
+    samples: list[float] = []
+    deadline = time.perf_counter() + SECONDS
+    while len(samples) < FEWEST_ROUNDS or (len(samples) < ROUNDS and time.perf_counter() < deadline):
+        samples.append(sample(calls))
+    return 1e6 * statistics.median(samples)
+
+
+def run_once(peer: Peer, name: str, arguments: list[Any]) -> None:
+    """Raises if the result differs from NumPy's, or if random numbers lack their mean and variance."""
+    count = math.prod(getattr(arguments[0], "shape", arguments[0])) if arguments else 0
+    if (count > MOST_CHECKED and name != "montecarlo") or name in ("construct", "launch") or not arguments:
+        sampler(peer, name, arguments)(1)
+        return
+
+    def fetch(value: Any) -> Any:
+        return value if isinstance(value, tuple | float) else peer.to_numpy(value)
+
+    function = peer.function(name, arguments)
+    before = [fetch(argument) for argument in arguments]
+    got, family = np.ravel(fetch(function(*arguments))).astype(float), name.split("-")[0]
+    if name == "montecarlo":
+        right = abs(got[0] - base.PRICE) < 6 * base.PRICE_SPREAD / math.sqrt(count)
+    elif family in MOMENTS:
+        mean, variance = MOMENTS[family]
+        right = max(abs(got.mean() - mean) / math.sqrt(variance), abs(got.var() / variance - 1)) < 10 / math.sqrt(count)
+    else:
+        copied = {"upload": 1, "download": 0}.get(family)
+        expected = np.ravel(NumPy(False).functions[name](*before) if copied is None else before[copied])
+        # Libraries add in different orders, and NumPy's running sum in float32 is the least exact.
+        bound = 0 if expected.dtype.kind == "i" else 1e-3 * abs(expected).max() + 1e-3 * (family == "sum")
+        right = got.shape == expected.shape and abs(got - expected).max() <= bound
+    if not right:
+        raise ValueError("wrong result")

@@ -1,0 +1,106 @@
+"""JAX, under jit. Its arrays never change, so where the others work in place it makes a new one."""
+
+import secrets
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from . import base
+from .base import Function, Shape
+
+NEED_64_BITS = ("randint", "randint-inplace", "findall-odd", "findfirst-odd")
+
+
+def kmeans(points: Any) -> Any:
+    def one_round(_: Any, centres: Any) -> Any:
+        labels = ((points[:, None] - centres) ** 2).sum(2).argmin(1)
+        members = jax.nn.one_hot(labels, base.CLUSTERS)
+        return members.T @ points / members.sum(0)[:, None]
+
+    return jax.lax.fori_loop(0, base.KMEANS_ROUNDS, one_round, points[: base.CLUSTERS], unroll=True)
+
+
+def heat(u: Any, spare: Any) -> Any:
+    return jax.lax.fori_loop(0, base.HEAT_STEPS, lambda _, u: u.at[1:-1, 1:-1].set(base.heated(u)), u)
+
+
+def monte_carlo(key: Any, shape: Shape) -> Any:
+    final = base.SPOT * jnp.exp(base.DRIFT + base.VOLATILITY * jax.random.normal(key, shape))
+    return jnp.maximum(final - base.STRIKE, 0).mean() * base.DISCOUNT
+
+
+def draw(key: Any, shape: Shape, kind: str) -> Any:
+    if kind == "floats":
+        return jax.random.uniform(key, shape, jnp.float32) - 0.5
+    return (
+        jax.random.bernoulli(key, 0.5, shape)
+        if kind == "bools"
+        else jax.random.bits(key, shape, jnp.uint32).astype(int)
+    )
+
+
+def sized(count: Function, select: Function) -> Function:
+    """A compiled function needs the size of its result, so a first one counts."""
+    count, select = jax.jit(count), jax.jit(select, static_argnums=0)
+    return lambda *arrays: select(int(count(arrays[-1])), *arrays)
+
+
+class Jax(base.Peer):
+    def __init__(self, on_gpu: bool) -> None:
+        jax.config.update("jax_platforms", "cuda" if on_gpu else "cpu")
+        self.versions = {"JAX": jax.__version__}
+        self.key = key = jax.random.key(secrets.randbits(31))
+        self.draws = 0
+        self.draw = jax.jit(lambda key, n, *rest: draw(jax.random.fold_in(key, n), *rest), static_argnums=(2, 3))
+        plain = base.COMMON | {
+            "chain": lambda a, b: jnp.exp(-(a * a + b * b) * 0.5) * a + b,
+            "fill": lambda a: jnp.full_like(a, 3),
+            "copy": jnp.copy,
+            "copy-into": lambda a, b: jnp.copy(a),
+            **{name: partial(jnp.transpose, axes=order) for name, order in base.ORDERS.items()},
+            "softmax": jax.nn.softmax,
+            "sort": partial(jnp.sort, stable=False),
+            "heat": heat,
+            "heat-graph": heat,
+            "kmeans": kmeans,
+        }
+        # Each call is given the same key, which spares it the split that a real program would need.
+        seeded: dict[str, Function] = {
+            "rand": jax.random.uniform,
+            "randn": jax.random.normal,
+            "randint": lambda key, shape: jax.random.randint(key, shape, 0, base.HIGHEST + 1),
+            "montecarlo": monte_carlo,
+        }
+        self.functions = {name: jax.jit(function) for name, function in plain.items()}
+        self.functions |= {name: partial(jax.jit(f, static_argnums=1), key) for name, f in seeded.items()}
+        for name in ("rand", "randn", "randint"):
+            self.functions[name + "-inplace"] = lambda a, new=self.functions[name]: new(a.shape)
+        del self.functions["slice"]
+        self.functions |= {
+            "findall-bool": sized(jnp.sum, lambda n, a: jnp.flatnonzero(a, size=n)),
+            "findall-odd": sized(lambda a: (a & 1).sum(), lambda n, a: jnp.flatnonzero(a & 1, size=n)),
+            "mask": sized(jnp.sum, lambda n, a, mask: a[jnp.flatnonzero(mask, size=n)]),
+            "scalar-reads": base.COMMON["scalar-reads"],
+            "upload": lambda a, host: jax.device_put(host),
+            # An array remembers its copy on the host, so each call needs a new array.
+            "download": lambda a, host: np.asarray(a.copy()),
+        }
+
+    def begin(self, name: str, memory: str) -> None:
+        jax.config.update("jax_enable_x64", name in NEED_64_BITS)
+        # The same inputs each time, since a selection of another size would be compiled anew.
+        self.draws = 0
+
+    def random(self, kind: str, shape: Shape) -> Any:
+        self.draws += 1
+        return self.draw(self.key, self.draws, shape, kind)
+
+    def to_numpy(self, array: Any) -> Any:
+        return np.array(array)
+
+    def wait(self, result: Any) -> None:
+        if not isinstance(result, np.ndarray):
+            result.block_until_ready()

@@ -1,0 +1,168 @@
+"""Writes a result's figures into a Markdown page, between its markers, and the chart beside that page."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from .chart import chart
+from .process import Message
+from .results import UsageError
+from .targets import fastest, ratio, speedup, targets
+from .text import COLUMNS, bandwidth, bound, machine, number, side
+
+BEGIN, END = "<!-- Figures made by the benchmark: begin -->", "<!-- Figures made by the benchmark: end -->"
+NAMES = {"cupy": "CuPy", "torch": "PyTorch", "torch.compile": "torch.compile", "jax": "JAX", "numpy": "NumPy"}
+AWKWARD = {"odd": "10,007×9,973", "offset": "Off by one", "float64": "float64", "float16": "float16"}  # noqa: RUF001
+
+Rows = dict[str, Message]
+
+
+def section(title: str, lead: str, header: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
+    body = ["| " + " | ".join(cells) + " |" for cells in lines]
+    table = ["| " + " | ".join(header) + " |", "|" + "---|" * len(header), *body] if body else ["None."]
+    return "\n".join([f"## {title}", "", lead, "", *table])
+
+
+def ours(row: Message | None) -> str:
+    return "-" if row is None else "failed" if "perigee" in row["errors"] else number(row["us"])
+
+
+def share(row: Message | None, rows: Rows, other: str) -> str:
+    figure = ratio(row, {"against": "row", "row": other}, rows) if row and "bytes" in row else None
+    return "-" if figure is None else f"{figure:.0%}"
+
+
+def target_table(result: Message) -> str:
+    lines = []
+    for target in targets(result):
+        which = target.missed or ([str(target.worst)] if len(target.ratios) > 1 and not target.goal.get("mean") else [])
+        verdict = target.verdict if target.verdict == "met" else f"**{target.verdict}**"
+        wanted = bound(target.goal).replace("<=", "≤").replace(">=", "≥")
+        named = ", ".join(f"`{name}`" for name in which)
+        lines.append([target.goal["title"], wanted, number(target.figure), verdict, named])
+    lead = (
+        "A figure with ≥ is Perigee's speed over the other side's, and one with ≤ its time over the other side's.\n"
+        "It is the worst row's, unless it is a mean, which is geometric."
+    )
+    return section("Targets", lead, ["Target", "Wanted", "Measured", "", "Rows that miss, or the worst"], lines)
+
+
+def losses(rows: Rows) -> str:
+    lines = []
+    for row in sorted(rows.values(), key=lambda row: speedup(row) or 1):
+        best, lead = fastest(row["peers"]), speedup(row)
+        if best and lead and lead < 1:
+            lines.append([f"`{row['name']}`", ours(row), NAMES[best[0]], number(best[1]), f"{1 / lead:.3f}"])
+    header = ["Row", "Perigee", "Peer", "Its time", "Its lead"]
+    return section("Where a peer still wins", "Every such row, however small the gap.", header, lines)
+
+
+def against_peers(title: str, lead: str, chosen: list[Message], rows: Rows, with_share: bool) -> str:
+    header = ["Row", "Perigee", *(NAMES[peer] for peer in COLUMNS), "Lead"] + ["Of a copy"] * with_share
+    lines = [
+        [f"`{row['name']}`", ours(row), *(side(row, peer) for peer in COLUMNS), number(speedup(row))]
+        + [share(row, rows, "bandwidth/copy") if not row["floors"] else "-"] * with_share
+        for row in chosen
+    ]
+    return section(title, lead, header, lines)
+
+
+def families(rows: Rows, variant: str) -> list[str]:
+    """The array operations that have such a row."""
+    found = [name.removesuffix("/" + variant) for name in rows if name.endswith("/" + variant)]
+    return [family for family in found if family + "/small" in rows]
+
+
+def memory_kinds(rows: Rows) -> str:
+    lines = []
+    for family in families(rows, "unified"):
+        small, unified, host = (rows.get(f"{family}/{kind}") for kind in ("small", "unified", "host"))
+        lines.append([f"`{family}`", ours(small), ours(unified), side(rows[family + "/unified"], "cupy"), ours(host)])
+    header = ["Row", "Device", "Unified", "CuPy, unified", "Host"]
+    return section("Kinds of memory", "The small size, with the inputs in each kind.", header, lines)
+
+
+def generality(rows: Rows) -> str:
+    lines = [
+        [f"`{family}`", number(bandwidth(rows.get(family + "/large", {})))]
+        + [share(rows.get(f"{family}/{variant}"), rows, family + "/large") for variant in AWKWARD]
+        for family in families(rows, "odd")
+    ]
+    lead = "Each one's bandwidth, as a share of the large float32 row's."
+    return section("Other sizes, offsets and dtypes", lead, ["Row", "Large, GB/s", *AWKWARD.values()], lines)
+
+
+def against_floors(rows: Rows) -> str:
+    lines = []
+    for name, row in rows.items():
+        floor = fastest(row["floors"])
+        if (floor or name.startswith(("startup/", "bandwidth/"))) and not name.startswith("visible/"):
+            cost = number(ratio(row, {"against": "floor", "most": 1}, rows))
+            lines.append(
+                [f"`{name}`", ours(row), f"{floor[0]}: {number(floor[1])}" if floor else "-", cost, row["note"]]
+            )
+    lead = "The cost is Perigee's time over the floor's."
+    return section("Against floors", lead, ["Row", "Perigee", "Floor", "Cost", "Note"], lines)
+
+
+def visible_copies(rows: Rows) -> str:
+    cells: dict[str, dict[str, str]] = {}
+    for name, row in rows.items():
+        if name.startswith("visible/"):
+            case, _, size = name.rpartition("-")
+            cells.setdefault(case, {})[size] = f"{ours(row)} / {number(min(row['floors'].values(), default=None))}"
+    sizes = list(dict.fromkeys(size for by_size in cells.values() for size in by_size))
+    lead = (
+        "Each cell has Perigee's time, and then that of the better of `memcpy` and the driver. `on-host` includes the\n"
+        "host's next read of the target, and `on-device` a kernel on each unified array before the copy."
+    )
+    lines = [[f"`{case}`", *(by_size.get(size, "-") for size in sizes)] for case, by_size in cells.items()]
+    return section("Copies that the CPU can reach", lead, ["Row", *sizes], lines)
+
+
+def figures(result: Message, chart_name: str) -> str:
+    rows = {row["name"]: row for row in result["rows"]}
+    versions = ", ".join(f"{name} {version}" for name, version in sorted(result["versions"].items()))
+    contested = [row for row in rows.values() if row["peers"].keys() & COLUMNS]
+    small, large = ([row for row in contested if row["name"].endswith(size)] for size in ("/small", "/large"))
+    rest = [row for row in contested if not row["name"].endswith(("/small", "/large", "/unified"))]
+    one_core = [[f"`{name}`", ours(row), side(row, "numpy")] for name, row in rows.items() if name.endswith("/cpu")]
+    failures = [
+        [f"`{name}`", NAMES[peer], " ".join(error.replace("|", " ").split())[:100]]
+        for name, row in rows.items()
+        for peer, error in row["errors"].items()
+        if peer in NAMES
+    ]
+    parts = [
+        f"From `{result['command']}` on {result['date']}: {machine(result)}.\n{versions}.\nTimes are in microseconds.",
+        f"![Perigee's speed over the fastest peer's, row by row]({chart_name})",
+        target_table(result),
+        losses(rows),
+        against_peers("Small arrays", "The lead is Perigee's speed over the fastest peer's.", small, rows, False),
+        against_peers("Large arrays", "The last column is the share of a copy's bandwidth.", large, rows, True),
+        against_peers("Programs, launches and waits", "The heat steps are in the tables above.", rest, rows, False),
+        memory_kinds(rows),
+        generality(rows),
+        section("The CPU back end", "On one core, with 2^24 elements.", ["Row", "Perigee", "NumPy"], one_core),
+        against_floors(rows),
+        visible_copies(rows),
+    ]
+    if failures:
+        parts.append(section("Where a peer failed", "It has no time in these.", ["Row", "Peer", "Error"], failures))
+    return "\n\n".join(parts)
+
+
+def publish(result: Message, page: Path) -> None:
+    if not result["complete"]:
+        raise UsageError("that run was cut short, so its figures are not published")
+    picture = page.with_suffix(".svg")
+    try:
+        head, _, rest = page.read_text().partition(BEGIN)
+        _, found, tail = rest.partition(END)
+        if not found:
+            raise UsageError(f"{page} needs the line {BEGIN} and then the line {END}")
+        new_page, new_picture = f"{head}{BEGIN}\n\n{figures(result, picture.name)}\n\n{END}{tail}", chart(result)
+        picture.write_text(new_picture)
+        page.write_text(new_page)
+    except OSError as problem:
+        raise UsageError(f"cannot update {problem.filename}: {problem.strerror}") from None
+    print(f"Wrote {page} and {picture}")

@@ -1,0 +1,147 @@
+"""Runs rows: first every side compiles and checks its rows, all at once, and then one process at a time is timed."""
+
+import importlib.util
+import os
+import sys
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+from .process import ROOT, Message, Worker
+
+
+@dataclass(frozen=True)
+class Library:
+    package: str
+    class_name: str
+    # How many of sixteen cores compile for it.
+    share: int
+    environment: dict[str, str] = field(default_factory=dict)
+
+
+PEERS = {
+    "cupy": Library("cupy", "CuPy", 2),
+    "torch": Library("torch", "PyTorch", 1),
+    "torch.compile": Library("torch", "Compiled", 8, {"TORCHINDUCTOR_COMPILE_THREADS": "1"}),
+    "jax": Library("jax", "Jax", 2, {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}),
+    "numpy": Library("numpy", "NumPy", 1),
+}
+OUR_SHARE = 4
+# Fewer rows than this are not worth another process.
+ROWS_FOR_A_PROCESS = 3
+SMALL_ELEMENTS = 2**20
+CORES = sorted(os.sched_getaffinity(0))
+ON_ONE_CORE = ["taskset", "-c", str(CORES[-1])]
+
+
+def is_installed(peer: str) -> bool:
+    return importlib.util.find_spec(PEERS[peer].package) is not None
+
+
+def our_worker(one_core: bool = False) -> Worker:
+    command = [os.environ.get("LUAJIT", "luajit"), str(ROOT / "bench/worker.lua")]
+    return Worker(ON_ONE_CORE + command, {"PERIGEE_DEVICE": "cpu"}) if one_core else Worker(command)
+
+
+def peer_worker(peer: str, on_gpu: bool) -> Worker:
+    library = PEERS[peer]
+    command = [sys.executable, "-B", "-m", "bench.peers", f"with_{library.package}", library.class_name]
+    command.append("gpu" if on_gpu else "cpu")
+    return Worker(ON_ONE_CORE + command if peer == "numpy" else command, library.environment)
+
+
+def is_small(row: Message) -> bool:
+    return bool(row["peer"]["shape"][0] * row["peer"]["shape"][1] <= SMALL_ELEMENTS)
+
+
+def deal(rows: list[Message], share: int) -> list[list[Message]]:
+    """Rows of one operation stay together, since they share kernels."""
+    families = list(dict.fromkeys(row["name"].split("/")[0] for row in rows))
+    count = max(1, min(share * len(CORES) // 16, len(rows) // ROWS_FOR_A_PROCESS))
+    hands = [[row for row in rows if families.index(row["name"].split("/")[0]) % count == i] for i in range(count)]
+    return [hand for hand in hands if hand]
+
+
+def hands_of(peer: str, rows: list[Message]) -> list[list[Message]]:
+    rows = [row for row in rows if "peer" in row and row.get("one_core", False) == (peer == "numpy")]
+    if peer != "cupy":
+        rows = [row for row in rows if "memory" not in row["peer"]]
+    if peer != "jax":
+        return deal(rows, PEERS[peer].share)
+    # JAX never gives memory back, so one process takes all of the large rows.
+    return deal([row for row in rows if is_small(row)], 2) + deal([row for row in rows if not is_small(row)], 1)
+
+
+class Run:
+    def __init__(self, ours: Worker, rows: list[Message], peers: list[str], on_gpu: bool) -> None:
+        self.rows, self.ours = rows, {False: ours, True: our_worker(one_core=True)}
+        self.hands = [(peer, peer_worker(peer, on_gpu), hand) for peer in peers for hand in hands_of(peer, rows)]
+        self.versions: dict[str, str] = {}
+        self.broken: dict[str, str] = {}
+        self.checked: set[tuple[str, str]] = set()
+
+    def warm_ours(self, rows: list[Message], one_core: bool = False) -> None:
+        """Only fills the cache: a row that fails here will fail again when it is timed."""
+        worker = our_worker(one_core)
+        for row in rows:
+            worker.ask(action="warm", name=row["name"])
+        worker.close()
+
+    def warm_peer(self, peer: str, worker: Worker, rows: list[Message]) -> None:
+        about = worker.ask(action="describe")
+        if "error" in about:
+            self.broken[peer] = about["error"]
+            return
+        self.versions |= about["versions"]
+        for row in rows:
+            if row.get("unwarmed") or "error" not in worker.ask(action="warm", **row["peer"]):
+                self.checked.add((peer, row["name"]))
+
+    def warm(self) -> None:
+        rows = [row for row in self.rows if not row.get("unwarmed")]
+        hands = deal([row for row in rows if not row.get("one_core")], OUR_SHARE)
+        with ThreadPoolExecutor(len(self.hands) + OUR_SHARE + 1) as pool:
+            jobs = [pool.submit(self.warm_peer, *hand) for hand in self.hands]
+            # With one process and nothing to overlap, the timed run may as well do the compiling.
+            if len(hands) > 1:
+                jobs += [pool.submit(self.warm_ours, hand) for hand in hands]
+                jobs.append(pool.submit(self.warm_ours, [row for row in rows if row.get("one_core")], True))
+        for job in jobs:
+            job.result()
+
+    def time_peer(self, peer: str, worker: Worker, row: Message) -> Message:
+        if peer in self.broken:
+            return {"error": self.broken[peer]}
+        # What failed while the card was crowded gets a second chance.
+        reply = {} if (peer, row["name"]) in self.checked else worker.ask(action="warm", **row["peer"])
+        return reply or worker.ask(action="time", **row["peer"])
+
+    def time(self, row: Message) -> Message:
+        worker, steps = self.ours[row.get("one_core", False)], row.get("steps", 1)
+        reply = worker.ask(action="time", name=row["name"])
+        result: Message = {key: row[key] for key in ("name", "bytes", "goals") if key in row}
+        result |= {"floors": reply.get("floors", {}), "peers": {}, "errors": {}, "note": reply.get("note", "")}
+        if "error" in reply:
+            result["errors"]["perigee"] = reply["error"]
+            # A fault would fail every later row too.
+            worker.close()
+        else:
+            result["us"] = reply["us"] / steps
+        for peer, worker, hand in self.hands:
+            if row in hand:
+                reply = self.time_peer(peer, worker, row)
+                if "error" in reply:
+                    result["errors"][peer] = reply["error"]
+                elif reply:
+                    result["peers"][peer] = reply["us"] / steps
+                if row is hand[-1]:
+                    worker.close()
+        return result
+
+    def results(self) -> Iterator[Message]:
+        try:
+            self.warm()
+            yield from map(self.time, self.rows)
+        finally:
+            for worker in [*self.ours.values(), *(worker for _, worker, _ in self.hands)]:
+                worker.close()
