@@ -54,7 +54,8 @@ elementwise.operand = operand
 ---@return function
 local function applier(name, op, arity)
   return function(a, b, c, extra)
-    if type((select(arity, b, c, extra))) ~= "nil" then
+    -- LuaJIT cannot compile a select whose index is not a constant.
+    if type(extra) ~= "nil" or arity < 3 and type(c) ~= "nil" or arity < 2 and type(b) ~= "nil" then
       errors.raise("%s: takes %d operand%s; there is no output argument", name, arity, arity > 1 and "s" or "")
     end
     local result = handle.new()

@@ -55,7 +55,7 @@ end
 
 ---@param value any
 ---@return boolean
-function handle.is(value) return istype(Array, value) end
+function handle.is(value) return (istype(Array, value)) end
 
 --- Raises unless the value is an array that has not been freed.
 ---@param where string
@@ -79,7 +79,7 @@ function handle.dtype(array) return dtype.by_id[array._dtype] end
 ---@param d integer From 1.
 ---@return integer
 function handle.extent(array, d)
-  return tonumber(array._shape[d - 1]) --[[@as integer]]
+  return (tonumber(array._shape[d - 1])) --[[@as integer]]
 end
 
 ---@param array perigee.Array

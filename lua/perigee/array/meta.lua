@@ -74,11 +74,11 @@ local meta = {
 
 function meta.__tostring(array) return late.require("perigee.array.print")(array) end
 
-function meta.__unm(array) return functions.negative(array) end
+function meta.__unm(array) return (functions.negative(array)) end
 
 function meta.__index(array, key)
   if type(key) == "string" then return methods[key] or property(array, key) end
-  return index.get(array, key)
+  return (index.get(array, key))
 end
 
 function meta.__newindex(array, key, value)
