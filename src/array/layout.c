@@ -81,6 +81,23 @@ void layout_choose_width(recipe *out, const layout *inner, const layout *outer, 
   out->splat = splat;
 }
 
+bool layout_widen_for_host(recipe *out, const layout *inner, const peri_array *const *arrays, int count) {
+  /* A row's last pack is partly wasted, and with less work than this, time goes to the launch anyway. */
+  enum { HOST_WIDTH = 64, LEAST_ROW = 4 * HOST_WIDTH, LEAST_ELEMENTS = 1 << 17 };
+  if (inner->extent[0] < LEAST_ROW || layout_packs(inner, 1) < LEAST_ELEMENTS) return false;
+  uint32_t splat = 0;
+  for (int a = 0; a < count; a++) {
+    if (inner->stride[0][a] == 0)
+      splat |= 1U << (unsigned)a;
+    else if (inner->stride[0][a] != dtype_size(arrays[a]->_dtype))
+      return false;
+  }
+  out->width = HOST_WIDTH;
+  out->depth = 1;
+  out->splat = splat;
+  return true;
+}
+
 int64_t layout_packs(const layout *self, int width) {
   int64_t packs = (self->extent[0] + width - 1) / width;
   for (int d = 1; d < self->rank; d++) packs *= self->extent[d];

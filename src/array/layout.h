@@ -16,6 +16,9 @@ typedef struct layout {
 
 /* Adds dimension `d` of `shape`, outside the others, with each array broadcast to that shape. */
 void layout_add(layout *self, const peri_array *shape, int d, const peri_array *const *arrays);
+/* For much work in long rows on a CPU, takes packs so wide that the loop over one vectorises, wherever they start.
+ * Otherwise gives false, and the CPU runs a GPU's plan, which is how the specs reach those plans without one. */
+bool layout_widen_for_host(recipe *out, const layout *inner, const peri_array *const *arrays, int count);
 /* Orders the dimensions by one array's strides and merges those that step evenly. At least one is left. */
 void layout_collapse(layout *self, int lead);
 /* The widest pack that the first `count` arrays allow along `inner`'s innermost dimension, or 1. `outer` may be NULL.

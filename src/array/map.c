@@ -44,8 +44,10 @@ static void plan_mapping(mapping *self, program *plan, const peri_array *targets
   self->name = blocks ? "tiled" : "elementwise";
   self->write = blocks ? tiling_write : write_source;
   if (blocks == 0) {
-    layout_choose_width(steps, &walk, NULL, plan->arrays, walk.arrays);
-    steps->depth = choose_depth(steps);
+    if (!plan->device->backend->is_host || !layout_widen_for_host(steps, &walk, plan->arrays, walk.arrays)) {
+      layout_choose_width(steps, &walk, NULL, plan->arrays, walk.arrays);
+      steps->depth = choose_depth(steps);
+    }
     steps->ranks[0] = (uint8_t)walk.rank;
     words_add_walk(&self->parameters, &walk, steps->width, steps->wide);
     const int64_t tile = (int64_t)BLOCK_THREADS * steps->depth;

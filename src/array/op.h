@@ -57,7 +57,7 @@ enum {
   X(round, 1, ANY, 0, "rounded_to_even(a)")                                                                            \
   X(sqrt, 1, FLOAT, TRAIT_COSTLY, "sqrt(a)")                                                                           \
   X(rsqrt, 1, FLOAT, TRAIT_LIBRARY, "rsqrt(a)")                                                                        \
-  X(exp, 1, FLOAT, TRAIT_LIBRARY, "exp(a)")                                                                            \
+  X(exp, 1, FLOAT, TRAIT_COSTLY, "exponential(a)")                                                                     \
   X(expm1, 1, FLOAT, TRAIT_LIBRARY, "expm1(a)")                                                                        \
   X(log, 1, FLOAT, TRAIT_LIBRARY, "log(a)")                                                                            \
   X(log1p, 1, FLOAT, TRAIT_LIBRARY, "log1p(a)")                                                                        \
@@ -76,7 +76,7 @@ enum {
   X(acosh, 1, FLOAT, TRAIT_LIBRARY, "acosh(a)")                                                                        \
   X(atanh, 1, FLOAT, TRAIT_LIBRARY, "atanh(a)")                                                                        \
   X(erf, 1, FLOAT, TRAIT_LIBRARY | TRAIT_REAL, "erf(a)")                                                               \
-  X(sigmoid, 1, FLOAT, TRAIT_LIBRARY | TRAIT_REAL, "sigmoid(a)")                                                       \
+  X(sigmoid, 1, FLOAT, TRAIT_COSTLY | TRAIT_REAL, "sigmoid(a)")                                                        \
   X(atan2, 2, FLOAT, TRAIT_LIBRARY | TRAIT_REAL, "atan2(a, b)")                                                        \
   X(hypot, 2, FLOAT, TRAIT_LIBRARY | TRAIT_REAL, "hypotenuse(a, b)")                                                   \
   X(logaddexp, 2, FLOAT, TRAIT_LIBRARY | TRAIT_REAL, "log_add_exp(a, b)")                                              \

@@ -1,5 +1,5 @@
 /* Writes a recipe out as CUDA C++. */
-#include "array/program.h"
+#include "array/layout.h"
 
 static const char *type_of(int dtype) { return dtype_table[dtype].kernel_type; }
 
@@ -119,7 +119,9 @@ static void write_run(text *source, const recipe *self) {
                   each->from[0], each->from[0]);
   for (int i = 0; i < self->output_count; i++)
     text_printf(source, "    %s out%d[lanes];\n", type_of(self->steps[self->outputs[i]].dtype), i);
-  text_printf(source, "#pragma unroll\n    for (int i = 0; i < lanes; i++) {\n");
+  /* A CPU's wide packs are for its compiler to vectorise. */
+  if (self->width <= PACK_BYTES) text_printf(source, "#pragma unroll\n");
+  text_printf(source, "    for (int i = 0; i < lanes; i++) {\n");
   for (int index = 0; index < self->step_count; index++) write_step(source, self, index);
   for (int i = 0; i < self->output_count; i++) {
     text_printf(source, "      out%d[i] = ", i);

@@ -74,6 +74,8 @@ PERIGEE_COMPLEX exp(Complex<T> z) {
   return z.re > Range<T>::steep ? times_exp(z.re, T(1), turn) : scaled(turn, exp(z.re));
 }
 
+template <class T> PERIGEE_INLINE Complex<T> exponential(Complex<T> z) { return exp(opaque(z)); }
+
 PERIGEE_COMPLEX expm1(Complex<T> z) {
   if (!(fabs(z.re) < 1)) return exp(z) - T(1);
   const T half_sine = sin(z.im / 2);

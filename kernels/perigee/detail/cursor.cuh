@@ -45,8 +45,8 @@ template <class Program, int Rank> struct Walk {
   }
 };
 
-// What one instruction moves.
-template <int Bytes> struct alignas(Bytes) Word { u32 parts[Bytes / 4]; };
+// What one instruction moves. Only a CPU has packs of more than 16 bytes, and they may start anywhere.
+template <int Bytes> struct alignas(Bytes > 16 ? 4 : Bytes) Word { u32 parts[Bytes / 4]; };
 template <> struct Word<2> { u16 part; };
 template <> struct Word<1> { u8 part; };
 

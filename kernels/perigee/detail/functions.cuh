@@ -144,13 +144,35 @@ template <class T> PERIGEE_INLINE T hypotenuse(T a, T b) {
 
 template <class T> constexpr T log_of_two = T(0.693147180559945309);
 
+template <class T> PERIGEE_INLINE T exponential(T x) { return exp(opaque(x)); }
+
+#ifdef __PERIGEE_CPU__
+// Has no call and no branch, so that it vectorises, and only correctly rounded steps, so that it needs no `opaque`.
+// With x = n log(2) + r, exp(r) comes from its series. The error is under one unit in the last place.
+PERIGEE_INLINE f32 exponential(f32 x) {
+  constexpr f32 vanishes = -104, overflows = 89, whole_units = 0x1.8p23F;
+  // The first part is short enough that its product with n is exact.
+  constexpr f32 log_head = 0x1.62e4p-1F, log_tail = f32(log_of_two<f64> - log_head);
+  x = x < vanishes ? vanishes : x;
+  x = x > overflows ? overflows : x;
+  const f32 shifted = x * f32(1 / log_of_two<f64>) + whole_units;
+  const f32 n = shifted - whole_units;
+  const f32 head = x - n * log_head, tail = n * log_tail, r = head - tail, square = r * r;
+  const f32 upper = 1.F / 24 + r * (1.F / 120) + square * (1.F / 720 + r * (1.F / 5040));
+  const f32 near_one = 1 + (head + (square * (0.5F + r * (1.F / 6) + square * upper) - tail));
+  // 2^n may be out of range where the result is not, so it comes in two halves.
+  const i32 power = i32(from_bits<u32>(shifted) - from_bits<u32>(whole_units)), half = power >> 1;
+  return near_one * from_bits<f32>(u32(half + 127) << 23) * from_bits<f32>(u32(power - half + 127) << 23);
+}
+#endif
+
 template <class T> PERIGEE_INLINE T log_add_exp(T a, T b) {
   return a == b ? a + log_of_two<T> : greater_of(a, b) + log1p(exp(-fabs(a - b)));
 }
 
 // The exponential never overflows, so the lower tail keeps its precision.
 template <class T> PERIGEE_INLINE T sigmoid(T x) {
-  const T tail = exp(-fabs(x));
+  const T tail = exponential(-fabs(x));
   return (x < 0 ? tail : T(1)) / (1 + tail);
 }
 
