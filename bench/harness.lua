@@ -2,6 +2,7 @@
 
 local gpu = require("perigee")
 local C = require("perigee.library")
+local collector = require("perigee.collector")
 
 ---@class bench.Side
 ---@field run fun(): number? What is timed. A side that has to time itself gives the seconds.
@@ -29,16 +30,17 @@ local C = require("perigee.library")
 ---@field steps? integer How many steps a call takes, if the figure is for one of them.
 ---@field peer? { operation: string, shape: integer[], memory: string? } The same work, as peers/ knows it.
 ---@field one_core? boolean Whether it runs on one core of the CPU back end.
+---@field alone? boolean Whether it needs a process of its own: the collector's budget outlasts a row.
 ---@field unwarmed? boolean Whether it takes too long, and compiles too little, to be worth a run beforehand.
 
 ---@alias bench.Figures { us: number, floors: table<string, number>?, note: string? }
 
 local harness = {}
 
--- A sample is long enough to hold its share of the collector's work, which a median of single calls would leave out.
+-- Long enough for the clock's own cost to vanish, and short enough that most samples see no interruption.
 local SAMPLE_SECONDS = 0.004
-local ROUNDS, FEWEST_ROUNDS, SECONDS = 9, 3, 0.15
-local SHORTEST_WARM_UP, LONGEST_WARM_UP = 0.012, 0.3
+local ROUNDS, FEWEST_ROUNDS, SECONDS = 7, 3, 0.15
+local SHORTEST_WARM_UP, LONGEST_WARM_UP = 0.012, 1
 
 local current = gpu.zeros({ 0 }).device
 for _, device in ipairs(gpu.devices()) do
@@ -55,12 +57,14 @@ end
 
 ---@param side bench.Side
 ---@return number seconds For one call.
+---@return number collecting How much of that the collector took.
 local function time(side)
   if side.before then side.before() end
-  local start = C.perix_now()
+  local collected, start = collector.seconds, C.perix_now()
   local seconds = side.run() or C.perix_now() - start
+  collected = collector.seconds - collected
   if side.after then side.after() end
-  return seconds / side.calls
+  return seconds / side.calls, collected / side.calls
 end
 
 --- Runs the sides until Lua's compiler and the pool have settled.
@@ -71,14 +75,16 @@ local function warm_up(sides, once)
   for _, side in ipairs(sides) do time(side) end
   if once or C.perix_now() - began > SHORTEST_WARM_UP and not sides[1].elastic then return end
   began = C.perix_now()
+  local last_growth = began
   repeat
     local reserved = gpu.stats().reserved_bytes
     for _, side in ipairs(sides) do
       local seconds = time(side)
       if side.elastic then side.calls = math.ceil(SAMPLE_SECONDS / seconds) end
     end
-    local enough = gpu.stats().reserved_bytes > reserved and LONGEST_WARM_UP or SHORTEST_WARM_UP * #sides
-  until C.perix_now() - began > enough
+    local now = C.perix_now()
+    if gpu.stats().reserved_bytes > reserved then last_growth = now end
+  until now - last_growth > SHORTEST_WARM_UP * #sides or now - began > LONGEST_WARM_UP
 end
 
 --- A side that makes as many calls as fill a sample, and drops each result as a program's loop would.
@@ -106,21 +112,24 @@ end
 ---@param trial bench.Trial
 ---@return bench.Figures
 function harness.measure(trial)
-  local sides, samples = { trial.ours, unpack(trial.floors or {}) }, {}
-  for i = 1, #sides do samples[i] = {} end
+  local sides, samples, collecting = { trial.ours, unpack(trial.floors or {}) }, {}, {}
+  for i = 1, #sides do samples[i], collecting[i] = {}, 0 end
   gpu.sync()
   warm_up(sides, trial.warm_up_once)
   local deadline = C.perix_now() + (trial.seconds or SECONDS)
   for round = 1, trial.rounds or ROUNDS do
     for turn = 1, #sides do
       local i = (round + turn) % #sides + 1
-      samples[i][round] = time(sides[i])
+      local seconds, collected = time(sides[i])
+      samples[i][round], collecting[i] = seconds - collected, collecting[i] + collected
     end
     if round >= FEWEST_ROUNDS and C.perix_now() > deadline then break end
   end
+  -- A median would leave out the collections, which are rare and long, so their mean is added to it.
+  local function microseconds(i) return 1e6 * (median(samples[i]) + collecting[i] / #samples[i]) end
   local floors = #sides > 1 and {} or nil
-  for i = 2, #sides do floors[sides[i].name] = 1e6 * median(samples[i]) end
-  return { us = 1e6 * median(samples[1]), floors = floors, note = trial.check and trial.check() }
+  for i = 2, #sides do floors[sides[i].name] = microseconds(i) end
+  return { us = microseconds(1), floors = floors, note = trial.check and trial.check() }
 end
 
 ---@param row bench.Row

@@ -16,7 +16,7 @@ Message = dict[str, Any]
 
 
 class Worker:
-    """It starts at the first request, and again after it has died."""
+    """It starts at the first request, and again at the next one after it has ended."""
 
     def __init__(self, command: list[str], environment: dict[str, str] | None = None) -> None:
         self.command, self.environment = command, os.environ | (environment or {})

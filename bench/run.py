@@ -117,14 +117,15 @@ class Run:
         return reply or worker.ask(action="time", **row["peer"])
 
     def time(self, row: Message) -> Message:
-        worker, steps = self.ours[row.get("one_core", False)], row.get("steps", 1)
+        worker, steps = our_worker() if row.get("alone") else self.ours[row.get("one_core", False)], row.get("steps", 1)
         reply = worker.ask(action="time", name=row["name"])
         result: Message = {key: row[key] for key in ("name", "bytes", "goals") if key in row}
         result |= {"floors": reply.get("floors", {}), "peers": {}, "errors": {}, "note": reply.get("note", "")}
+        # After an error the process may have a fault, which would fail every later row too.
+        if row.get("alone") or "error" in reply:
+            worker.close()
         if "error" in reply:
             result["errors"]["perigee"] = reply["error"]
-            # A fault would fail every later row too.
-            worker.close()
         else:
             result["us"] = reply["us"] / steps
         for peer, worker, hand in self.hands:

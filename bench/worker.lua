@@ -1,6 +1,8 @@
 -- Perigee's side of the benchmarks. It answers each line of JSON on its input with one on its output; run.py asks.
 
 local GROUPS = { "arrays", "programs", "transfer", "launch", "views", "visible", "host", "collector", "startup" }
+-- The share of the device that the pool may keep between rows. The peers need the rest.
+local MOST_KEPT = 0.25
 
 local root = (arg[0]:match("^(.*)/") or ".") .. "/.."
 -- A LuaJIT from elsewhere does not look where Debian keeps dkjson.
@@ -30,7 +32,9 @@ local function describe()
       if harness.on_gpu or goal.anywhere then goals[#goals + 1] = goal end
     end
     rows[i] = { goals = goals }
-    for _, key in ipairs({ "name", "bytes", "steps", "peer", "one_core", "unwarmed" }) do rows[i][key] = row[key] end
+    for _, key in ipairs({ "name", "bytes", "steps", "peer", "one_core", "alone", "unwarmed" }) do
+      rows[i][key] = row[key]
+    end
   end
   local versions = { Perigee = gpu._VERSION, LuaJIT = jit.version:match("%d.*") }
   return { rows = rows, device = harness.device.model, on_gpu = harness.on_gpu, versions = versions }
@@ -51,7 +55,8 @@ for line in io.lines() do
   local ok, reply = pcall(answer, (json.decode(line)))
   -- Traces would keep this row's arrays alive, and specialise the next row's code for this one.
   jit.flush()
-  pcall(gpu.reclaim)
+  collectgarbage()
+  if gpu.stats().reserved_bytes > MOST_KEPT * harness.device.memory then pcall(gpu.reclaim) end
   print(json.encode(ok and reply or { error = tostring(reply) }))
   io.stdout:flush()
 end

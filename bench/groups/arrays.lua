@@ -18,6 +18,7 @@ local verify = require("bench.verify")
 ---@field bound? bench.Goal Its share of a copy's bandwidth.
 ---@field large_goals? bench.Goal[] In place of the usual ones.
 ---@field small_goals? bench.Goal[] Likewise.
+---@field keeps_kind? boolean Whether it makes its result in the input's kind of memory.
 ---@field general? boolean Whether it also runs on the awkward inputs.
 ---@field one_core? boolean Whether it also runs on the CPU back end.
 
@@ -38,12 +39,28 @@ local function bare_copy()
   end }
 end
 
+--- Frees each result at the next call. Left to the collector, they would pin gigabytes of the host's memory.
+---@param call fun(): any
+---@return fun(): any
+local function freeing(call)
+  local result = call()
+  return function()
+    result:free()
+    result = call()
+    return result
+  end
+end
+
+---@type bench.Operation
+local construct = { name = "construct", waits = true, no_kernel = true, keeps_kind = true, prepare = function(input)
+  local shape, options = input.shape, input.memory and { memory = input.memory }
+  return function() return gpu.empty(shape, options) end, function(result) verify.shape(result, shape) end
+end }
+construct.small_goals = { goals.handles }
+
 ---@type bench.Operation[]
 local operations = {
-  { name = "construct", waits = true, no_kernel = true, small_goals = { goals.handles }, prepare = function(input)
-    local shape, options = input.shape, input.memory and { memory = input.memory }
-    return function() return gpu.empty(shape, options) end, function(result) verify.shape(result, shape) end
-  end },
+  construct,
   { name = "slice", waits = true, no_kernel = true, small_goals = { goals.handles }, prepare = function(input)
     local a = inputs.floats(input)
     return function() return a[{ { 11, 50 }, { 2, 20 } }] end, function(result)
@@ -66,6 +83,7 @@ local rows = { { name = "bandwidth/copy", bytes = 8 * inputs.count(inputs.large)
 local function add(operation, input, row_goals)
   local function prepare()
     local call, check = operation.prepare(input)
+    if input.memory and operation.keeps_kind then call = freeing(call) end
     local side = harness.repeated(operation.waits and call or function()
       local result = call():eval()
       gpu.sync()
@@ -91,9 +109,10 @@ local function goals_of(operation, input)
   end
 end
 
-for _, input in ipairs({ inputs.small, inputs.large, inputs.unified, inputs.host }) do
+for _, input in ipairs({ inputs.small, inputs.unified, inputs.host, inputs.large }) do
   for _, operation in ipairs(operations) do
-    add(operation, input, goals_of(operation, input)).peer = inputs.for_peers(input, operation.name)
+    local row = add(operation, input, goals_of(operation, input))
+    row.peer, row.alone = inputs.for_peers(input, operation.name), operation == construct and not input.memory
   end
 end
 

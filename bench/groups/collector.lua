@@ -45,4 +45,6 @@ local function prepare()
 end
 
 ---@type bench.Row[]
-return { { name = "collector/temporaries", goals = { goals.collector }, unwarmed = true, prepare = prepare } }
+return {
+  { name = "collector/temporaries", goals = { goals.collector }, alone = true, unwarmed = true, prepare = prepare },
+}

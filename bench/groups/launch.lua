@@ -93,7 +93,7 @@ local function trial(name, fields, launch_batch, wait)
   }
 end
 
---- The results are left to the collector, and a batch is long enough to include its share of that.
+--- The results are left to the collector.
 ---@return bench.Trial
 local function add()
   local a, b = inputs.floats(inputs.small), inputs.floats(inputs.small)
@@ -173,6 +173,7 @@ return {
     name = "launch/add",
     goals = { goals.host_time },
     peer = inputs.for_peers(inputs.small, "launch-add"),
+    alone = true,
     prepare = add,
   },
   idle_wait("stream", function(stream) stream:sync() end),

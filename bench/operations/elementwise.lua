@@ -67,7 +67,7 @@ local function random(name, dtype, check, new, in_place)
   define(name, arrays, function(input)
     local shape, options = input.shape, { memory = input.memory }
     return function() return new(shape, options) end, check
-  end)
+  end).keeps_kind = true
   define(name .. "-inplace", arrays, function(input)
     local a = gpu.full(input.shape, -100, { dtype = dtype, memory = input.memory })
     return function() return in_place(a) end, check
@@ -80,10 +80,11 @@ random("randint", "int64", distributed(HIGHEST / 2, HIGHEST ^ 2 / 12),
   function(shape, options) return gpu.randint(0, HIGHEST, shape, options) end,
   function(a) return a:randint_(0, HIGHEST) end)
 
-define("copy", 2, function(input)
+local copy = define("copy", 2, function(input)
   local a = inputs.floats(input)
   return function() return a:clone() end, function(result) verify.copied(result, a) end
-end).general = true
+end)
+copy.general, copy.keeps_kind = true, true
 
 define("copy-into", 2, function(input)
   local a, b = inputs.floats(input), inputs.floats(input)

@@ -13,7 +13,7 @@ from .base import Peer, Shape
 from .with_numpy import NumPy
 
 SAMPLE_SECONDS = 0.004
-ROUNDS, FEWEST_ROUNDS, SECONDS = 9, 3, 0.1
+ROUNDS, FEWEST_ROUNDS, SECONDS = 7, 3, 0.1
 WARM_UP = 0.012
 BATCH = 200
 MOST_CHECKED = 2**20

@@ -38,6 +38,8 @@ def numpy_functions(xp: Any, generator: Any) -> dict[str, Function]:
     return base.COMMON | {
         "construct": lambda shape: xp.empty(shape, dtype=xp.float32),
         "fill": fill,
+        # Given an axis, CuPy takes a slower way.
+        "cumsum": lambda a: a.cumsum(),
         "chain": lambda a, b: xp.exp(-(a * a + b * b) * 0.5) * a + b,
         "copy": lambda a: a.copy(),
         "copy-into": copy_into,
