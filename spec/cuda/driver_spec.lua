@@ -7,7 +7,7 @@ local INCLUDE = (os.getenv("CUDA_HOME") or "/usr/local/cuda") .. "/include"
 if not io.open(INCLUDE .. "/cuda.h") or C.perix_compile_check("cuda", "sm_90", "") ~= 0 then return end
 
 local PRELUDE = [[
-  ffi.cdef("int fake_calls, fake_early_launches, fake_resets, fake_synchronizes;")
+  ffi.cdef("int fake_allocations, fake_calls, fake_largest, fake_early_launches, fake_resets, fake_synchronizes;")
   ffi.cdef("int cuCtxSetCurrent(void *); int cuCtxGetCurrent(void **);")
   local fake = ffi.load("libcuda.so.1")
   local function kernel(name, body) return gpu.kernel("__global__ void " .. name .. "() {" .. (body or "") .. "}") end
@@ -64,6 +64,19 @@ describe("the CUDA back end, over a fake driver #cpu", function()
     assert.matches("out of memory.*\n5\n$", run([[
       print(pcall(gpu.empty, { 2 ^ 32 }))
       print(gpu.array({ 5 })[1])]]))
+  end)
+
+  it("asks for many blocks at once when a size is in demand, but for one where no more will fit", function()
+    assert.equal("true\ttrue\n", run([[
+      local held = { gpu.empty(1) }
+      local function allocations(count)
+        local before = fake.fake_allocations
+        for _ = 1, count do held[#held + 1] = gpu.empty(2 ^ 19) end
+        return fake.fake_allocations - before
+      end
+      local at_first = allocations(100)
+      fake.fake_largest = 2 ^ 21
+      print(at_first < 20, allocations(40) > 20)]]))
   end)
 
   it("refuses unified memory beyond what is free, counting what it has promised already", function()

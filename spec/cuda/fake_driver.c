@@ -33,6 +33,8 @@ static _Thread_local int top;
 
 /* For the specs to read. */
 int fake_calls; /* Of those that need a context or ask about a pointer. */
+int fake_allocations;
+int fake_largest; /* Bytes in one allocation, if a spec sets it. */
 int fake_early_launches;
 int fake_resets;
 int fake_synchronizes;
@@ -67,7 +69,10 @@ static CUresult synchronize(const void *handle) {
 
 static CUresult allocate(void *out, size_t bytes) {
   if (state()) return state();
-  return bytes > MEMORY_BYTES || posix_memalign(out, 256, bytes) ? CUDA_ERROR_OUT_OF_MEMORY : CUDA_SUCCESS;
+  fake_allocations++;
+  return bytes > (fake_largest ? (size_t)fake_largest : MEMORY_BYTES) || posix_memalign(out, 256, bytes)
+             ? CUDA_ERROR_OUT_OF_MEMORY
+             : CUDA_SUCCESS;
 }
 
 static CUresult fill(CUdeviceptr target, unsigned pattern, size_t width, size_t count, CUstream stream) {

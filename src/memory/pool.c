@@ -12,6 +12,10 @@ enum {
   CLASS_COUNT = 64 << CLASS_BITS,
   PAGE_BYTES = 2 << 20, /* The driver's unit. Small blocks share a segment up to this size. */
   MOST_BLOCKS = 64,
+  /* The driver takes as long over this much as over one page, and a loop goes through many blocks before the collector
+   * finds the first one dead. One live block holds its whole segment, so only a share of the device is taken so. */
+  BATCH_BYTES = 32 << 20,
+  BATCH_SHARE = 16,
   KIND_COUNT = PERI_MEMORY_UNIFIED + 1,
   HOST_RAM_WEIGHT = 16, /* The host cannot refuse an allocation cleanly, so garbage there must stay small. */
   SPARE_SHARE = 4       /* Before it grows, a pool with more than this share of the device unused is trimmed. */
@@ -43,6 +47,7 @@ typedef struct pool {
   int64_t used;
   segment *segments;
   block *free[CLASS_COUNT];
+  int32_t block_counts[CLASS_COUNT];
 } pool;
 
 static ranges all_segments;
@@ -66,6 +71,7 @@ static void free_segment(segment *self) {
   ranges_remove(&all_segments, self->data, self);
   owner->device->backend->memory_free(owner->device->handle, owner->kind, self->data, (size_t)segment_bytes(self));
   owner->reserved -= segment_bytes(self);
+  owner->block_counts[self->size_class] -= self->block_count;
   counters.reserved_bytes -= (double)segment_bytes(self);
   heap_free(self);
 }
@@ -162,14 +168,28 @@ static void push_free(block *self) {
   *list = self;
 }
 
-static peri_status grow(pool *self, int size_class, int64_t block_bytes) {
-  int64_t count = PAGE_BYTES / block_bytes;
+/* A page's worth, or in a GPU's own memory up to half as many as the class has already. */
+static int64_t blocks_to_add(const pool *self, int size_class, int64_t block_bytes) {
+  const device *on = self->device;
+  int64_t bytes = self->block_counts[size_class] / 2 * block_bytes;
+  if (bytes > BATCH_BYTES) bytes = BATCH_BYTES;
+  if (bytes < PAGE_BYTES || self->kind != PERI_MEMORY_DEVICE || on->backend->is_host || settings.memory_limit ||
+      self->reserved > on->info.memory_bytes / BATCH_SHARE)
+    bytes = PAGE_BYTES;
+  int64_t count = bytes / block_bytes;
   count = count < 1 ? 1 : count > MOST_BLOCKS ? MOST_BLOCKS : count;
   /* The limit must not refuse an array for the sake of the spare blocks beside it. */
-  while (settings.memory_limit && count > 1 && count * block_bytes > settings.memory_limit - reserved_on(self->device))
+  while (settings.memory_limit && count > 1 && count * block_bytes > settings.memory_limit - reserved_on(on))
     count /= 2;
+  return count;
+}
+
+static peri_status grow(pool *self, int size_class, int64_t block_bytes) {
+  int64_t count = blocks_to_add(self, size_class, block_bytes);
   void *data = NULL;
-  TRY(reserve_or_trim(self, count * block_bytes, &data));
+  /* Nor must a card that others have nearly filled. */
+  if (count > 1 && count * block_bytes > PAGE_BYTES && reserve(self, count * block_bytes, &data) != PERI_OK) count = 1;
+  if (!data) TRY(reserve_or_trim(self, count * block_bytes, &data));
   segment *added = heap_alloc(sizeof *added + (size_t)count * sizeof(block));
   if (!added || ranges_add(&all_segments, (range){data, (char *)data + count * block_bytes, added}) != PERI_OK) {
     self->device->backend->memory_free(self->device->handle, self->kind, data, (size_t)(count * block_bytes));
@@ -179,6 +199,7 @@ static peri_status grow(pool *self, int size_class, int64_t block_bytes) {
   *added = (segment){self, self->segments, data, block_bytes, size_class, (int)count, 0};
   self->segments = added;
   self->reserved += segment_bytes(added);
+  self->block_counts[size_class] += (int32_t)count;
   counters.reserved_bytes += (double)segment_bytes(added);
   while (count-- > 0) {
     added->blocks[count].segment = added;
