@@ -44,13 +44,28 @@ __device__ __forceinline__ double unit_fraction(unsigned long long random_bits) 
   return double(random_bits >> 11) * 0x1p-53;
 }
 
+// For arguments that are never subnormal. The toolkit's functions spend several instructions on those that are.
+#ifdef __PERIGEE_CPU__
+__device__ __forceinline__ float quick_log2(float positive) { return __log2f(positive); }
+__device__ __forceinline__ float quick_sqrt(float positive) { return sqrtf(positive); }
+#else
+__device__ __forceinline__ float quick_log2(float positive) {
+  asm("lg2.approx.ftz.f32 %0, %0;" : "+f"(positive));
+  return positive;
+}
+__device__ __forceinline__ float quick_sqrt(float positive) {
+  asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(positive));
+  return positive;
+}
+#endif
+
 // The Box-Muller transform. Half a step keeps the logarithm's argument above 0.
 __device__ __forceinline__ void normal_pair(unsigned radius_bits, unsigned angle_bits, float *normals) {
   const float fraction = fmaf(float(radius_bits), 0x1p-32F, 0x1p-33F), rest = fmaxf(1 - fraction, 0x1p-33F);
   // The fast logarithm's error is absolute, so near 1 a series takes over.
   const float squared =
-      rest < 0x1p-6F ? rest * fmaf(rest, fmaf(rest, 2.0F / 3, 1.0F), 2.0F) : -1.38629436F * __log2f(fraction);
-  const float polar_radius = squared * rsqrtf(squared);
+      rest < 0x1p-6F ? rest * fmaf(rest, fmaf(rest, 2.0F / 3, 1.0F), 2.0F) : -1.38629436F * quick_log2(fraction);
+  const float polar_radius = quick_sqrt(squared);
   __sincosf(float(int(angle_bits)) * (3.14159265F * 0x1p-31F), normals + 1, normals);
   normals[0] *= polar_radius, normals[1] *= polar_radius;
 }

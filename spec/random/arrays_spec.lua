@@ -165,6 +165,24 @@ describe("a draw in place", function()
     end
   end)
 
+  it("gives the same values in a long array that starts off a 16-byte boundary", function()
+    -- Long enough for each thread to make several fills.
+    local bytes = support.device:find("^cuda") and 2 ^ 25 or 2 ^ 21
+    for _, case in ipairs({ { "float32", 4, 1 }, { "float16", 2, 5 }, { "int64", 8, 1 }, { "uint8", 1, 15 } }) do
+      local dtype, count, skipped = case[1], bytes / case[2] + 777, case[3]
+      local function draw(a)
+        return dtype:find("int") and a:randint_(1, 99, seeded(8)) or a:rand_(seeded(8))
+      end
+      local a, expected = gpu.zeros(count + 32, { dtype = dtype }), gpu.zeros(count + 32, { dtype = dtype })
+      local part = { { skipped + 1, skipped + count } }
+      draw(a[part])
+      local aligned = draw(gpu.empty(count, { dtype = dtype }))
+      expected[part] = aligned
+      assert.equal(0, a:ne(expected):sum(), dtype)
+      assert.same(draw(gpu.empty(3000, { dtype = dtype })):totable(), aligned[{ { 1, 3000 } }]:totable())
+    end
+  end)
+
   it("leaves an earlier expression its old values", function()
     local x = gpu.ones(3)
     local y = x + 1

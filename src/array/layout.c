@@ -70,8 +70,7 @@ void layout_choose_width(recipe *out, const layout *inner, const layout *outer, 
   uint32_t splat = 0;
   for (int a = 0; a < count; a++) {
     const int64_t size = dtype_size(arrays[a]->_dtype);
-    const uint64_t bits = ((uintptr_t)arrays[a]->_storage->data + (uint64_t)arrays[a]->_offset) |
-                          stride_bits(inner, 1, a) | stride_bits(outer, 0, a);
+    const uint64_t bits = layout_address(arrays[a]) | stride_bits(inner, 1, a) | stride_bits(outer, 0, a);
     if (inner->stride[0][a] == 0 && inner->extent[0] > 1)
       splat |= 1U << (unsigned)a;
     else if ((inner->stride[0][a] != size && inner->extent[0] > 1) || bits & (uint64_t)(size * width - 1))

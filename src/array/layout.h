@@ -14,6 +14,11 @@ typedef struct layout {
   int64_t stride[PERI_MAX_RANK][MOST_ARRAYS];
 } layout;
 
+/* For alignment: storage that has no address yet will be allocated aligned. */
+static inline uintptr_t layout_address(const peri_array *array) {
+  return (uintptr_t)array->_storage->data + (uintptr_t)array->_offset;
+}
+
 /* Adds dimension `d` of `shape`, outside the others, with each array broadcast to that shape. */
 void layout_add(layout *self, const peri_array *shape, int d, const peri_array *const *arrays);
 /* For much work in long rows on a CPU, takes packs so wide that the loop over one vectorises, wherever they start.

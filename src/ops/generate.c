@@ -12,8 +12,9 @@
 #include <unistd.h>
 
 enum {
-  FILLS_PER_THREAD = 4,
-  NARROW_CHOICES = 1 << 26 /* Among more, tries of 32 bits would too often be unfair. */
+  MOST_TURNS = 8,                      /* Enough fills for a thread that setting it up costs little. */
+  LEAST_BLOCKS_PER_MULTIPROCESSOR = 8, /* Until the device is full, more threads finish sooner than longer ones. */
+  NARROW_CHOICES = 1 << 26             /* Among more, tries of 32 bits would too often be unfair. */
 };
 
 /* The generators of detail/generate.cuh. */
@@ -28,11 +29,13 @@ static const struct {
 typedef struct generate_key {
   generator source;
   peri_dtype dtype;
+  int shift; /* Elements from a 16-byte boundary to the first, where threads take several turns. */
 } generate_key;
 
 typedef struct generate_parameters {
   void *data;
   int64_t count;
+  int64_t turns;
   uint64_t words[3];
   uint64_t seed;
   uint64_t number;
@@ -47,9 +50,16 @@ static void write_source(text *source, const void *key) {
   text_printf(source,
               "#include \"perigee/detail/generate.cuh\"\nusing namespace perigee::detail;\n\n"
               "extern \"C\" __global__ void __launch_bounds__(%d) %s(const GenerateParameters p) {\n"
-              "  generate<%s, %s, %d, %d>(p);\n}\n",
+              "  generate<%s, %s, %d, %d, %d>(p);\n}\n",
               BLOCK_THREADS, generators[self->source].kernel, generators[self->source].type,
-              dtype_table[self->dtype].kernel_type, FILLS_PER_THREAD, packs_in_fill(self->source));
+              dtype_table[self->dtype].kernel_type, BLOCK_THREADS, packs_in_fill(self->source), self->shift);
+}
+
+static int64_t choose_turns(const device *on, int64_t blocks_of_one_turn) {
+  const int64_t least_blocks = (int64_t)on->info.multiprocessors * LEAST_BLOCKS_PER_MULTIPROCESSOR;
+  int64_t turns = 1;
+  while (turns < MOST_TURNS && blocks_of_one_turn >= 2 * turns * least_blocks) turns *= 2;
+  return turns;
 }
 
 /* Fills the bytes of a contiguous array with elements of the key's dtype. `draw` is NULL for a sequence. */
@@ -59,16 +69,21 @@ static peri_status launch(const peri_array *array, generate_key key, const uint6
   if (bytes == 0) return PERI_OK;
   const peri_array *replay = draw ? draw->replay : NULL;
   if (replay) spans[1] = access_of(replay, false);
+  device *on = array->_storage->device;
+  const int64_t turn_bytes = (int64_t)BLOCK_THREADS * packs_in_fill(key.source) * PACK_BYTES;
+  const int64_t turns = choose_turns(on, bytes / turn_bytes);
+  if (turns > 1) key.shift = (int)(layout_address(array) % PACK_BYTES / (uintptr_t)dtype_size(key.dtype));
   builtin *kernel = NULL;
-  TRY(builtin_get(array->_storage->device, generators[key.source].kernel, &key, sizeof key, write_source, &kernel));
+  TRY(builtin_get(on, generators[key.source].kernel, &key, sizeof key, write_source, &kernel));
   TRY(access_prepare(spans, replay ? 2 : 1));
   generate_parameters parameters = {.data = array_data(array),
                                     .count = bytes / dtype_size(key.dtype),
+                                    .turns = turns,
                                     .words = {state[0], state[1], state[2]},
                                     .seed = draw ? draw->seed : 0,
                                     .number = draw ? draw->number : 0,
                                     .replay = replay ? array_data(replay) : NULL};
-  const int64_t tile_bytes = (int64_t)BLOCK_THREADS * FILLS_PER_THREAD * packs_in_fill(key.source) * PACK_BYTES;
+  const int64_t tile_bytes = turn_bytes * turns;
   const launch_shape shape = {{(uint32_t)((bytes + tile_bytes - 1) / tile_bytes), 1, 1}, {BLOCK_THREADS, 1, 1}, 0};
   return builtin_launch(kernel, &shape, &parameters, spans, replay ? 2 : 1);
 }
@@ -80,7 +95,7 @@ static peri_status count(const peri_array *array, generator source, const void *
     return FAIL(PERI_INVALID, "expected a numeric dtype, got %s", dtype_name(array->_dtype));
   uint64_t state[3];
   memcpy(state, three_words, sizeof state);
-  return launch(array, (generate_key){source, array->_dtype}, state, NULL);
+  return launch(array, (generate_key){source, array->_dtype, 0}, state, NULL);
 }
 
 peri_status perix_count_integers(const peri_array *array, int64_t first, int64_t step) {
@@ -122,7 +137,7 @@ static peri_status fill_floats(const peri_array *array, generator source, const 
     memcpy(state, &deviation, sizeof deviation);
   else
     memcpy(state, &narrow, sizeof narrow);
-  return fill_random(array, (generate_key){source, real}, state, draw);
+  return fill_random(array, (generate_key){source, real, 0}, state, draw);
 }
 
 peri_status perix_uniform(const peri_array *array, const perix_draw *draw) {
@@ -144,7 +159,7 @@ static peri_status fill_integers(const peri_array *array, const perix_draw *draw
   const bool narrow = size == sizeof(uint64_t) && choices - 1 < NARROW_CHOICES;
   const uint64_t outcomes = size == sizeof(uint64_t) && !narrow ? 0 : 1ULL << 32U; /* Of one try, modulo 2^64. */
   const uint64_t state[3] = {low, choices, choices ? (outcomes - choices) % choices : 0};
-  return fill_random(array, (generate_key){narrow ? NARROW_CHOICE : CHOICE, dtype_unsigned((int64_t)size)}, state,
+  return fill_random(array, (generate_key){narrow ? NARROW_CHOICE : CHOICE, dtype_unsigned((int64_t)size), 0}, state,
                      draw);
 }
 

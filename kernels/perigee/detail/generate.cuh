@@ -9,6 +9,7 @@ namespace detail {
 struct GenerateParameters {
   char *data;
   u64 count;
+  u64 turns; // Fills that a thread makes: a power of two.
   u64 words[3];
   random_draw draw;
 };
@@ -113,29 +114,70 @@ struct Choice {
   }
 };
 
+// Stores a warp's neighbouring packs, each of which starts `Shift` elements past a 16-byte boundary. A lane takes the
+// end of the pack before its own, so that only the warp's two ends go element by element.
+template <int Shift, class T> PERIGEE_INLINE void store_across_warp(T *to, const T *values) {
+  constexpr int width = 16 / sizeof(T), rest = width - Shift;
+  if constexpr (Shift == 0) {
+    store_pack<width>(to, values, width);
+  } else {
+    Word<16> word;
+    memcpy(&word, values, sizeof word);
+#pragma unroll
+    for (int i = rest * sizeof(T) / 4; i < 4; i++) word.parts[i] = __shfl_up_sync(~0U, word.parts[i], 1);
+    T before[width], aligned[width];
+    memcpy(before, &word, sizeof word);
+#pragma unroll
+    for (int i = 0; i < width; i++) aligned[i] = i < Shift ? before[rest + i] : values[i - Shift];
+    const u32 lane = threadIdx.x % 32;
+    if (lane > 0) store_pack<width>(to - Shift, aligned, width);
+#pragma unroll
+    for (int i = 0; i < width; i++)
+      if (lane == (i < rest ? 0 : 31)) to[i] = values[i];
+  }
+}
+
 // A thread makes several fills, a block's width apart, so that they share the work on Philox's key. The packs of one
 // fill lie a warp's width apart, so that each store of a warp is of neighbouring bytes.
-template <class Source, class T, int Depth, int Packs> PERIGEE_INLINE void generate(GenerateParameters p) {
+template <class Source, class T, int Threads, int Packs, int Shift> PERIGEE_INLINE void generate(GenerateParameters p) {
   constexpr int width = 16 / sizeof(T), warp = 32;
   p.draw = p.draw.resolved();
-  const u64 whole_packs = u64(p.data) % 16 == 0 ? p.count / width : 0;
-  u64 fill = u64(blockIdx.x) * blockDim.x * Depth + threadIdx.x;
+  const u32 fills = u32(p.turns) * Threads;
+  const u64 first = u64(blockIdx.x) * fills, high = first >> 32 << 32;
+  // No block spans a carry into the high half, so the first products of Philox are the same for all of its fills.
+  const u32 low = u32(first) + threadIdx.x;
+  u64 at = (first * Packs + threadIdx.x + threadIdx.x / warp * warp * (Packs - 1)) * width;
+  T *const data = reinterpret_cast<T *>(p.data);
+
+  if (fills > Threads && (first + fills) * Packs * width <= p.count) {
+    // Each round of Philox waits for the last, so two fills run side by side.
 #pragma unroll 1
-  for (int turn = 0; turn < Depth; turn++, fill += blockDim.x) {
+    for (u32 done = 0; done < fills; done += 2 * Threads, at += 2 * Threads * Packs * width) {
+      T values[2][Packs * width];
+#pragma unroll
+      for (int k = 0; k < 2; k++) Source::fill(values[k], high | (low + done + k * Threads), p);
+#pragma unroll
+      for (int k = 0; k < 2 * Packs; k++)
+        store_across_warp<Shift>(data + at + (k / Packs * Threads * Packs + k % Packs * warp) * width,
+                                 values[k / Packs] + k % Packs * width);
+    }
+    return;
+  }
+
+#pragma unroll 1
+  for (u32 done = 0; done < fills && at < p.count; done += Threads, at += Threads * Packs * width) {
     T values[Packs * width];
-    Source::fill(values, fill, p);
+    Source::fill(values, high | (low + done), p);
 #pragma unroll
     for (int part = 0; part < Packs; part++) {
-      const u64 pack = fill + (fill / warp * (Packs - 1) + part) * warp;
-      T *to = reinterpret_cast<T *>(p.data) + pack * width;
-      if (pack < whole_packs) {
-        store_pack<width>(to, values + part * width, width);
+      const u64 start = at + part * warp * width;
+      if (start + width <= p.count && u64(data) % 16 == 0) {
+        store_pack<width>(data + start, values + part * width, width);
         continue;
       }
-      if (pack * width >= p.count) return;
 #pragma unroll
       for (int i = 0; i < width; i++)
-        if (pack * width + i < p.count) to[i] = values[part * width + i];
+        if (start + i < p.count) data[start + i] = values[part * width + i];
     }
   }
 }
