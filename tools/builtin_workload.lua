@@ -93,6 +93,17 @@ local function use_generators(dtype)
   gpu.rand({ 8 }, options):randn_()
 end
 
+-- The kernels for arrays that fill the device, at odd sizes and offsets.
+---@param dtype string
+local function use_large_layouts(dtype)
+  local a = gpu.ones({ 1201, 1203 }, { dtype = dtype })
+  a:t():contiguous():eval()
+  a[{ {}, { 2, -1 } }]:add_(a:flip(1)[{ {}, { 1, -2 } }])
+  if dtype:find("float") then a:reshape(-1)[{ { 2, -1 } }]:rand_() end
+end
+
+for _, dtype in ipairs({ "bool", "float16", "float32", "float64" }) do use_large_layouts(dtype) end
+
 for id = 0, #dtypes.by_id do
   local dtype = dtypes.by_id[id]
   local a, b = gpu.ones({ 64, 64 }, { dtype = dtype.name }), gpu.ones({ 64, 64 }, { dtype = dtype.name })

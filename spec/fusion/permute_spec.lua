@@ -44,6 +44,39 @@ describe("a permuted copy", function()
     assert.is_true(check({ 100, 131 }, { 2, 1 }, "float64", "double", 2 ^ 31))
   end)
 
+  -- Large enough to fill the device. The result lies in a larger array, which must keep its other values.
+  local function check_large(shape, order, dtype, margin, fn)
+    local copies = gpu.zeros(0).device:find("^cuda") and 64 or 4
+    local batched, sizes, slice = { 1 }, { copies }, { {} }
+    for d, from in ipairs(order) do batched[d + 1], sizes[d + 1], slice[d + 1] = from + 1, shape[from], {} end
+    sizes[#sizes], slice[#slice] = sizes[#sizes] + 2 * margin, { 1 + margin, -1 - margin }
+    local view = gpu.randint(1, 100, { copies, unpack(shape) }):astype(dtype):eval():permute(batched)
+    local whole = gpu.zeros(sizes, { dtype = dtype })
+    fn = fn or function(x) return x end
+    local kernels = gpu.explain(function() whole[slice] = fn(view, whole[slice]) end)
+    -- A reduction reads any strides directly.
+    assert.equal(0, whole[slice]:ne(fn(view, 0)):sum(), kernels)
+    assert.equal(whole[slice]:numel(), whole:count_nonzero())
+    return kernels:match("map_[%w_]*tiles<[^>]*>")
+  end
+
+  it("starts each row of a tile at the edge of a sector", function()
+    assert.equal("map_tiles<256, 64, 0, 4>", check_large({ 264, 257 }, { 2, 1 }, "int32", 0))
+    assert.equal("map_tiles<256, 64, 8, 4>", check_large({ 319, 257 }, { 2, 1 }, "int32", 0))
+    assert.equal("map_tiles<256, 64, 8, 4>", check_large({ 37, 41, 43 }, { 3, 2, 1 }, "int32", 0))
+    local function accumulate(x, old) return x * 2 + old end
+    assert.equal("map_tiles<256, 64, 4, 8>", check_large({ 320, 257 }, { 2, 1 }, "float64", 1, accumulate))
+  end)
+
+  it("moves narrow elements in packs, whichever side is aligned", function()
+    local function square(x) return x * x end
+    assert.equal("map_packed_tiles<256, 128, 0, 0>", check_large({ 272, 264 }, { 2, 1 }, "float16", 0))
+    assert.equal("map_packed_tiles<256, 128, 0, 1>", check_large({ 272, 257 }, { 2, 1 }, "float16", 0))
+    assert.equal("map_packed_tiles<256, 128, 16, 0>", check_large({ 256, 264 }, { 2, 1 }, "int16", 3, square))
+    assert.equal("map_packed_tiles<256, 128, 32, 1>", check_large({ 255, 259 }, { 2, 1 }, "uint8", 1))
+    assert.equal("map_packed_tiles<256, 128, 16, 1>", check_large({ 15, 17, 13, 21 }, { 4, 3, 2, 1 }, "int16", 0))
+  end)
+
   it("needs no tiles when long rows stay whole", function()
     assert.is_false(check({ 9, 11, 64 }, { 2, 1, 3 }, "int32", "int32_t", 2 ^ 31))
   end)

@@ -16,6 +16,12 @@ void layout_add(layout *self, const peri_array *shape, int d, const peri_array *
   self->extent[self->rank++] = shape->_shape[d];
 }
 
+void layout_take(layout *self, const layout *from, int d) {
+  self->extent[self->rank] = from->extent[d];
+  for (int a = 0; a < from->arrays; a++) self->stride[self->rank][a] = from->stride[d][a];
+  self->rank++;
+}
+
 static void swap_dimensions(layout *self, int d, int e) {
   const int64_t extent = self->extent[d];
   self->extent[d] = self->extent[e];
@@ -52,25 +58,30 @@ void layout_collapse(layout *self, int lead) {
   self->rank = last + 1;
 }
 
-static uint64_t stride_bits(const layout *self, int from, int a) {
+uint64_t layout_stride_bits(const layout *self, int from, int a) {
   uint64_t bits = 0;
   for (int d = from; self && d < self->rank; d++) bits |= (uint64_t)self->stride[d][a];
   return bits;
+}
+
+int64_t layout_widest(const peri_array *const *arrays, int count) {
+  int64_t width = PACK_BYTES;
+  for (int a = 0; a < count; a++)
+    while (width > 1 && width * dtype_size(arrays[a]->_dtype) > PACK_BYTES) width /= 2;
+  return width;
 }
 
 void layout_choose_width(recipe *out, const layout *inner, const layout *outer, const peri_array *const *arrays,
                          int count) {
   out->width = 1;
   out->splat = 0;
-  int64_t width = PACK_BYTES;
-  for (int a = 0; a < count; a++)
-    while (width > 1 && width * dtype_size(arrays[a]->_dtype) > PACK_BYTES) width /= 2;
+  const int64_t width = layout_widest(arrays, count);
   const bool one_row = inner->rank == 1 && (!outer || layout_packs(outer, 1) == 1);
   if (!one_row && inner->extent[0] % width && inner->extent[0] < LEAST_PACKS_IN_RAGGED_ROW * width) return;
   uint32_t splat = 0;
   for (int a = 0; a < count; a++) {
     const int64_t size = dtype_size(arrays[a]->_dtype);
-    const uint64_t bits = layout_address(arrays[a]) | stride_bits(inner, 1, a) | stride_bits(outer, 0, a);
+    const uint64_t bits = layout_address(arrays[a]) | layout_stride_bits(inner, 1, a) | layout_stride_bits(outer, 0, a);
     if (inner->stride[0][a] == 0 && inner->extent[0] > 1)
       splat |= 1U << (unsigned)a;
     else if ((inner->stride[0][a] != size && inner->extent[0] > 1) || bits & (uint64_t)(size * width - 1))
@@ -120,7 +131,8 @@ void words_begin(words *self, const program *plan) {
 }
 
 /* For n below 2^(bits - 1), n / divisor is (high half of n * magic, plus n) >> shift. */
-static void add_divisor(words *self, uint64_t divisor, unsigned bits) {
+void words_add_divisor(words *self, uint64_t divisor, bool wide) {
+  const unsigned bits = wide ? 64 : 32;
   const unsigned shift = divisor > 1 ? 64U - (unsigned)__builtin_clzll(divisor - 1) : 0;
   const unsigned __int128 excess = (1ULL << shift) - divisor;
   words_add(self, divisor);
@@ -134,7 +146,7 @@ void words_add_walk(words *self, const layout *walk, int width, bool wide) {
   for (int d = 0; d < walk->rank; d++) {
     const int64_t scale = d == 0 ? width : 1;
     /* The outermost index is what is left over, so it takes no division. */
-    add_divisor(self, d + 1 < walk->rank ? (uint64_t)((walk->extent[d] + scale - 1) / scale) : 1, wide ? 64 : 32);
+    words_add_divisor(self, d + 1 < walk->rank ? (uint64_t)((walk->extent[d] + scale - 1) / scale) : 1, wide);
     for (int a = 0; a < walk->arrays; a++) words_add(self, (uint64_t)(walk->stride[d][a] * scale));
   }
 }

@@ -24,8 +24,14 @@ void layout_add(layout *self, const peri_array *shape, int d, const peri_array *
 /* For much work in long rows on a CPU, takes packs so wide that the loop over one vectorises, wherever they start.
  * Otherwise gives false, and the CPU runs a GPU's plan, which is how the specs reach those plans without one. */
 bool layout_widen_for_host(recipe *out, const layout *inner, const peri_array *const *arrays, int count);
+/* Adds dimension `d` of another layout of the same arrays, outside the others. */
+void layout_take(layout *self, const layout *from, int d);
 /* Orders the dimensions by one array's strides and merges those that step evenly. At least one is left. */
 void layout_collapse(layout *self, int lead);
+/* The bits of one array's strides, from dimension `from` outwards. `self` may be NULL. */
+uint64_t layout_stride_bits(const layout *self, int from, int a);
+/* The elements in a pack of the largest of these arrays' dtypes. */
+int64_t layout_widest(const peri_array *const *arrays, int count);
 /* The widest pack that the first `count` arrays allow along `inner`'s innermost dimension, or 1. `outer` may be NULL.
  * Sets the recipe's `width` and `splat`. */
 void layout_choose_width(recipe *out, const layout *inner, const layout *outer, const peri_array *const *arrays,
@@ -44,6 +50,8 @@ typedef struct words {
 static inline void words_add(words *self, uint64_t word) { self->word[self->count++] = word; }
 /* Starts with `Operands` of detail/cursor.cuh. */
 void words_begin(words *self, const program *plan);
+/* Adds a `Dimension` of detail/cursor.cuh, but for its strides. */
+void words_add_divisor(words *self, uint64_t divisor, bool wide);
 /* Adds a `Walk` of detail/cursor.cuh. */
 void words_add_walk(words *self, const layout *walk, int width, bool wide);
 

@@ -1,6 +1,7 @@
 /* Plans and launches the element-wise kernel. */
 #include "array/map.h"
 
+#include "array/rows.h"
 #include "array/tiling.h"
 #include "kernel/builtin.h"
 #include "memory/command.h"
@@ -25,6 +26,9 @@ static uint8_t choose_depth(const recipe *self) {
 typedef struct mapping {
   const char *name;
   builtin_writer *write;
+  const void *key;
+  size_t key_bytes;
+  rows_key rows;
   launch_shape shape;
   int span_count;
   access_span spans[MOST_ARRAYS];
@@ -43,10 +47,19 @@ static void plan_mapping(mapping *self, program *plan, const peri_array *targets
   int64_t blocks = tiling_plan(plan, &walk, &self->parameters);
   self->name = blocks ? "tiled" : "elementwise";
   self->write = blocks ? tiling_write : write_source;
+  self->key = steps;
+  self->key_bytes = recipe_bytes(steps);
   if (blocks == 0) {
     if (!plan->device->backend->is_host || !layout_widen_for_host(steps, &walk, plan->arrays, walk.arrays)) {
       layout_choose_width(steps, &walk, NULL, plan->arrays, walk.arrays);
       steps->depth = choose_depth(steps);
+    }
+    if (steps->width == 1 && rows_plan(plan, &walk, &self->rows, &self->parameters, &self->shape)) {
+      self->name = "by_rows";
+      self->write = rows_write;
+      self->key = &self->rows;
+      self->key_bytes += offsetof(rows_key, recipe);
+      return;
     }
     steps->ranks[0] = (uint8_t)walk.rank;
     words_add_walk(&self->parameters, &walk, steps->width, steps->wide);
@@ -60,7 +73,7 @@ peri_status map_launch(program *plan, const peri_array *targets) {
   mapping self;
   builtin *kernel = NULL;
   plan_mapping(&self, plan, targets);
-  TRY(builtin_get(plan->device, self.name, &plan->recipe, recipe_bytes(&plan->recipe), self.write, &kernel));
+  TRY(builtin_get(plan->device, self.name, self.key, self.key_bytes, self.write, &kernel));
   TRY(builtin_launch(kernel, &self.shape, self.parameters.word, self.spans, self.span_count));
   program_commit(plan);
   return PERI_OK;
@@ -70,7 +83,7 @@ void map_describe(program *plan, const peri_array *targets, text *out) {
   mapping self;
   text source = {0};
   plan_mapping(&self, plan, targets);
-  builtin_write(&source, self.write, &plan->recipe);
+  builtin_write(&source, self.write, self.key);
   out->failed |= source.failed;
   command_describe(out, &(command){.name = self.name, .source = source.data, .launch = {.shape = &self.shape}});
   text_free(&source);

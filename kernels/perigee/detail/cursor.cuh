@@ -77,6 +77,18 @@ template <int Width, class T> PERIGEE_INLINE void store_pack(void *to, const T *
     if (i < filled) static_cast<T *>(to)[i] = values[i];
 }
 
+// Converts the values from `begin` up to `end`, and stores them in an aligned pack.
+template <class To, class T, int Width>
+PERIGEE_INLINE void store_lanes(To *to, const T (&values)[Width], int begin, int end) {
+  To pack[Width];
+#pragma unroll
+  for (int i = 0; i < Width; i++) pack[i] = cast<To>(values[i]);
+  if (begin == 0 && end == Width) return store_pack<Width>(to, pack, Width);
+#pragma unroll
+  for (int i = 0; i < Width; i++)
+    if (i >= begin && i < end) to[i] = pack[i];
+}
+
 // A view of other bytes as bool may hold more than 0 and 1.
 template <class Reader, int N> PERIGEE_INLINE void load_truths(const Reader &at, int array, bool (&values)[N]) {
   u8 bytes[N];
