@@ -81,6 +81,7 @@ def measure(options: argparse.Namespace) -> Message | None:
     for row in run.results():
         result["rows"].append(row)
         result["versions"] |= run.versions
+        result["ready_at_second"] = {side: round(moment - began, 1) for side, moment in run.ready_at.items()}
         result |= {"complete": len(result["rows"]) == len(rows), "seconds": round(time.monotonic() - began)}
         row["at_second"] = round(time.monotonic() - began, 1)
         print(text.row_line(row, {row["name"]: row for row in result["rows"]}), flush=True)

@@ -40,7 +40,10 @@ local harness = {}
 -- Long enough for the clock's own cost to vanish, and short enough that most samples see no interruption.
 local SAMPLE_SECONDS = 0.004
 local ROUNDS, FEWEST_ROUNDS, SECONDS = 7, 3, 0.15
-local SHORTEST_WARM_UP, LONGEST_WARM_UP = 0.012, 1
+local WARM_UP = 0.012
+-- While the collector finds its pace, the pool grows and each new block costs a call to the driver. A program pays that
+-- once, so sampling starts again, for up to this long, whenever a round takes more than a few blocks.
+local SETTLING, NOTABLE_GROWTH = 0.6, 2 ^ 23
 
 local current = gpu.zeros({ 0 }).device
 for _, device in ipairs(gpu.devices()) do
@@ -67,24 +70,47 @@ local function time(side)
   return seconds / side.calls, collected / side.calls
 end
 
---- Runs the sides until Lua's compiler and the pool have settled.
+--- Runs the sides until Lua's compiler has seen them, and fits each to a sample.
 ---@param sides bench.Side[]
 ---@param once boolean?
 local function warm_up(sides, once)
   local began = C.perix_now()
   for _, side in ipairs(sides) do time(side) end
-  if once or C.perix_now() - began > SHORTEST_WARM_UP and not sides[1].elastic then return end
+  if once or C.perix_now() - began > WARM_UP and not sides[1].elastic then return end
   began = C.perix_now()
-  local last_growth = began
   repeat
-    local reserved = gpu.stats().reserved_bytes
     for _, side in ipairs(sides) do
       local seconds = time(side)
       if side.elastic then side.calls = math.ceil(SAMPLE_SECONDS / seconds) end
     end
-    local now = C.perix_now()
-    if gpu.stats().reserved_bytes > reserved then last_growth = now end
-  until now - last_growth > SHORTEST_WARM_UP * #sides or now - began > LONGEST_WARM_UP
+  until C.perix_now() - began > WARM_UP * #sides
+end
+
+--- The sides take turns, and swap places each round, so that neither drift nor going first favours one.
+---@param sides bench.Side[]
+---@param trial bench.Trial
+---@param patient boolean Whether to give up, for another try, if the pool grows.
+---@return number[]? microseconds
+---@return boolean grew
+local function sample(sides, trial, patient)
+  local samples, collecting = {}, {}
+  for i = 1, #sides do samples[i], collecting[i] = {}, 0 end
+  local deadline, grew = C.perix_now() + (trial.seconds or SECONDS), false
+  for round = 1, trial.rounds or ROUNDS do
+    local reserved = gpu.stats().reserved_bytes
+    for turn = 1, #sides do
+      local i = (round + turn) % #sides + 1
+      local seconds, collected = time(sides[i])
+      samples[i][round], collecting[i] = seconds - collected, collecting[i] + collected
+    end
+    grew = grew or gpu.stats().reserved_bytes > reserved + NOTABLE_GROWTH
+    if grew and patient then return nil, true end
+    if round >= FEWEST_ROUNDS and C.perix_now() > deadline then break end
+  end
+  -- A median would leave out the collections, which are rare and long, so their mean is added to it.
+  local microseconds = {}
+  for i = 1, #sides do microseconds[i] = 1e6 * (median(samples[i]) + collecting[i] / #samples[i]) end
+  return microseconds, grew
 end
 
 --- A side that makes as many calls as fill a sample, and drops each result as a program's loop would.
@@ -108,28 +134,20 @@ function harness.warm(row)
   return { note = trial.check() or "" }
 end
 
---- The sides take turns, and swap places each round, so that neither drift nor going first favours one.
 ---@param trial bench.Trial
 ---@return bench.Figures
 function harness.measure(trial)
-  local sides, samples, collecting = { trial.ours, unpack(trial.floors or {}) }, {}, {}
-  for i = 1, #sides do samples[i], collecting[i] = {}, 0 end
+  local sides = { trial.ours, unpack(trial.floors or {}) }
   gpu.sync()
   warm_up(sides, trial.warm_up_once)
-  local deadline = C.perix_now() + (trial.seconds or SECONDS)
-  for round = 1, trial.rounds or ROUNDS do
-    for turn = 1, #sides do
-      local i = (round + turn) % #sides + 1
-      local seconds, collected = time(sides[i])
-      samples[i][round], collecting[i] = seconds - collected, collecting[i] + collected
-    end
-    if round >= FEWEST_ROUNDS and C.perix_now() > deadline then break end
-  end
-  -- A median would leave out the collections, which are rare and long, so their mean is added to it.
-  local function microseconds(i) return 1e6 * (median(samples[i]) + collecting[i] / #samples[i]) end
+  local settled_by = C.perix_now() + (trial.ours.elastic and SETTLING or 0)
+  local microseconds, grew
+  repeat microseconds, grew = sample(sides, trial, C.perix_now() < settled_by) until microseconds
+  ---@cast microseconds number[]
   local floors = #sides > 1 and {} or nil
-  for i = 2, #sides do floors[sides[i].name] = microseconds(i) end
-  return { us = microseconds(1), floors = floors, note = trial.check and trial.check() }
+  for i = 2, #sides do floors[sides[i].name] = microseconds[i] end
+  local note = trial.check and trial.check()
+  return { us = microseconds[1], floors = floors, note = note or grew and "the pool was still growing" or nil }
 end
 
 ---@param row bench.Row

@@ -3,10 +3,12 @@
 import importlib.util
 import os
 import sys
+import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
+from .peers.base import SMALL_ELEMENTS
 from .process import ROOT, Message, Worker
 
 
@@ -22,14 +24,13 @@ class Library:
 PEERS = {
     "cupy": Library("cupy", "CuPy", 2),
     "torch": Library("torch", "PyTorch", 1),
-    "torch.compile": Library("torch", "Compiled", 8, {"TORCHINDUCTOR_COMPILE_THREADS": "1"}),
-    "jax": Library("jax", "Jax", 2, {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}),
+    "torch.compile": Library("torch", "Compiled", 7, {"TORCHINDUCTOR_COMPILE_THREADS": "1"}),
+    "jax": Library("jax", "Jax", 1, {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}),
     "numpy": Library("numpy", "NumPy", 1),
 }
-OUR_SHARE = 4
+OUR_SHARE = 5
 # Fewer rows than this are not worth another process.
 ROWS_FOR_A_PROCESS = 3
-SMALL_ELEMENTS = 2**20
 CORES = sorted(os.sched_getaffinity(0))
 ON_ONE_CORE = ["taskset", "-c", str(CORES[-1])]
 
@@ -54,12 +55,22 @@ def is_small(row: Message) -> bool:
     return bool(row["peer"]["shape"][0] * row["peer"]["shape"][1] <= SMALL_ELEMENTS)
 
 
+def families(rows: list[Message]) -> list[list[Message]]:
+    """The rows of each operation, which share kernels."""
+    found: dict[str, list[Message]] = {}
+    for row in rows:
+        found.setdefault(row["name"].partition("/")[0], []).append(row)
+    return list(found.values())
+
+
+def processes(rows: list[Message], share: int) -> int:
+    return max(1, min(share * min(len(CORES), 16) // 16, len(rows) // ROWS_FOR_A_PROCESS))
+
+
 def deal(rows: list[Message], share: int) -> list[list[Message]]:
-    """Rows of one operation stay together, since they share kernels."""
-    families = list(dict.fromkeys(row["name"].split("/")[0] for row in rows))
-    count = max(1, min(share * len(CORES) // 16, len(rows) // ROWS_FOR_A_PROCESS))
-    hands = [[row for row in rows if families.index(row["name"].split("/")[0]) % count == i] for i in range(count)]
-    return [hand for hand in hands if hand]
+    count = processes(rows, share)
+    hands = [[row for family in families(rows)[i::count] for row in family] for i in range(count)]
+    return [sorted(hand, key=rows.index) for hand in hands if hand]
 
 
 def hands_of(peer: str, rows: list[Message]) -> list[list[Message]]:
@@ -69,7 +80,7 @@ def hands_of(peer: str, rows: list[Message]) -> list[list[Message]]:
     if peer != "jax":
         return deal(rows, PEERS[peer].share)
     # JAX never gives memory back, so one process takes all of the large rows.
-    return deal([row for row in rows if is_small(row)], 2) + deal([row for row in rows if not is_small(row)], 1)
+    return deal([row for row in rows if is_small(row)], 1) + deal([row for row in rows if not is_small(row)], 1)
 
 
 class Run:
@@ -77,15 +88,18 @@ class Run:
         self.rows, self.ours = rows, {False: ours, True: our_worker(one_core=True)}
         self.hands = [(peer, peer_worker(peer, on_gpu), hand) for peer in peers for hand in hands_of(peer, rows)]
         self.versions: dict[str, str] = {}
+        self.ready_at: dict[str, float] = {}
         self.broken: dict[str, str] = {}
         self.checked: set[tuple[str, str]] = set()
 
-    def warm_ours(self, rows: list[Message], one_core: bool = False) -> None:
+    def warm_ours(self, queue: Iterator[list[Message]], one_core: bool = False) -> None:
         """Only fills the cache: a row that fails here will fail again when it is timed."""
         worker = our_worker(one_core)
-        for row in rows:
-            worker.ask(action="warm", name=row["name"])
+        for family in queue:
+            for row in family:
+                worker.ask(action="warm", name=row["name"])
         worker.close()
+        self.ready_at["perigee"] = time.monotonic()
 
     def warm_peer(self, peer: str, worker: Worker, rows: list[Message]) -> None:
         about = worker.ask(action="describe")
@@ -94,18 +108,19 @@ class Run:
             return
         self.versions |= about["versions"]
         for row in rows:
-            if row.get("unwarmed") or "error" not in worker.ask(action="warm", **row["peer"]):
+            if "error" not in worker.ask(action="warm", **row["peer"]):
                 self.checked.add((peer, row["name"]))
+        self.ready_at[peer] = time.monotonic()
 
     def warm(self) -> None:
         rows = [row for row in self.rows if not row.get("unwarmed")]
-        hands = deal([row for row in rows if not row.get("one_core")], OUR_SHARE)
-        with ThreadPoolExecutor(len(self.hands) + OUR_SHARE + 1) as pool:
+        count, queue = processes(rows, OUR_SHARE), iter(families([row for row in rows if not row.get("one_core")]))
+        with ThreadPoolExecutor(len(self.hands) + count + 1) as pool:
             jobs = [pool.submit(self.warm_peer, *hand) for hand in self.hands]
-            # With one process and nothing to overlap, the timed run may as well do the compiling.
-            if len(hands) > 1:
-                jobs += [pool.submit(self.warm_ours, hand) for hand in hands]
-                jobs.append(pool.submit(self.warm_ours, [row for row in rows if row.get("one_core")], True))
+            # With one process there is nothing to overlap, and the timed run may as well do the compiling.
+            if count > 1:
+                jobs += [pool.submit(self.warm_ours, queue) for _ in range(count)]
+                jobs.append(pool.submit(self.warm_ours, iter([[row for row in rows if row.get("one_core")]]), True))
         for job in jobs:
             job.result()
 
@@ -116,7 +131,7 @@ class Run:
         reply = {} if (peer, row["name"]) in self.checked else worker.ask(action="warm", **row["peer"])
         return reply or worker.ask(action="time", **row["peer"])
 
-    def time(self, row: Message) -> Message:
+    def time_row(self, row: Message) -> Message:
         worker, steps = our_worker() if row.get("alone") else self.ours[row.get("one_core", False)], row.get("steps", 1)
         reply = worker.ask(action="time", name=row["name"])
         result: Message = {key: row[key] for key in ("name", "bytes", "goals") if key in row}
@@ -142,7 +157,7 @@ class Run:
     def results(self) -> Iterator[Message]:
         try:
             self.warm()
-            yield from map(self.time, self.rows)
+            yield from map(self.time_row, self.rows)
         finally:
             for worker in [*self.ours.values(), *(worker for _, worker, _ in self.hands)]:
                 worker.close()

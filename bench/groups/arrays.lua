@@ -23,6 +23,8 @@ local verify = require("bench.verify")
 ---@field one_core? boolean Whether it also runs on the CPU back end.
 
 local FLOAT_BYTES = { float16 = 2, float32 = 4, float64 = 8 }
+-- Where a few percent decide a target, the samples must span several collections.
+local CONTESTED_ROUNDS = harness.on_gpu and 25 or 3
 
 ---@return bench.Trial
 local function bare_copy()
@@ -89,7 +91,8 @@ local function add(operation, input, row_goals)
       gpu.sync()
       return result
     end)
-    return { ours = side, check = function() check(side.result) end }
+    local rounds = (input == inputs.small or input == inputs.large) and CONTESTED_ROUNDS or nil
+    return { ours = side, rounds = rounds, check = function() check(side.result) end }
   end
   local each = (operation.arrays or 0) * FLOAT_BYTES[input.dtype or "float32"] + (operation.extra_bytes or 0)
   local bytes = each > 0 and each * inputs.count(input) or nil

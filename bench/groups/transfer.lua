@@ -37,7 +37,7 @@ local function trial(input, pinned, upload)
       floors.sync()
     end, "driver")
   end
-  return { ours = harness.repeated(ours), floors = rivals, check = check }
+  return { ours = harness.repeated(ours), floors = rivals, warm_up_once = input == inputs.large, check = check }
 end
 
 ---@type bench.Row[]

@@ -14,11 +14,11 @@ from .base import Peer
 def answer(peer: Peer, request: dict[str, Any]) -> dict[str, Any]:
     if request["action"] == "describe":
         return {"versions": peer.versions}
-    name, memory = request["operation"], request.get("memory", "device")
-    if name not in peer.functions or memory not in peer.memories:
+    name, shape, memory = request["operation"], tuple(request["shape"]), request.get("memory", "device")
+    if not peer.attempts(name, shape, memory):
         return {}
     peer.begin(name, memory)
-    arguments = timing.make_arguments(peer, name, tuple(request["shape"]))
+    arguments = timing.make_arguments(peer, name, shape)
     if request["action"] == "time":
         return {"us": timing.measure(peer, name, arguments)}
     timing.run_once(peer, name, arguments)

@@ -9,6 +9,8 @@ from typing import Any, Literal
 Shape = tuple[int, ...]
 Function = Callable[..., Any]
 
+SMALL_ELEMENTS = 2**20
+
 # These are the same in operations/ and groups/.
 HIGHEST = 2**52 - 1
 INTEGERS = 2**31
@@ -121,6 +123,9 @@ class Peer(ABC):
     versions: dict[str, str]
     functions: dict[str, Function]
     memories: tuple[str, ...] = ("device",)
+
+    def attempts(self, name: str, shape: Shape, memory: str) -> bool:
+        return name in self.functions and memory in self.memories
 
     def begin(self, name: str, memory: str) -> None:  # noqa: B027
         """Precedes the making of a row's inputs."""

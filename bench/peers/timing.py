@@ -4,6 +4,7 @@ import math
 import statistics
 import time
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,16 @@ SAMPLE_SECONDS = 0.004
 ROUNDS, FEWEST_ROUNDS, SECONDS = 7, 3, 0.1
 WARM_UP = 0.012
 BATCH = 200
-MOST_CHECKED = 2**20
-# A row that is this slow is far from the fastest, or is a copy of a gigabyte: one more call tells enough.
-SLOW_SECONDS = 0.25
+# A row that is this slow is far from the fastest, or is a copy of a gigabyte: the better of two calls will do.
+SLOW_SECONDS = 0.05
 
 MOMENTS = {"rand": (0.5, 1 / 12), "randn": (0, 1), "randint": (base.HIGHEST / 2, base.HIGHEST**2 / 12)}
+
+
+@cache
+def host_buffer(peer: Peer, shape: Shape, pinned: bool) -> Any:
+    """Kept, since a gigabyte of new pages takes longer than the copies do."""
+    return peer.on_host(peer.random("floats", shape), pinned)
 
 
 def make_arguments(peer: Peer, name: str, matrix: Shape) -> list[Any]:
@@ -33,7 +39,7 @@ def make_arguments(peer: Peer, name: str, matrix: Shape) -> list[Any]:
         elif kind == "same":
             arguments.append(peer.clone(arguments[0]))
         elif kind in ("pageable", "pinned"):
-            arguments.append(peer.on_host(peer.random("floats", shape), kind == "pinned"))
+            arguments.append(host_buffer(peer, shape, kind == "pinned"))
         else:
             arguments.append(peer.random(kind, shape))
     return arguments
@@ -64,13 +70,13 @@ def sampler(peer: Peer, name: str, arguments: list[Any]) -> Callable[[int], floa
 
 def measure(peer: Peer, name: str, arguments: list[Any]) -> float:
     sample, in_batches = sampler(peer, name, arguments), base.OPERATIONS[name].wait == "batch"
-    sample(1)
+    first = sample(1)
+    if first > SLOW_SECONDS and (second := sample(1)) > SLOW_SECONDS:
+        return 1e6 * min(first, second)
     calls, began = BATCH if in_batches else 1, time.perf_counter()
     while time.perf_counter() - began < WARM_UP:
         seconds = sample(calls)
         calls = BATCH if in_batches else math.ceil(SAMPLE_SECONDS / seconds)
-    if seconds > SLOW_SECONDS:
-        return 1e6 * min(seconds, sample(1))
     samples: list[float] = []
     deadline = time.perf_counter() + SECONDS
     while len(samples) < FEWEST_ROUNDS or (len(samples) < ROUNDS and time.perf_counter() < deadline):
@@ -81,7 +87,7 @@ def measure(peer: Peer, name: str, arguments: list[Any]) -> float:
 def run_once(peer: Peer, name: str, arguments: list[Any]) -> None:
     """Raises if the result differs from NumPy's, or if random numbers lack their mean and variance."""
     count = math.prod(getattr(arguments[0], "shape", arguments[0])) if arguments else 0
-    if (count > MOST_CHECKED and name != "montecarlo") or name in ("construct", "launch") or not arguments:
+    if (count > base.SMALL_ELEMENTS and name != "montecarlo") or name in ("construct", "launch") or not arguments:
         sampler(peer, name, arguments)(1)
         return
 

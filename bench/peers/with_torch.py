@@ -1,5 +1,6 @@
 """PyTorch, eager and under torch.compile."""
 
+import math
 from functools import partial
 from typing import Any
 
@@ -11,6 +12,8 @@ from .base import Function, Shape
 # The compiler has nothing to add to these: it would call the same kernel or copy as eager PyTorch, more slowly.
 EAGER_ONLY = ("construct", "slice", "findall-bool", "mask", "sort", "scalar-reads", "copy-into")
 EAGER_ONLY_GROUPS = ("upload", "download", "launch", "sync")
+# A compiled call costs the host tens of microseconds more. On a small array, only these can win that back.
+WORTH_IT_WHEN_SMALL = ("chain", "mapreduce", "cumsum-dim1", "findall-odd", "findfirst-odd", "heat", "kmeans", "monte")
 
 
 def kmeans_round(points: Any, centres: Any) -> Any:
@@ -109,6 +112,10 @@ class Compiled(PyTorch):
             "heat-graph": heat,
             "kmeans": partial(kmeans, one_round=build(kmeans_round)),
         }
+
+    def attempts(self, name: str, shape: Shape, memory: str) -> bool:
+        worth_it = math.prod(shape) > base.SMALL_ELEMENTS or name.startswith(WORTH_IT_WHEN_SMALL)
+        return worth_it and super().attempts(name, shape, memory)
 
     def function(self, name: str, arguments: list[Any]) -> Function:
         function = self.functions[name]
