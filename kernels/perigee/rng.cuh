@@ -45,9 +45,12 @@ __device__ __forceinline__ double unit_fraction(unsigned long long random_bits) 
 }
 
 // For arguments that are never subnormal. The toolkit's functions spend several instructions on those that are.
+// The rough ones give about 20 bits.
 #ifdef __PERIGEE_CPU__
 __device__ __forceinline__ float quick_log2(float positive) { return __log2f(positive); }
 __device__ __forceinline__ float quick_sqrt(float positive) { return sqrtf(positive); }
+__device__ __forceinline__ double rough_inverse(double positive) { return 1 / positive; }
+__device__ __forceinline__ double rough_rsqrt(double positive) { return 1 / sqrt(positive); }
 #else
 __device__ __forceinline__ float quick_log2(float positive) {
   asm("lg2.approx.ftz.f32 %0, %0;" : "+f"(positive));
@@ -55,6 +58,14 @@ __device__ __forceinline__ float quick_log2(float positive) {
 }
 __device__ __forceinline__ float quick_sqrt(float positive) {
   asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(positive));
+  return positive;
+}
+__device__ __forceinline__ double rough_inverse(double positive) {
+  asm("rcp.approx.ftz.f64 %0, %0;" : "+d"(positive));
+  return positive;
+}
+__device__ __forceinline__ double rough_rsqrt(double positive) {
+  asm("rsqrt.approx.ftz.f64 %0, %0;" : "+d"(positive));
   return positive;
 }
 #endif
@@ -70,11 +81,49 @@ __device__ __forceinline__ void normal_pair(unsigned radius_bits, unsigned angle
   normals[0] *= polar_radius, normals[1] *= polar_radius;
 }
 
+// A polynomial, from its constant term up.
+__device__ __forceinline__ double power_series(double, double last_term) { return last_term; }
+template <class... Terms>
+__device__ __forceinline__ double power_series(double variable, double first_term, Terms... other_terms) {
+  return fma(power_series(variable, other_terms...), variable, first_term);
+}
+
+// Minus twice the logarithm, as a power of two and 2 atanh((m - 1) / (m + 1)) for an m within a factor sqrt(2) of 1.
+__device__ __forceinline__ double squared_radius(double fraction) {
+  const int upper_half = __double2hiint(fraction), binary_exponent = (upper_half - 0x3FE6A09E) >> 20;
+  const double mantissa = __hiloint2double(upper_half - binary_exponent * 0x100000, __double2loint(fraction));
+  const double first_inverse = rough_inverse(mantissa + 1), inverse_error = fma(mantissa + 1, -first_inverse, 1.0);
+  const double first_ratio = (mantissa - 1) * first_inverse;
+  const double atanh_ratio = fma(first_ratio, fma(inverse_error, inverse_error, inverse_error), first_ratio);
+  const double series_sum = power_series(atanh_ratio * atanh_ratio, -4.0, -4.0 / 3, -4.0 / 5, -4.0 / 7, -4.0 / 9,
+                                         -4.0 / 11, -4.0 / 13, -4.0 / 15, -4.0 / 17, -4.0 / 19);
+  // The last term keeps the result above 0.
+  return fma(series_sum, atanh_ratio, fma(double(binary_exponent), -1.3862943611198906, 0x1p-100));
+}
+
+__device__ __forceinline__ double negated_if(unsigned zero_or_two, double magnitude) {
+  return __hiloint2double(int(unsigned(__double2hiint(magnitude)) ^ zero_or_two << 30), __double2loint(magnitude));
+}
+
+// Taylor's series, because the toolkit's logarithm, root and sine spend much of their time on cases that cannot occur.
 __device__ __forceinline__ void normal_pair(unsigned long long radius_bits, unsigned long long angle_bits,
                                             double *normals) {
-  const double polar_radius = sqrt(-2 * log(fma(double(radius_bits), 0x1p-64, 0x1p-65)));
-  sincospi(double((long long)angle_bits) * 0x1p-63, normals + 1, normals);
-  normals[0] *= polar_radius, normals[1] *= polar_radius;
+  const double squared = squared_radius(fma(double(radius_bits), 0x1p-64, 0x1p-65));
+  const double first_rsqrt = rough_rsqrt(squared), first_root = squared * first_rsqrt;
+  const double root_error = fma(first_root, -first_rsqrt, 1.0);
+  const double polar_radius = fma(first_root * root_error, fma(root_error, 0.375, 0.5), first_root);
+  // The nearest quarter turn, and the angle from there.
+  const unsigned quarter_turns = (unsigned(angle_bits >> 32) + (1U << 29)) >> 30;
+  const double small_angle = double((long long)(angle_bits << 2)) * (3.141592653589793 * 0x1p-65);
+  const double angle_squared = small_angle * small_angle;
+  const double along_axis =
+      polar_radius * power_series(angle_squared, 1.0, -1.0 / 2, 1.0 / 24, -1.0 / 720, 1.0 / 40320, -1.0 / 3628800,
+                                  1.0 / 479001600, -1.0 / 87178291200, 1.0 / 20922789888000);
+  const double off_axis = polar_radius * small_angle *
+                          power_series(angle_squared, 1.0, -1.0 / 6, 1.0 / 120, -1.0 / 5040, 1.0 / 362880,
+                                       -1.0 / 39916800, 1.0 / 6227020800, -1.0 / 1307674368000);
+  normals[0] = negated_if((quarter_turns + 1) & 2, quarter_turns & 1 ? off_axis : along_axis);
+  normals[1] = negated_if(quarter_turns & 2, quarter_turns & 1 ? along_axis : off_axis);
 }
 
 } // namespace detail

@@ -78,6 +78,19 @@ describe("a float32 normal value", function()
   end)
 end)
 
+describe("a float64 normal value", function()
+  it("is that transform of two words each, to within rounding", function()
+    local values = gpu.randn(8000, seeded(3, "float64")):totable()
+    for pair = 0, 3999 do
+      local words = philox({ pair, 0, 0, 0 }, { 3, 0 })
+      local radius = math.sqrt(-2 * math.log((words[2] + (words[1] + 0.5) / 2 ^ 32) / 2 ^ 32))
+      local angle = (words[4] + words[3] / 2 ^ 32) * math.pi / 2 ^ 31
+      assert.near(radius * math.cos(angle), values[2 * pair + 1], 1e-14)
+      assert.near(radius * math.sin(angle), values[2 * pair + 2], 1e-14)
+    end
+  end)
+end)
+
 describe("a complex draw", function()
   it("is a real draw of its parts, scaled by randn to a variance of 1 in all", function()
     for complex, real in pairs({ complex64 = "float32", complex128 = "float64" }) do
@@ -167,7 +180,7 @@ describe("a draw in place", function()
 
   it("gives the same values in a long array that starts off a 16-byte boundary", function()
     -- Long enough for each thread to make several fills.
-    local bytes = support.device:find("^cuda") and 2 ^ 25 or 2 ^ 21
+    local bytes = support.on_gpu and 2 ^ 25 or 2 ^ 21
     for _, case in ipairs({ { "float32", 4, 1 }, { "float16", 2, 5 }, { "int64", 8, 1 }, { "uint8", 1, 15 } }) do
       local dtype, count, skipped = case[1], bytes / case[2] + 777, case[3]
       local function draw(a)
