@@ -103,6 +103,13 @@ static bool kernel_reaches(const peri_array *self, const peri_array *other) {
 /* A recorded copy or fill would go on being cut at the edges that wrapped memory's registrations have now. */
 static bool needs_kernel(const peri_array *self) { return self->_storage->loan && recorder_current(); }
 
+/* Within a GPU, a kernel starts sooner than the driver's copy, and keeps its speed at any offset. */
+static bool kernel_is_faster(const peri_array *target, const peri_array *source) {
+  enum { LEAST_BYTES = 1 << 18 }; /* A program that only sets up small arrays has nothing to compile. */
+  return array_bytes(target) >= LEAST_BYTES && !target->_storage->device->backend->is_host &&
+         target->_storage->kind == PERI_MEMORY_DEVICE && source->_storage->kind == PERI_MEMORY_DEVICE;
+}
+
 peri_status array_copy(const peri_array *target, const peri_array *source) {
   peri_array spread = {0};
   TRY(array_check(source));
@@ -122,7 +129,7 @@ peri_status array_copy(const peri_array *target, const peri_array *source) {
   const access_span to = access_of(target, true);
   const access_span from = access_of(source, false);
   TRY(access_prepare(&from, 1));
-  const bool by_kernel = together && (needs_kernel(target) || needs_kernel(source));
+  const bool by_kernel = together && (needs_kernel(target) || needs_kernel(source) || kernel_is_faster(target, source));
   if (same_dtype && array_is_contiguous(target) && array_is_contiguous(&spread) && !by_kernel)
     return copy_flat(to, from);
   if (same_dtype && array_count(target) <= SCATTERED_BY_HOST && host_is_faster(to, from, array_bytes(target))) {
