@@ -1,5 +1,6 @@
 local ffi = require("ffi")
 local gpu = require("perigee")
+local support = require("spec.support")
 
 -- Checks a permuted copy of 0, 1, 2... against index arithmetic, and says whether it went through tiles.
 local function check(shape, order, dtype, ctype, modulus)
@@ -44,9 +45,14 @@ describe("a permuted copy", function()
     assert.is_true(check({ 100, 131 }, { 2, 1 }, "float64", "double", 2 ^ 31))
   end)
 
+  local multiprocessors
+  for _, device in ipairs(gpu.devices()) do
+    if device.name == support.device then multiprocessors = device.multiprocessors end
+  end
+
   -- Large enough to fill the device. The result lies in a larger array, which must keep its other values.
   local function check_large(shape, order, dtype, margin, fn)
-    local copies = gpu.zeros(0).device:find("^cuda") and 64 or 4
+    local copies = math.max(2, math.ceil(multiprocessors * 128 ^ 2 / gpu.empty(shape):numel()))
     local batched, sizes, slice = { 1 }, { copies }, { {} }
     for d, from in ipairs(order) do batched[d + 1], sizes[d + 1], slice[d + 1] = from + 1, shape[from], {} end
     sizes[#sizes], slice[#slice] = sizes[#sizes] + 2 * margin, { 1 + margin, -1 - margin }
@@ -68,6 +74,11 @@ describe("a permuted copy", function()
     assert.equal("map_tiles<256, 64, 4, 8>", check_large({ 320, 257 }, { 2, 1 }, "float64", 1, accumulate))
   end)
 
+  it("takes whole rows when they are short, and goes down first when they are very long", function()
+    assert.equal("map_tiles<256, 128, 0, 4>", check_large({ 107, 613 }, { 2, 1 }, "int32", 0))
+    assert.equal("map_tiles<256, 64, 8, 4>", check_large({ 16501, 67 }, { 2, 1 }, "int32", 0))
+  end)
+
   it("moves narrow elements in packs, whichever side is aligned", function()
     local function square(x) return x * x end
     assert.equal("map_packed_tiles<256, 128, 0, 0>", check_large({ 272, 264 }, { 2, 1 }, "float16", 0))
@@ -75,6 +86,16 @@ describe("a permuted copy", function()
     assert.equal("map_packed_tiles<256, 128, 16, 0>", check_large({ 256, 264 }, { 2, 1 }, "int16", 3, square))
     assert.equal("map_packed_tiles<256, 128, 32, 1>", check_large({ 255, 259 }, { 2, 1 }, "uint8", 1))
     assert.equal("map_packed_tiles<256, 128, 16, 1>", check_large({ 15, 17, 13, 21 }, { 4, 3, 2, 1 }, "int16", 0))
+    assert.equal("map_packed_tiles<256, 128, 16, 1>", check_large({ 3, 5, 67, 71 }, { 2, 1, 4, 3 }, "int16", 0))
+  end)
+
+  it("reaches past 2^31 bytes #gpu", function()
+    for dtype, side in pairs({ uint8 = 46501, int32 = 23301 }) do
+      gpu.scope(function()
+        local view = gpu.randint(0, 255, { side, side + 2 }, { dtype = dtype }):t()
+        assert.equal(0, view:contiguous():ne(view):sum())
+      end)
+    end
   end)
 
   it("needs no tiles when long rows stay whole", function()

@@ -69,6 +69,16 @@ describe("an expression over rows that are not aligned", function()
     check(random({ 130, 131 }, "int32"), { {}, {} }, gpu.elementwise("1000 / x", { "x" }), divisors)
   end)
 
+  it("reaches past 2^31 bytes #gpu", function()
+    for _, shape in ipairs({ { 1, 2 ^ 31 + 99 }, { 46501, 46503 } }) do
+      gpu.scope(function()
+        local a = gpu.randint(0, 99, shape, { dtype = "uint8" })
+        local left, right = a[{ {}, { 1, -4 } }], a[{ {}, { 4, -1 } }]
+        assert.equal(0, (left + right):eval():ne(right + left):sum())
+      end)
+    end
+  end)
+
   it("updates in place, and computes several results at once", function()
     local a = random(20001, "float32")
     local tail, expected = a[{ { 2, -1 } }], spaced(a[{ { 2, -1 } }])

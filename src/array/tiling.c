@@ -2,6 +2,7 @@
 #include "array/tiling.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum {
   LINE_BYTES = 64,       /* Elements closer than this share the cost of a fetch. */
@@ -10,10 +11,9 @@ enum {
   SIDE = 64,
   SMALL_SIDE = 32, /* Where tiles of SIDE would leave multiprocessors idle. */
   PACKED_SIDE = 128,
-  LEAST_PACKED_EXTENT = 96, /* Below this, much of a packed tile would be empty. */
+  LEAST_PACKED_EXTENT = 64, /* Below this, most of a packed tile would be empty. */
   LARGEST_PACKED = 2,       /* Bytes. Wider elements reach full bandwidth one by one. */
   SECTOR_BYTES = 32,
-  CHEAP_COLUMNS = 4, /* With so many tiles in a row, skewing is worth one more. */
   LEAST_SIDE = 4,
   GROUP_ELEMENTS = 256 /* A side takes in more dimensions until it is this long, so that few tiles are part empty. */
 };
@@ -42,7 +42,7 @@ static int grain_of(const layout *walk, int array) {
   return inner > llabs(walk->stride[d][array]) || short_rows ? d : -1;
 }
 
-static void split(layout parts[3], const layout *walk, int lead, int grain) {
+static void split(layout parts[3], const layout *walk, int lead, int grain, int64_t wanted) {
   enum side sides[PERI_MAX_RANK] = {ALONG_X};
   for (int d = 1; d < PERI_MAX_RANK; d++) sides[d] = d == grain ? ALONG_Y : BATCH;
   for (int side = 0; side < 3; side++) parts[side] = (layout){.arrays = walk->arrays};
@@ -50,12 +50,12 @@ static void split(layout parts[3], const layout *walk, int lead, int grain) {
   layout_take(&parts[ALONG_Y], walk, grain);
   /* The sides take turns, each with the dimension that goes on where its last one ends. */
   for (int turn = 1, next_x = 1; turn < walk->rank; turn++) {
-    if (layout_packs(&parts[ALONG_X], 1) < GROUP_ELEMENTS && next_x < walk->rank && sides[next_x] == BATCH) {
+    if (layout_packs(&parts[ALONG_X], 1) < wanted && next_x < walk->rank && sides[next_x] == BATCH) {
       sides[next_x] = ALONG_X;
       layout_take(&parts[ALONG_X], walk, next_x++);
     }
     const int next_y = finest(walk, lead, sides);
-    if (layout_packs(&parts[ALONG_Y], 1) < GROUP_ELEMENTS && next_y >= 0) {
+    if (layout_packs(&parts[ALONG_Y], 1) < wanted && next_y >= 0) {
       sides[next_y] = ALONG_Y;
       layout_take(&parts[ALONG_Y], walk, next_y);
     }
@@ -99,12 +99,22 @@ static bool rows_align(const layout parts[3], enum side across, const program *p
 }
 
 static bool suits_packs(const program *plan, const layout parts[3]) {
-  const recipe *steps = &plan->recipe;
-  const int64_t size = largest_turned(steps);
-  return steps->input_count == 1 && steps->output_count == 1 && size <= LARGEST_PACKED &&
-         size == last_output_size(steps) && layout_packs(&parts[ALONG_X], 1) >= LEAST_PACKED_EXTENT &&
+  return layout_packs(&parts[ALONG_X], 1) >= LEAST_PACKED_EXTENT &&
          layout_packs(&parts[ALONG_Y], 1) >= LEAST_PACKED_EXTENT && is_contiguous_along(&parts[ALONG_Y], plan, 0) &&
          is_contiguous_along(&parts[ALONG_X], plan, 1);
+}
+
+/* Whether packed tiles apply, if need be with shorter sides, which are more often contiguous. */
+static bool split_for_packs(layout parts[3], const program *plan, const layout *walk, int grain) {
+  const recipe *steps = &plan->recipe;
+  const int64_t size = largest_turned(steps);
+  if (walk->arrays > 2 || size > LARGEST_PACKED || size != last_output_size(steps)) return false;
+  if (suits_packs(plan, parts)) return true;
+  layout shorter[3];
+  split(shorter, walk, 0, grain, LEAST_PACKED_EXTENT);
+  if (!suits_packs(plan, shorter)) return false;
+  memcpy(parts, shorter, sizeof shorter);
+  return true;
 }
 
 typedef struct tile {
@@ -126,14 +136,14 @@ static tile shape_plain(program *plan, const layout parts[3], bool small) {
   const int64_t area = side * side / (!small && largest_turned(steps) > 4 ? 2 : 1);
   const int64_t x = layout_packs(&parts[ALONG_X], 1);
   const int64_t y = layout_packs(&parts[ALONG_Y], 1);
-  const int64_t width = x <= y || y >= side ? side_for(x, side) : area / side_for(y, side);
+  /* A tile that takes in whole rows of the output shares few sectors with others. */
+  const int64_t widest = !small && x <= 2 * side ? 2 * side : side;
+  const int64_t width = x <= y || y >= side ? side_for(x, widest) : area / side_for(y, side);
   steps->width = 1;
   steps->depth = (uint8_t)(area / BLOCK_THREADS);
   const int output = steps->input_count + steps->output_count - 1;
-  const int64_t size = last_output_size(steps);
   /* Narrower elements would need too many more rows, and a wider tile has few edges. */
-  const bool skewed = size > LARGEST_PACKED && width == SIDE && !small && x > width &&
-                      (x >= CHEAP_COLUMNS * width || (x - 1) % width + SECTOR_BYTES / size < width) &&
+  const bool skewed = last_output_size(steps) > LARGEST_PACKED && width == SIDE && !small && x > width &&
                       is_contiguous_along(&parts[ALONG_X], plan, output) &&
                       !rows_align(parts, ALONG_Y, plan, output, SECTOR_BYTES);
   steps->variant = skewed ? SKEWED : 0;
@@ -155,12 +165,11 @@ int64_t tiling_plan(program *plan, const layout *walk, words *parameters) {
   }
   if (lead < 0) return 0;
   layout parts[3];
-  split(parts, walk, lead, grain);
   steps->splat = turned;
   const int64_t share = layout_packs(walk, 1) / plan->device->info.multiprocessors;
-  const tile shape = share >= (int64_t)PACKED_SIDE * PACKED_SIDE && suits_packs(plan, parts)
-                         ? shape_packed(plan, parts)
-                         : shape_plain(plan, parts, share < (int64_t)2 * SIDE * SIDE);
+  split(parts, walk, lead, grain, GROUP_ELEMENTS);
+  const bool packed = share >= (int64_t)PACKED_SIDE * PACKED_SIDE && split_for_packs(parts, plan, walk, grain);
+  const tile shape = packed ? shape_packed(plan, parts) : shape_plain(plan, parts, share < (int64_t)2 * SIDE * SIDE);
   steps->variant |= (uint8_t)__builtin_ctzll((uint64_t)shape.width);
   for (int side = 0; side < 3; side++) {
     steps->ranks[side] = (uint8_t)parts[side].rank;

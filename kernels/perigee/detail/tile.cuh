@@ -24,9 +24,13 @@ template <class Program, int XRank, int YRank, int BatchRank> struct TileParamet
     using Index = typename Program::Index;
     const u32 columns = u32((x.packs + Skew + X - 1) / X);
     const u32 rows = u32((y.packs + Y - 1) / Y);
-    const u32 row = blockIdx.x / columns;
-    TilePlace<Program> found{Index(blockIdx.x % columns) * X, Index(row % rows) * Y, {}};
-    batch.template locate<1>(Index(row / rows), found.base);
+    // Tiles above one another share sectors of the input, which a longer row of tiles would push out of the cache.
+    constexpr u32 most_columns_cached = 256;
+    const bool down_first = columns > most_columns_cached && rows < columns;
+    const u32 inner = down_first ? rows : columns, outer = down_first ? columns : rows;
+    const u32 fast = blockIdx.x % inner, rest = blockIdx.x / inner, slow = rest % outer;
+    TilePlace<Program> found{Index(down_first ? slow : fast) * X, Index(down_first ? fast : slow) * Y, {}};
+    batch.template locate<1>(Index(rest / outer), found.base);
     return found;
   }
 };
@@ -52,6 +56,8 @@ template <class Program, class Parameters, int Threads, int X, int Skew> struct 
   }
 
   template <class T> PERIGEE_INLINE T *find(int array, int x, u32 y) const {
+    // Only an output that is contiguous along x is skewed.
+    if (Skew && array == output) return reinterpret_cast<T *>(find_row(array, y)) + (Offset(place.left) + x);
     Offset offset[Program::arrays] = {};
     offset[array] = place.base[array];
     p.x.template locate<1>(place.left + x, offset);
