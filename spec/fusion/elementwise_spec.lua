@@ -15,6 +15,18 @@ local function values_of(...)
 end
 
 describe("element-wise operations", function()
+  it("write nothing past a row that ends inside a pack, and read nothing past the end of wrapped memory", function()
+    local target, buffer = gpu.zeros({ 8 }):eval(), require("ffi").new("float __attribute__((aligned(16)))[?]", 7, 3)
+    local own, wrapped = counting({ 8 })[{ { 1, 7 } }], gpu.wrap(buffer)
+    assert.matches("map_whole<", gpu.explain(own * 2))
+    target[{ { 1, 7 } }] = own * 2
+    assert.same({ 2, 4, 6, 8, 10, 12, 14, 0 }, target:totable())
+    local graph = gpu.graph(function() target[{ { 1, 7 } }] = wrapped * 2 end)
+    assert.matches(" map<", gpu.explain(graph))
+    graph()
+    assert.same({ 6, 6, 6, 6, 6, 6, 6, 0 }, target:totable())
+  end)
+
   it("do arithmetic on arrays and numbers, on either side", function()
     local a, b = gpu.array({ 1, -6, 9 }), gpu.array({ 2, 4, -2 })
     assert.same(

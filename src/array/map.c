@@ -6,21 +6,32 @@
 #include "kernel/builtin.h"
 #include "memory/command.h"
 
-/* A thread keeps several loads in flight, unless its program is long enough to hide their latency anyway. */
-enum { LANES_WANTED = 8, MOST_DEPTH = 4, LONG_PROGRAM_STEPS = 24 };
+/* One pack for each thread keeps memory busy. Single elements take several loads in flight, or fewer where the program
+ * is long enough to hide their latency. */
+enum { MOST_DEPTH = 4, LONG_PROGRAM_STEPS = 24 };
 
 static void write_source(text *source, const void *key) {
   const recipe *self = key;
   program_write(source, self, "map.cuh");
   text_printf(source,
               "extern \"C\" __global__ void __launch_bounds__(%d) elementwise(const MapParameters<Program, %d> p) {\n"
-              "  map<%d>(p);\n}\n",
-              BLOCK_THREADS, self->ranks[0], BLOCK_THREADS);
+              "  %s<%d>(p);\n}\n",
+              BLOCK_THREADS, self->ranks[0], self->variant ? "map_whole" : "map", BLOCK_THREADS);
 }
 
 static uint8_t choose_depth(const recipe *self) {
-  if (self->step_count > LONG_PROGRAM_STEPS) return self->width > 1 ? 1 : 2;
-  return self->width == 1 ? MOST_DEPTH : self->width <= LANES_WANTED ? 2 : 1;
+  if (self->width > 1) return 1;
+  return self->step_count > LONG_PROGRAM_STEPS ? 2 : MOST_DEPTH;
+}
+
+/* The pool's blocks end on a pack's boundary. Anyone else's memory may end with its last element. */
+static bool can_read_whole_packs(const program *plan, const layout *walk) {
+  const recipe *steps = &plan->recipe;
+  if (steps->depth > 1 || steps->width > PACK_BYTES) return false;
+  const bool ragged = (walk->extent[0] & (steps->width - 1)) != 0;
+  for (int a = 0; ragged && a < steps->input_count; a++)
+    if (!plan->arrays[a]->_storage->block) return false;
+  return true;
 }
 
 typedef struct mapping {
@@ -62,6 +73,7 @@ static void plan_mapping(mapping *self, program *plan, const peri_array *targets
       return;
     }
     steps->ranks[0] = (uint8_t)walk.rank;
+    steps->variant = can_read_whole_packs(plan, &walk);
     words_add_walk(&self->parameters, &walk, steps->width, steps->wide);
     const int64_t tile = (int64_t)BLOCK_THREADS * steps->depth;
     blocks = (layout_packs(&walk, steps->width) + tile - 1) / tile;

@@ -71,17 +71,24 @@ static void write_operand(text *source, const recipe *self, const recipe_step *e
     return;
   }
   const bool opaque = op_has(each->op, TRAIT_OPAQUE);
-  text_printf(source, opaque ? "math::opaque(widen(" : "widen(");
+  /* Calls that would do nothing are left out, since each one costs the compiler time. */
+  const bool half = dtype_is_inexact(work) && dtype_size(work) == 2;
+  text_printf(source, "%s%s", opaque ? "math::opaque(" : "", half ? "widen(" : "");
   /* A user's expression may look at the bits too. */
   if (each->op >= OP_FIRST_CUSTOM)
     write_verbatim(source, self, step, work);
+  else if (self->steps[step].dtype == work)
+    text_printf(source, "v%d", step);
   else
     text_printf(source, "cast<%s>(v%d)", type_of(work), step);
-  text_printf(source, opaque ? "))" : ")");
+  text_printf(source, "%s%s", half ? ")" : "", opaque ? ")" : "");
 }
 
 static void write_call(text *source, const recipe *self, const recipe_step *each) {
-  text_printf(source, "cast<%s>(math::", type_of(each->dtype));
+  const bool is_float = each->dtype == PERI_FLOAT32 || each->dtype == PERI_FLOAT64;
+  if (!is_float || each->work != each->dtype || each->op >= OP_FIRST_CUSTOM)
+    text_printf(source, "cast<%s>", type_of(each->dtype));
+  text_printf(source, "(math::");
   write_name(source, self, each);
   if (compares_across_signs(self, each)) {
     text_printf(source, "(order(v%d, v%d), 0))", each->from[0], each->from[1]);
