@@ -42,3 +42,27 @@ describe("a long element-wise kernel #cpu", function()
     assert.is_true(edges[7] ~= edges[7])
   end)
 end)
+
+describe("a long reduction #cpu", function()
+  it("takes each element of ragged rows once, and finds the first of equal extremes", function()
+    local function value(i, j) return -1 - (i * 7 + j * 11) % 397 end
+    local inner = grid(ROWS, COLUMNS + 1, value)[{ {}, { 2, -1 } }]
+    local sums, places, total = {}, {}, 0
+    for i = 1, ROWS do
+      sums[i], places[i] = 0, 1
+      for j = 1, COLUMNS do
+        sums[i] = sums[i] + value(i, j + 1)
+        if value(i, j + 1) > value(i, places[i] + 1) then places[i] = j end
+      end
+      total = total + sums[i]
+    end
+    local recorded
+    assert.matches("width = 64", gpu.explain(gpu.graph(function() recorded = inner:sum(2) end)))
+    recorded:free()
+    assert.same(sums, inner:sum(2):totable())
+    assert.same(places, inner:argmax(2):totable())
+    assert.near(total, inner:sum(), 2)
+    inner[{ 200, COLUMNS }], inner[{ 300, 5 }] = 9, 9
+    assert.equal(199 * COLUMNS + COLUMNS, inner:argmax())
+  end)
+end)

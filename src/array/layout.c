@@ -91,10 +91,11 @@ void layout_choose_width(recipe *out, const layout *inner, const layout *outer, 
   out->splat = splat;
 }
 
-bool layout_widen_for_host(recipe *out, const layout *inner, const peri_array *const *arrays, int count) {
+bool layout_widen_for_host(recipe *out, const layout *inner, int64_t elements, const peri_array *const *arrays,
+                           int count) {
   /* A row's last pack is partly wasted, and with less work than this, time goes to the launch anyway. */
   enum { HOST_WIDTH = 64, LEAST_ROW = 4 * HOST_WIDTH, LEAST_ELEMENTS = 1 << 17 };
-  if (inner->extent[0] < LEAST_ROW || layout_packs(inner, 1) < LEAST_ELEMENTS) return false;
+  if (inner->extent[0] < LEAST_ROW || elements < LEAST_ELEMENTS) return false;
   uint32_t splat = 0;
   for (int a = 0; a < count; a++) {
     if (inner->stride[0][a] == 0)

@@ -23,7 +23,8 @@ static inline uintptr_t layout_address(const peri_array *array) {
 void layout_add(layout *self, const peri_array *shape, int d, const peri_array *const *arrays);
 /* For much work in long rows on a CPU, takes packs so wide that the loop over one vectorises, wherever they start.
  * Otherwise gives false, and the CPU runs a GPU's plan, which is how the specs reach those plans without one. */
-bool layout_widen_for_host(recipe *out, const layout *inner, const peri_array *const *arrays, int count);
+bool layout_widen_for_host(recipe *out, const layout *inner, int64_t elements, const peri_array *const *arrays,
+                           int count);
 /* Adds dimension `d` of another layout of the same arrays, outside the others. */
 void layout_take(layout *self, const layout *from, int d);
 /* Orders the dimensions by one array's strides and merges those that step evenly. At least one is left. */

@@ -61,7 +61,8 @@ static void plan_mapping(mapping *self, program *plan, const peri_array *targets
   self->key = steps;
   self->key_bytes = recipe_bytes(steps);
   if (blocks == 0) {
-    if (!plan->device->backend->is_host || !layout_widen_for_host(steps, &walk, plan->arrays, walk.arrays)) {
+    if (!plan->device->backend->is_host ||
+        !layout_widen_for_host(steps, &walk, array_count(targets), plan->arrays, walk.arrays)) {
       layout_choose_width(steps, &walk, NULL, plan->arrays, walk.arrays);
       steps->depth = choose_depth(steps);
     }

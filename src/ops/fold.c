@@ -121,6 +121,16 @@ static void choose_groups(fold *self, int lead) {
   fold_group(self, threads, lanes);
 }
 
+/* A core reads fastest in one pass of wide packs, so a group becomes a single thread. */
+static void widen_for_host(fold *self) {
+  recipe *steps = &self->program.recipe;
+  if (!layout_widen_for_host(steps, &self->folded, array_count(&self->value.result), self->program.arrays,
+                             steps->input_count))
+    return;
+  self->packs = layout_packs(&self->folded, steps->width);
+  fold_group(self, self->threads, 1);
+}
+
 peri_status fold_plan(fold *self, const peri_array *target, uint32_t dims, const fold_rules *rules) {
   recipe *steps = &self->program.recipe;
   TRY(program_build(&self->program, &self->value));
@@ -129,6 +139,7 @@ peri_status fold_plan(fold *self, const peri_array *target, uint32_t dims, const
   lay_out(self, dims, rules, lead);
   choose_packs(self, rules);
   choose_groups(self, lead);
+  if (fold_on_host(self) && self->along && !rules->in_order && !rules->writes_packs) widen_for_host(self);
   steps->ranks[0] = (uint8_t)self->kept.rank;
   steps->ranks[1] = (uint8_t)self->folded.rank;
   steps->variant = self->along;

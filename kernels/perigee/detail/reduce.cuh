@@ -9,6 +9,7 @@ namespace detail {
 
 // Narrow elements come so many to a pack that asking of each whether it is there would cost more than reading it.
 constexpr int least_width_worth_two_paths = 8;
+constexpr int widest_gpu_pack = 16;
 
 template <class Op, class Base> struct Reducer : Base {
   using Base::Base;
@@ -29,7 +30,22 @@ template <class Op, class Base> struct Reducer : Base {
     }
   }
 
+  // A CPU's one wide pack goes in pieces that are small enough to unroll.
+  template <bool Full, class T> PERIGEE_INLINE void absorb_in_pieces(const T *values) {
+    using Index = typename Base::Index;
+    for (int first = 0; first < this->filled[0]; first += widest_gpu_pack) {
+      Sample<decltype(widen(T())), Index> samples[widest_gpu_pack];
+      for (int i = 0; i < widest_gpu_pack; i++) {
+        const Index position = Index(this->offset[0][Base::output]) + (first + i) * Index(this->p.extra[1]);
+        samples[i] = {widen(values[first + i]), position, Full || first + i < this->filled[0]};
+      }
+      Op::absorb(own[0], samples);
+    }
+  }
+
   template <class, class T, int N> PERIGEE_INLINE void give(int, const T (&values)[N]) {
+    if constexpr (Base::width > widest_gpu_pack)
+      return this->filled[0] == N ? absorb_in_pieces<true>(values) : absorb_in_pieces<false>(values);
     if constexpr (Base::width >= least_width_worth_two_paths) {
       bool full = true;
 #pragma unroll
