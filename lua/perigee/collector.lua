@@ -21,6 +21,9 @@ local last_end = C.perix_now()
 --- Seconds spent in the collections that were run from here.
 collector.seconds = 0
 
+--- How long the last one took. Before any, about what it takes with little but Perigee loaded.
+local last_seconds = 200e-6
+
 --- Frees the arrays that are unreachable, and lets go of the owners that only they kept.
 function collector.collect()
   threshold = math.huge -- A finalizer may make arrays.
@@ -35,8 +38,8 @@ function collector.collect()
     budget = budget / 2
   end
   budget = math.max(LEAST_BUDGET, math.min(budget, most_budget))
-  collector.seconds = collector.seconds + finish - start
-  last_end = finish
+  last_seconds, last_end = finish - start, finish
+  collector.seconds = collector.seconds + last_seconds
   threshold = counters.pressure + budget
 end
 
@@ -48,6 +51,45 @@ function collector.pace()
   elseif live + budget < threshold then
     threshold = live + budget
   end
+end
+
+local pressure_at_wait = 0
+
+--- Called before a wait, to collect in time that the host would spend idle. Memory is then found dead sooner, and a
+--- loop goes through fewer blocks.
+function collector.before_wait()
+  local live = counters.pressure
+  if live > threshold and C.perix_busy() then
+    collector.collect()
+    if C.perix_busy() then
+      budget = math.max(LEAST_BUDGET, budget / 2)
+      threshold = counters.pressure + budget
+    end
+  elseif live > pressure_at_wait and collectgarbage("isrunning") then
+    collectgarbage("step") -- About as long as the shortest kernel takes to come back.
+  end
+  pressure_at_wait = counters.pressure
+end
+
+--- After a collection that spared no copy, this many chances are passed over, and twice as many after the next.
+local passes, passes_left = 0, 0
+local MOST_PASSES = 1024
+--- The host collects while the device works, so a collection may take longer than the copy that it spares.
+local OVERLAP = 2
+
+--- Called before a write. Pending expressions that read the array would make it copy the old values, but most are dead
+--- temporaries, and for a large array it is cheaper to find that out.
+---@param array perigee.Array
+function collector.before_write(array)
+  local cost = C.perix_snapshot_seconds(array)
+  if cost * OVERLAP < last_seconds then return end
+  if passes_left > 0 then
+    passes_left = passes_left - 1
+    return
+  end
+  collector.collect()
+  passes = C.perix_snapshot_seconds(array) < cost and 0 or math.min(2 * passes + 1, MOST_PASSES)
+  passes_left = passes
 end
 
 --- A use of `value` that no optimisation removes. Without one, LuaJIT may finalize an object while a pointer or

@@ -21,6 +21,7 @@ local counters = C.perix_counters_get()
 
 --- Waits for all the work that has been launched, on every device. It does not launch pending expressions.
 function runtime.sync()
+  collector.before_wait()
   local code = C.peri_sync()
   anchors.drain()
   if code ~= 0 then status.recover("sync", code, C.peri_sync) end

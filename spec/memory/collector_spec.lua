@@ -37,6 +37,28 @@ describe("the collector", function()
     assert.is_true(tonumber(peak) < 10 * 4e7, peak)
   end)
 
+  it("spares a large write the copy for dead temporaries, and keeps the old values for live ones", function()
+    local count = support.on_gpu and 2 ^ 29 or 2 ^ 24
+    assert.equal("0\ttrue\t2\t5\n", (support.run(([[
+      local x, v = gpu.ones(%d), gpu.zeros(%d)
+      local function kick() v:add_(x * 2) end
+      kick()
+      local before = gpu.stats().peak_bytes
+      x:fill_(1)
+      local spared, live = gpu.stats().peak_bytes - before, x * 2
+      x:fill_(5)
+      print(spared, gpu.stats().peak_bytes > before, live[-1], x[-1])]]):format(count, count))))
+  end)
+
+  it("runs while sync would wait, when it is due", function()
+    assert.equal("0\n", (support.run([[
+      local function litter() gpu.empty(2 ^ 23, { memory = "host" }) end
+      require("spec.support.slow").hold(gpu.stream(), 1e9)
+      litter()
+      gpu.sync()
+      print(math.floor(gpu.stats().live_bytes / 2 ^ 20))]])))
+  end)
+
   it("finds room in garbage, in other sizes and kinds, and behind queued work, before it gives up", function()
     assert.equal("done\n", limited("32M", [[
       local slow = require("spec.support.slow")

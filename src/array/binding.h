@@ -51,6 +51,8 @@ peri_status perix_element_get(const peri_array *array, int64_t offset, void *val
 peri_status perix_element_set(const peri_array *array, int64_t offset, const void *value);
 /* Sets every element to the one at `value`. */
 peri_status perix_fill(const peri_array *array, const void *value);
+/* About how long a write to the array would now spend on copying its old values for pending expressions. */
+double perix_snapshot_seconds(const peri_array *target);
 /* A row-major copy. */
 peri_status perix_duplicate(peri_array *out, const peri_array *source, peri_dtype dtype, peri_memory kind,
                             peri_device id);

@@ -3,6 +3,7 @@
  * Most of them are dead temporaries that the collector has yet to find, so none is computed: they move to a copy. */
 #include "array/assign.h"
 #include "array/expression.h"
+#include "base/runtime.h"
 #include "memory/copy.h"
 #include "memory/recorder.h"
 
@@ -65,6 +66,27 @@ static peri_status copy_view(operand *first) {
   return status;
 }
 
+/* What the affected readers view, and the span that holds it all. */
+typedef struct claim {
+  access_span hull;
+  int64_t bytes;
+} claim;
+
+static claim find_claim(peri_storage *storage, write_range written) {
+  claim self = {.hull = {storage, storage->bytes, 0, false}};
+  const operand *previous = NULL;
+  for (const operand *reader = storage->readers; reader; reader = reader->next) {
+    if (!is_affected(reader, written) || (previous && array_same_view(&previous->view, &reader->view))) continue;
+    const access_span read = access_of(&reader->view, false);
+    const peri_array part = distinct_part(&reader->view);
+    if (read.begin < self.hull.begin) self.hull.begin = read.begin;
+    if (read.end > self.hull.end) self.hull.end = read.end;
+    if (self.bytes < storage->bytes) self.bytes += array_bytes(&part);
+    previous = reader;
+  }
+  return self;
+}
+
 peri_status snapshot_readers(peri_storage *storage, int64_t begin, int64_t end) {
   write_range written = {begin, end};
   int bystanders = 0;
@@ -72,20 +94,9 @@ peri_status snapshot_readers(peri_storage *storage, int64_t begin, int64_t end) 
     bystanders += !is_affected(reader, written);
   if (bystanders > MOST_BYSTANDERS) written = (write_range){0, storage->bytes};
 
-  access_span hull = {storage, storage->bytes, 0, false};
-  int64_t read_bytes = 0;
-  const operand *previous = NULL;
-  for (const operand *reader = storage->readers; reader; reader = reader->next) {
-    if (!is_affected(reader, written) || (previous && array_same_view(&previous->view, &reader->view))) continue;
-    const access_span read = access_of(&reader->view, false);
-    const peri_array part = distinct_part(&reader->view);
-    if (read.begin < hull.begin) hull.begin = read.begin;
-    if (read.end > hull.end) hull.end = read.end;
-    if (read_bytes < storage->bytes) read_bytes += array_bytes(&part);
-    previous = reader;
-  }
-  if (!previous) return PERI_OK;
-  if (hull.end - hull.begin <= 2 * read_bytes) return copy_hull(hull, written);
+  const claim read = find_claim(storage, written);
+  if (read.bytes == 0) return PERI_OK;
+  if (read.hull.end - read.hull.begin <= 2 * read.bytes) return copy_hull(read.hull, written);
   for (operand **link = &storage->readers; *link;) {
     if (is_affected(*link, written))
       TRY(copy_view(*link));
@@ -93,4 +104,18 @@ peri_status snapshot_readers(peri_storage *storage, int64_t begin, int64_t end) 
       link = &(*link)->next;
   }
   return PERI_OK;
+}
+
+double perix_snapshot_seconds(const peri_array *target) {
+  /* Bytes copied in a second by the fastest cards, and by the host. No collection is as quick as the least. */
+  static const double GPU_RATE = 1.5e12, HOST_RATE = 1e10, LEAST_SECONDS = 20e-6;
+  peri_storage *storage = target->_storage;
+  if (!storage) return 0;
+  const double rate = storage->device->backend->is_host ? HOST_RATE : GPU_RATE;
+  if ((double)storage->bytes < LEAST_SECONDS * rate || !runtime_enter()) return 0;
+  const access_span span = access_of(target, true);
+  /* A graph leaves out the copies that nothing reads. */
+  const int64_t bytes = recorder_current() ? 0 : find_claim(storage, (write_range){span.begin, span.end}).bytes;
+  runtime_unlock();
+  return (double)(bytes < storage->bytes ? bytes : storage->bytes) / rate;
 }

@@ -41,7 +41,10 @@ end
 ---@param where string
 ---@param source perigee.Array
 ---@param target perigee.Array
-local function copy_into(where, source, target) status.call(where, C.peri_array_copy, target, source) end
+local function copy_into(where, source, target)
+  collector.before_write(target)
+  status.call(where, C.peri_array_copy, target, source)
+end
 
 ---@param where string
 ---@param value any
@@ -128,6 +131,7 @@ end
 ---@param array perigee.Array
 ---@param value any
 local function fill(where, array, value)
+  collector.before_write(array)
   local kind = handle.dtype(array)
   local cell = kind.cell()
   element.store(where, kind, cell, 0, value)
@@ -241,8 +245,7 @@ function move.copy_from(array, source, given)
   if given ~= nil or not (handle.is(array) and handle.is(source)) then
     return copy("copy_from", array, source, given, false) or array
   end
-  local code = C.peri_array_copy(array, source)
-  if code ~= 0 then status.recover("copy_from", code, C.peri_array_copy, array, source) end
+  copy_into("copy_from", source, array)
   return array
 end
 
