@@ -21,8 +21,9 @@ local last_end = C.perix_now()
 --- Seconds spent in the collections that were run from here.
 collector.seconds = 0
 
---- How long the last one took. Before any, about what it takes with little but Perigee loaded.
-local last_seconds = 200e-6
+--- How long a collection takes: at first, as with little but Perigee loaded. One slow one raises it only so much.
+local usual_seconds = 200e-6
+local MOST_RISE = 1.25
 
 --- Frees the arrays that are unreachable, and lets go of the owners that only they kept.
 function collector.collect()
@@ -38,8 +39,9 @@ function collector.collect()
     budget = budget / 2
   end
   budget = math.max(LEAST_BUDGET, math.min(budget, most_budget))
-  last_seconds, last_end = finish - start, finish
-  collector.seconds = collector.seconds + last_seconds
+  usual_seconds = math.min(finish - start, usual_seconds * MOST_RISE)
+  collector.seconds = collector.seconds + finish - start
+  last_end = finish
   threshold = counters.pressure + budget
 end
 
@@ -82,7 +84,7 @@ local OVERLAP = 2
 ---@param array perigee.Array
 function collector.before_write(array)
   local cost = C.perix_snapshot_seconds(array)
-  if cost * OVERLAP < last_seconds then return end
+  if cost * OVERLAP < usual_seconds then return end
   if passes_left > 0 then
     passes_left = passes_left - 1
     return
