@@ -47,11 +47,13 @@ static int packs_in_fill(generator source) { return source == NARROW_CHOICE ? 2 
 
 static void write_source(text *source, const void *key) {
   const generate_key *self = key;
+  /* At half occupancy, the coefficients of a float64 normal value stay in registers. */
+  const char *least_blocks = self->source == NORMAL && self->dtype == PERI_FLOAT64 ? ", 4" : "";
   text_printf(source,
               "#include \"perigee/detail/generate.cuh\"\nusing namespace perigee::detail;\n\n"
-              "extern \"C\" __global__ void __launch_bounds__(%d) %s(const GenerateParameters p) {\n"
+              "extern \"C\" __global__ void __launch_bounds__(%d%s) %s(const GenerateParameters p) {\n"
               "  generate<%s, %s, %d, %d, %d>(p);\n}\n",
-              BLOCK_THREADS, generators[self->source].kernel, generators[self->source].type,
+              BLOCK_THREADS, least_blocks, generators[self->source].kernel, generators[self->source].type,
               dtype_table[self->dtype].kernel_type, BLOCK_THREADS, packs_in_fill(self->source), self->shift);
 }
 
