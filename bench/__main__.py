@@ -3,6 +3,7 @@
 import argparse
 import datetime
 import fnmatch
+import os
 import shlex
 import sys
 import time
@@ -54,6 +55,8 @@ def choose_peers(listed: str | None, on_gpu: bool) -> list[str]:
 
 
 def measure(options: argparse.Namespace) -> Message | None:
+    if options.output.is_dir() or not os.access(options.output.parent, os.W_OK):
+        raise UsageError(f"cannot write {options.output}: --output needs a file in a folder that can be written")
     began, ours = time.monotonic(), our_worker()
     about = ours.ask(action="describe")
     if "error" in about:
@@ -92,8 +95,7 @@ def measure(options: argparse.Namespace) -> Message | None:
 
 def show(path: Path) -> Message:
     result = results.load(path)
-    rows = {row["name"]: row for row in result["rows"]}
-    print(text.machine(result), text.HEADER.rstrip(), *(text.row_line(row, rows) for row in rows.values()), sep="\n")
+    print(text.table(result))
     return result
 
 

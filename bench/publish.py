@@ -17,9 +17,10 @@ Rows = dict[str, Message]
 
 
 def section(title: str, lead: str, header: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
+    """Empty if the result has no rows for it."""
     body = ["| " + " | ".join(cells) + " |" for cells in lines]
-    table = ["| " + " | ".join(header) + " |", "|" + "---|" * len(header), *body] if body else ["None."]
-    return "\n".join([f"## {title}", "", lead, "", *table])
+    head = [f"## {title}", "", lead, "", "| " + " | ".join(header) + " |", "|" + "---|" * len(header)]
+    return "\n".join(head + body) if body else ""
 
 
 def ours(row: Message | None) -> str:
@@ -66,15 +67,11 @@ def against_peers(title: str, lead: str, chosen: list[Message], rows: Rows, with
     return section(title, lead, header, lines)
 
 
-def families(rows: Rows, variant: str) -> list[str]:
-    """The array operations that have such a row."""
-    found = [name.removesuffix("/" + variant) for name in rows if name.endswith("/" + variant)]
-    return [family for family in found if family + "/small" in rows]
-
-
 def memory_kinds(rows: Rows) -> str:
     lines = []
-    for family in families(rows, "unified"):
+    for family in (name.removesuffix("/unified") for name in rows if name.endswith("/unified")):
+        if family + "/small" not in rows:
+            continue
         small, unified, host = (rows.get(f"{family}/{kind}") for kind in ("small", "unified", "host"))
         lines.append([f"`{family}`", ours(small), ours(unified), side(rows[family + "/unified"], "cupy"), ours(host)])
     header = ["Row", "Device", "Unified", "CuPy, unified", "Host"]
@@ -85,7 +82,7 @@ def generality(rows: Rows) -> str:
     lines = [
         [f"`{family}`", number(bandwidth(rows.get(family + "/large", {})))]
         + [share(rows.get(f"{family}/{variant}"), rows, family + "/large") for variant in AWKWARD]
-        for family in families(rows, "odd")
+        for family in dict.fromkeys(name.partition("/")[0] for name in rows if name.partition("/")[2] in AWKWARD)
     ]
     lead = "Each one's bandwidth, as a share of the large float32 row's."
     return section("Other sizes, offsets and dtypes", lead, ["Row", "Large, GB/s", *AWKWARD.values()], lines)
@@ -139,16 +136,21 @@ def figures(result: Message, chart_name: str) -> str:
         losses(rows),
         against_peers("Small arrays", "The lead is Perigee's speed over the fastest peer's.", small, rows, False),
         against_peers("Large arrays", "The last column is the share of a copy's bandwidth.", large, rows, True),
-        against_peers("Programs, launches and waits", "The heat steps are in the tables above.", rest, rows, False),
+        against_peers(
+            "Programs, launches and waits",
+            "A launch is the host's time alone, and a sync has nothing to wait for.",
+            rest,
+            rows,
+            False,
+        ),
         memory_kinds(rows),
         generality(rows),
         section("The CPU back end", "On one core, with 2^24 elements.", ["Row", "Perigee", "NumPy"], one_core),
         against_floors(rows),
         visible_copies(rows),
+        section("Where a peer failed", "It has no time in these.", ["Row", "Peer", "Error"], failures),
     ]
-    if failures:
-        parts.append(section("Where a peer failed", "It has no time in these.", ["Row", "Peer", "Error"], failures))
-    return "\n\n".join(parts)
+    return "\n\n".join(filter(None, parts))
 
 
 def publish(result: Message, page: Path) -> None:

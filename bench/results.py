@@ -9,6 +9,7 @@ from typing import Any
 
 from .process import ROOT, Message
 from .targets import targets
+from .text import summary, table
 
 FORMAT = "perigee-bench-1"
 
@@ -37,13 +38,13 @@ def hardware(device: str, on_gpu: bool) -> Message:
 
 def save(result: Message, path: Path) -> None:
     """Replaces the file in one step, so that a run that is cut short leaves a whole one."""
-    summary = [
+    verdicts = [
         {"title": target.goal["title"], "figure": target.figure, "verdict": target.verdict, "ratios": target.ratios}
         for target in targets(result)
     ]
     draft = path.with_name(path.name + ".new")
     try:
-        draft.write_text(json.dumps(result | {"targets": summary}) + "\n")
+        draft.write_text(json.dumps(result | {"targets": verdicts}) + "\n")
         draft.replace(path)
     except OSError as problem:
         if draft.is_file():
@@ -56,18 +57,13 @@ def is_time(value: Any) -> bool:
 
 
 def is_whole(result: Message) -> bool:
+    """Whether every time is one, and the tables can be made."""
     try:
-        times = [
-            us for row in result["rows"] for us in (row.get("us", 1), *row["floors"].values(), *row["peers"].values())
-        ]
-        targets(result)
-        return (
-            all(map(is_time, times))
-            and all(isinstance(row["name"], str) and isinstance(row["errors"], dict) for row in result["rows"])
-            and result["hardware"].keys() >= {"gpu", "driver", "cpu", "cores"}
-            and result.keys() >= {"date", "command", "versions", "complete"}
-        )
-    except (ArithmeticError, AttributeError, KeyError, TypeError, ValueError):
+        for row in result["rows"]:
+            if not all(map(is_time, [row.get("us", 1), *row["floors"].values(), *row["peers"].values()])):
+                return False
+        return bool(table(result) and summary(result)) and result.keys() >= {"date", "command", "versions", "complete"}
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
         return False
 
 

@@ -24,11 +24,11 @@ class Library:
 PEERS = {
     "cupy": Library("cupy", "CuPy", 2),
     "torch": Library("torch", "PyTorch", 1),
-    "torch.compile": Library("torch", "Compiled", 7, {"TORCHINDUCTOR_COMPILE_THREADS": "1"}),
+    "torch.compile": Library("torch", "Compiled", 9, {"TORCHINDUCTOR_COMPILE_THREADS": "1"}),
     "jax": Library("jax", "Jax", 1, {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}),
     "numpy": Library("numpy", "NumPy", 1),
 }
-OUR_SHARE = 5
+OUR_SHARE = 4
 # Fewer rows than this are not worth another process.
 ROWS_FOR_A_PROCESS = 3
 CORES = sorted(os.sched_getaffinity(0))

@@ -8,7 +8,7 @@ ROW = "{:34}{:>10}{:>7}{:>10}{:>10}{:>10}{:>10}{:>7}{:>10}{:>7}  {}"
 HEADER = ROW.format(
     "row (microseconds)", "Perigee", "GB/s", "CuPy", "PyTorch", "compiled", "JAX", "lead", "floor", "cost", ""
 )
-# Two runs on one machine differ by less than this in nearly every row.
+# A smaller change than this is as likely to be the machine's.
 NOISE = 1.1
 
 
@@ -69,6 +69,11 @@ def machine(result: Message) -> str:
     about = result["hardware"]
     card = f"{about['gpu']} with driver {about['driver']}, and " if about["gpu"] else ""
     return f"{card}{about['cores']} cores of {about['cpu']}"
+
+
+def table(result: Message) -> str:
+    rows = {row["name"]: row for row in result["rows"]}
+    return "\n".join([machine(result), HEADER.rstrip(), *(row_line(row, rows) for row in rows.values())])
 
 
 def comparison(current: Message, previous: Message) -> str:
