@@ -67,7 +67,7 @@ static void sweep(const char *path, int64_t limit) {
   if (!folder) return;
   text list = {0};
   int64_t total = list_entries(folder, &list);
-  if (total > limit && !list.failed) {
+  if (total > limit && list.data && !list.failed) {
     listed *entries = (void *)list.data;
     qsort(entries, list.length / sizeof *entries, sizeof *entries, oldest_first);
     for (const listed *entry = entries; total > limit; entry++) {
