@@ -10,7 +10,7 @@ local verify = require("bench.verify")
 
 ---@class bench.Operation
 ---@field name string
----@field prepare fun(input: bench.Input): (fun(): any), (fun(result: any)) Gives the call, and a check of its result.
+---@field prepare fun(input: bench.Input): function, function Gives the call, and a check of its result.
 ---@field arrays? number How many arrays of the input's floats it must read or write.
 ---@field extra_bytes? number What else it must move, for each element.
 ---@field waits? boolean Whether its result needs neither `eval` nor `sync`.
