@@ -58,16 +58,28 @@ local function median(values)
   return (values[math.floor((#values + 1) / 2)] + values[math.ceil((#values + 1) / 2)]) / 2
 end
 
+--- One median would leave out the collections, which are rare and long. So the samples with one and those without each
+--- have their own, weighted by how many they are.
+---@param samples table<boolean, number[]>
+---@return number
+local function typical(samples)
+  local sum, count = 0, 0
+  for _, values in pairs(samples) do
+    if #values > 0 then sum, count = sum + #values * median(values), count + #values end
+  end
+  return sum / count
+end
+
 ---@param side bench.Side
 ---@return number seconds For one call.
----@return number collecting How much of that the collector took.
+---@return boolean collected Whether Perigee ran the collector meanwhile.
 local function time(side)
   if side.before then side.before() end
-  local collected, start = collector.seconds, C.perix_now()
+  local before, start = collector.seconds, C.perix_now()
   local seconds = side.run() or C.perix_now() - start
-  collected = collector.seconds - collected
+  local collected = collector.seconds > before
   if side.after then side.after() end
-  return seconds / side.calls, collected / side.calls
+  return seconds / side.calls, collected
 end
 
 --- Runs the sides until Lua's compiler has seen them, and fits each to a sample.
@@ -93,23 +105,22 @@ end
 ---@return number[]? microseconds
 ---@return boolean grew
 local function sample(sides, trial, patient)
-  local samples, collecting = {}, {}
-  for i = 1, #sides do samples[i], collecting[i] = {}, 0 end
+  local samples = {}
+  for i = 1, #sides do samples[i] = { [false] = {}, [true] = {} } end
   local deadline, grew = C.perix_now() + (trial.seconds or SECONDS), false
   for round = 1, trial.rounds or ROUNDS do
     local reserved = gpu.stats().reserved_bytes
     for turn = 1, #sides do
       local i = (round + turn) % #sides + 1
       local seconds, collected = time(sides[i])
-      samples[i][round], collecting[i] = seconds - collected, collecting[i] + collected
+      table.insert(samples[i][collected], seconds)
     end
     grew = grew or gpu.stats().reserved_bytes > reserved + NOTABLE_GROWTH
     if grew and patient then return nil, true end
     if round >= FEWEST_ROUNDS and C.perix_now() > deadline then break end
   end
-  -- A median would leave out the collections, which are rare and long, so their mean is added to it.
   local microseconds = {}
-  for i = 1, #sides do microseconds[i] = 1e6 * (median(samples[i]) + collecting[i] / #samples[i]) end
+  for i = 1, #sides do microseconds[i] = 1e6 * typical(samples[i]) end
   return microseconds, grew
 end
 
