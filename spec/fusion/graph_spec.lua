@@ -200,7 +200,7 @@ describe("explain", function()
     local a = gpu.ones(5000)
     local pending, text = (a * a + 1):exp(), nil
     assert.equal(0, growth("launches", function() text = gpu.explain(pending) end))
-    assert.truthy(text:find("^// kernel elementwise: 3 blocks of 256 threads\n.*op_exp.*__global__"), text)
+    assert.truthy(text:find("^// kernel elementwise: 5 blocks of 256 threads\n.*op_exp.*__global__"), text)
     assert.same({ 1, text }, { kernels_in(text), gpu.explain(pending) })
     assert.equal(text, gpu.explain(function() pending:eval() end))
     assert.equal("// no kernels\n", gpu.explain(pending))
