@@ -25,11 +25,24 @@ collector.seconds = 0
 local usual_seconds = 200e-6
 local MOST_RISE = 1.25
 
---- Frees the arrays that are unreachable, and lets go of the owners that only they kept.
-function collector.collect()
+--- A full collection sweeps the heap twice. This does once, but misses recent garbage if the cycle was far along.
+local function finish_cycle()
+  repeat until collectgarbage("step", 2 ^ 20)
+end
+
+--- Finds most of the garbage that has come with a budget's worth of growth.
+local function find_growth()
+  local goal = counters.pressure - budget / 2
+  finish_cycle()
+  if counters.pressure > goal then finish_cycle() end
+end
+
+--- Runs Lua's collector in the given way, and sets when it is next due.
+---@param find_garbage function
+local function run(find_garbage)
   threshold = math.huge -- A finalizer may make arrays.
   local start = C.perix_now()
-  collectgarbage()
+  find_garbage()
   if anchors.count > 0 then anchors.settle() end
   local finish = C.perix_now()
   local share = (finish - start) / (finish - last_end)
@@ -45,11 +58,14 @@ function collector.collect()
   threshold = counters.pressure + budget
 end
 
+--- Frees the arrays that are unreachable, and lets go of the owners that only they kept.
+function collector.collect() run(collectgarbage) end
+
 --- Called before each new array.
 function collector.pace()
   local live = counters.pressure
   if live > threshold then
-    collector.collect()
+    run(find_growth)
   elseif live + budget < threshold then
     threshold = live + budget
   end
@@ -57,17 +73,24 @@ end
 
 local pressure_at_wait = 0
 
+--- False after the program has stopped the collector.
+---@return boolean
+local function is_running()
+  ---@diagnostic disable-next-line: param-type-mismatch
+  return collectgarbage("isrunning") == true
+end
+
 --- Called before a wait, to collect in time that the host would spend idle. Memory is then found dead sooner, and a
 --- loop goes through fewer blocks.
 function collector.before_wait()
   local live = counters.pressure
   if live > threshold and C.perix_busy() then
-    collector.collect()
+    run(find_growth)
     if C.perix_busy() then
       budget = math.max(LEAST_BUDGET, budget / 2)
       threshold = counters.pressure + budget
     end
-  elseif live > pressure_at_wait and collectgarbage("isrunning") then
+  elseif live > pressure_at_wait and is_running() then
     collectgarbage("step") -- About as long as the shortest kernel takes to come back.
   end
   pressure_at_wait = counters.pressure
@@ -89,7 +112,7 @@ function collector.before_write(array)
     passes_left = passes_left - 1
     return
   end
-  collector.collect()
+  run(finish_cycle)
   passes = C.perix_snapshot_seconds(array) < cost and 0 or math.min(2 * passes + 1, MOST_PASSES)
   passes_left = passes
 end
