@@ -71,24 +71,34 @@ int64_t layout_widest(const peri_array *const *arrays, int count) {
   return width;
 }
 
-void layout_choose_width(recipe *out, const layout *inner, const layout *outer, const peri_array *const *arrays,
-                         int count) {
+uint32_t layout_choose_loose_width(recipe *out, const layout *inner, const layout *outer,
+                                   const peri_array *const *arrays, int count) {
   out->width = 1;
   out->splat = 0;
   const int64_t width = layout_widest(arrays, count);
   const bool one_row = inner->rank == 1 && (!outer || layout_packs(outer, 1) == 1);
-  if (!one_row && inner->extent[0] % width && inner->extent[0] < LEAST_PACKS_IN_RAGGED_ROW * width) return;
-  uint32_t splat = 0;
+  if (!one_row && inner->extent[0] % width && inner->extent[0] < LEAST_PACKS_IN_RAGGED_ROW * width) return 0;
+  uint32_t splat = 0, loose = 0;
   for (int a = 0; a < count; a++) {
     const int64_t size = dtype_size(arrays[a]->_dtype);
     const uint64_t bits = layout_address(arrays[a]) | layout_stride_bits(inner, 1, a) | layout_stride_bits(outer, 0, a);
     if (inner->stride[0][a] == 0 && inner->extent[0] > 1)
       splat |= 1U << (unsigned)a;
-    else if ((inner->stride[0][a] != size && inner->extent[0] > 1) || bits & (uint64_t)(size * width - 1))
-      return;
+    else if (inner->stride[0][a] != size && inner->extent[0] > 1)
+      return 0;
+    else if (bits & (uint64_t)(size * width - 1))
+      loose |= 1U << (unsigned)a;
   }
   out->width = (uint8_t)width;
   out->splat = splat;
+  return loose;
+}
+
+void layout_choose_width(recipe *out, const layout *inner, const layout *outer, const peri_array *const *arrays,
+                         int count) {
+  if (!layout_choose_loose_width(out, inner, outer, arrays, count)) return;
+  out->width = 1;
+  out->splat = 0;
 }
 
 bool layout_widen_for_host(recipe *out, const layout *inner, int64_t elements, const peri_array *const *arrays,

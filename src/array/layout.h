@@ -37,6 +37,9 @@ int64_t layout_widest(const peri_array *const *arrays, int count);
  * Sets the recipe's `width` and `splat`. */
 void layout_choose_width(recipe *out, const layout *inner, const layout *outer, const peri_array *const *arrays,
                          int count);
+/* The same for a kernel that can move packs at any address. Returns a bit for each array that has such packs. */
+uint32_t layout_choose_loose_width(recipe *out, const layout *inner, const layout *outer,
+                                   const peri_array *const *arrays, int count);
 /* How many packs there are. */
 int64_t layout_packs(const layout *self, int width);
 /* Whether 32 bits might not hold an index below `count`, or an offset within one of the spans. */

@@ -13,13 +13,20 @@ enum {
   HOST_SLOTS = 2,
   HOST_MOST_TEAM_TURNS = 8, /* A shuffle is a switch of fibers there, which only short work can afford. */
   BLOCKS_PER_MULTIPROCESSOR = 8,
-  LEAST_TURNS_PER_SPLIT = 2, /* Less work than this does not pay for the combining of blocks. */
+  LIGHT_BLOCKS = 4, /* On each multiprocessor, if they are to run all at once. */
+  HEAVY_BLOCKS = FOLD_MOST_THREADS / BLOCK_THREADS,
+  MOST_TURNS_UNSPLIT = 4, /* They take less time than the combining of blocks does. */
   HOST_LEAST_TURNS_PER_SPLIT = 64,
   TURNS_WORTH_A_BARRIER = 4,
-  LINE_BYTES = 128, /* Neighbouring groups read at least this much of a row together. */
-  LEAST_DEPTH = 2,
-  MOST_DEPTH = 8,
-  SHORT_ROW_DEPTH = 4
+  LINE_BYTES = 128,         /* Neighbouring groups read at least this much of a row together, */
+  WIDE_LINE_BYTES = 512,    /* and memory is quickest with this much. */
+  MOST_SHORT_COLUMN = 2048, /* One block takes a sector's width of such columns sooner than several share wider ones. */
+  HOST_DEPTH = 2,
+  SHALLOW_DEPTH = 4,
+  FULL_DEPTH = 8,
+  SINGLES_BYTES = 128, /* That a thread takes of a short column in a turn; half as many if it keeps positions. */
+  MOST_INPUTS_AT_FULL_DEPTH = 2,
+  MOST_VALUES = 32 /* That go into one total in a turn. docs/reductions.md promises it. */
 };
 
 static bool is_inexact(peri_dtype dtype) {
@@ -34,12 +41,12 @@ peri_dtype fold_mean_dtype(peri_dtype dtype) { return is_inexact(dtype) ? dtype 
 
 peri_status fold_begin(fold *self, const peri_array *array, peri_dtype dtype) {
   self->scratch = self->tickets = NULL;
+  self->workers = self->shared_bytes = 0;
   memset(self->extra, 0, sizeof self->extra);
   return expression_convert(&self->value, array, dtype);
 }
 
-/* The least power of two that reaches `wanted`, but no more than `most`. */
-static int64_t power_toward(int64_t wanted, int64_t most) {
+int64_t power_toward(int64_t wanted, int64_t most) {
   int64_t power = 1;
   while (power < wanted && power < most) power *= 2;
   return power;
@@ -76,21 +83,47 @@ static void lay_out(fold *self, uint32_t dims, const fold_rules *rules, int lead
   self->along = inner_step(&self->folded, lead) <= inner_step(&self->kept, lead);
 }
 
-static void choose_packs(fold *self, const fold_rules *rules) {
-  recipe *steps = &self->program.recipe;
-  layout_choose_width(steps, self->along ? &self->folded : &self->kept, self->along ? &self->kept : &self->folded,
-                      self->program.arrays, steps->input_count + rules->writes_packs);
-  if (!self->along && steps->width > rules->most_totals) steps->width = (uint8_t)rules->most_totals;
-  self->items = layout_packs(&self->kept, (int)fold_totals(self));
-  self->packs = layout_packs(&self->folded, self->along ? steps->width : 1);
-  const int depth = rules->values_per_turn / steps->width;
-  const int most = fold_on_host(self) ? LEAST_DEPTH : self->packs <= SHORT_ROW_DEPTH ? SHORT_ROW_DEPTH : MOST_DEPTH;
-  steps->depth = (uint8_t)(depth < LEAST_DEPTH ? LEAST_DEPTH : depth < most ? depth : most);
+/* Whether the device is best filled by giving each block one sector of every row. */
+static bool has_few_short_columns(const fold *self, int64_t size) {
+  return !self->along && !fold_on_host(self) && layout_packs(&self->folded, 1) <= MOST_SHORT_COLUMN &&
+         layout_packs(&self->kept, 1) * size <= fold_processors(self) * HEAVY_BLOCKS * SECTOR_BYTES;
 }
 
-int64_t fold_enough_blocks(const fold *self) {
-  return (int64_t)self->program.device->info.multiprocessors * BLOCKS_PER_MULTIPROCESSOR;
+static int choose_depth(const fold *self) {
+  const recipe *steps = &self->program.recipe;
+  if (fold_on_host(self)) return HOST_DEPTH;
+  if (self->packs <= SHALLOW_DEPTH) return SHALLOW_DEPTH;
+  if (!self->along) return steps->input_count > MOST_INPUTS_AT_FULL_DEPTH ? SHALLOW_DEPTH : FULL_DEPTH;
+  if (steps->width < SHALLOW_DEPTH) return FULL_DEPTH;
+  return steps->width > MOST_VALUES / SHALLOW_DEPTH ? MOST_VALUES / steps->width : SHALLOW_DEPTH;
 }
+
+static void choose_packs(fold *self, const fold_rules *rules, int64_t size) {
+  recipe *steps = &self->program.recipe;
+  const layout *inner = self->along ? &self->folded : &self->kept, *outer = self->along ? &self->kept : &self->folded;
+  const int count = steps->input_count + rules->writes_packs;
+  uint32_t loose = 0;
+  if (fold_on_host(self))
+    layout_choose_width(steps, inner, outer, self->program.arrays, count);
+  else
+    loose = layout_choose_loose_width(steps, inner, outer, self->program.arrays, count);
+  /* Each total costs shuffles, which is most of what a reduction of short columns does. */
+  const bool singles = !rules->writes_packs && has_few_short_columns(self, size) && size >= (int64_t)sizeof(uint32_t);
+  const int most = singles ? 1 : rules->most_totals;
+  if (!self->along && steps->width > most) steps->width = (uint8_t)most;
+  const uint32_t output = 1U << steps->input_count;
+  steps->variant = self->along ? FOLD_ALONG : 0;
+  if (steps->width > 1 && loose & (output - 1)) steps->variant |= FOLD_LOOSE_INPUTS;
+  if (steps->width > 1 && loose & output) steps->variant |= FOLD_LOOSE_OUTPUT;
+  self->pack_bytes = steps->width * size;
+  self->items = layout_packs(&self->kept, (int)fold_totals(self));
+  self->packs = layout_packs(&self->folded, self->along ? steps->width : 1);
+  steps->depth = (uint8_t)choose_depth(self);
+  if (singles && steps->depth == FULL_DEPTH && self->packs > FULL_DEPTH * WARP_THREADS)
+    steps->depth = (uint8_t)(SINGLES_BYTES / size / (rules->positions ? 2 : 1));
+}
+
+int64_t fold_enough_blocks(const fold *self) { return fold_processors(self) * BLOCKS_PER_MULTIPROCESSOR; }
 
 void fold_group(fold *self, int64_t threads, int64_t lanes) {
   const int64_t slots = threads / lanes;
@@ -105,19 +138,27 @@ void fold_group(fold *self, int64_t threads, int64_t lanes) {
     self->team = power_toward(lanes, self->along ? WARP_THREADS : WARP_THREADS / slots);
 }
 
+static bool should_narrow(const fold *self, int64_t threads, int64_t lanes, int64_t turns) {
+  const int64_t blocks = divide_up(self->items * lanes / 2, threads);
+  if (fold_on_host(self)) return blocks >= fold_enough_blocks(self);
+  if (self->along)
+    return lanes > WARP_THREADS && blocks >= fold_enough_blocks(self) && turns < lanes * TURNS_WORTH_A_BARRIER;
+  if (blocks >= fold_enough_blocks(self)) return true;
+  /* Splits make up for the blocks that wider lines cost. */
+  return threads / lanes * self->pack_bytes < WIDE_LINE_BYTES && blocks * 2 >= fold_processors(self) &&
+         turns > lanes * MOST_TURNS_UNSPLIT;
+}
+
 /* A group starts as wide as its work and its neighbours allow, and narrows while there are blocks to spare. */
-static void choose_groups(fold *self, int lead) {
+static void choose_groups(fold *self, int64_t size) {
   const recipe *steps = &self->program.recipe;
   const bool host = fold_on_host(self);
   const int64_t threads = host ? HOST_BLOCK_THREADS : BLOCK_THREADS;
-  const int64_t pack_bytes = steps->width * dtype_size(self->program.arrays[lead]->_dtype);
-  const int64_t line = host ? HOST_SLOTS : power_toward(LINE_BYTES / pack_bytes, WARP_THREADS);
+  const int64_t line_bytes = has_few_short_columns(self, size) ? SECTOR_BYTES : LINE_BYTES;
+  const int64_t line = host ? HOST_SLOTS : power_toward(line_bytes / self->pack_bytes, WARP_THREADS);
   const int64_t turns = divide_up(self->packs, steps->depth);
-  const int64_t narrowest = self->along && !host ? WARP_THREADS : 1;
   int64_t lanes = power_toward(turns, self->along ? threads : threads / power_toward(self->items, line));
-  while (lanes > narrowest && divide_up(self->items * lanes / 2, threads) >= fold_enough_blocks(self) &&
-         (host || !self->along || turns < lanes * TURNS_WORTH_A_BARRIER))
-    lanes /= 2;
+  while (lanes > 1 && should_narrow(self, threads, lanes, turns)) lanes /= 2;
   fold_group(self, threads, lanes);
 }
 
@@ -137,20 +178,24 @@ peri_status fold_plan(fold *self, const peri_array *target, uint32_t dims, const
   self->span_count = program_bind(&self->program, target, self->spans);
   const int lead = largest_input(self);
   lay_out(self, dims, rules, lead);
-  choose_packs(self, rules);
-  choose_groups(self, lead);
+  const int64_t size = dtype_size(self->program.arrays[lead]->_dtype);
+  choose_packs(self, rules, size);
+  choose_groups(self, size);
   if (fold_on_host(self) && self->along && !rules->in_order && !rules->writes_packs) widen_for_host(self);
   steps->ranks[0] = (uint8_t)self->kept.rank;
   steps->ranks[1] = (uint8_t)self->folded.rank;
-  steps->variant = self->along;
   steps->wide = layout_needs_wide(array_count(&self->value.result), self->spans, self->span_count);
   return PERI_OK;
 }
 
-void fold_split(fold *self) {
-  const int64_t wanted = self->blocks > STREAM_TICKETS ? 1 : fold_enough_blocks(self) / self->blocks;
-  const int64_t most = self->turns / (fold_on_host(self) ? HOST_LEAST_TURNS_PER_SPLIT : LEAST_TURNS_PER_SPLIT);
-  if (wanted < 2 || most < 2) return;
+void fold_split(fold *self, bool light) {
+  const bool host = fold_on_host(self);
+  /* Blocks that all run at once end together. Where there are too many for that, more of them even out the end. */
+  const int64_t at_once = fold_processors(self) * (light ? LIGHT_BLOCKS : HEAVY_BLOCKS);
+  const int64_t room = host || self->blocks * 2 > at_once ? fold_enough_blocks(self) : at_once;
+  const int64_t wanted = self->blocks > STREAM_TICKETS ? 1 : room / self->blocks;
+  const int64_t most = host ? self->turns / HOST_LEAST_TURNS_PER_SPLIT : self->turns;
+  if (wanted < 2 || most < 2 || self->turns <= MOST_TURNS_UNSPLIT) return;
   const int64_t turns = divide_up(self->turns, wanted < most ? wanted : most);
   self->splits = divide_up(self->turns, turns);
   self->turns = turns;
@@ -194,9 +239,9 @@ static void write_source(text *source, const void *key) {
                 self->code);
   text_printf(source,
               "extern \"C\" __global__ void __launch_bounds__(%d, %d) %s(const FoldParameters<Program, %d, %d> p) {\n"
-              "  run_%s<%s, T, Out, %s, %d>(p);\n}\n",
+              "  run_%s<%s, T, Out, FoldForm<%d, %d>>(p);\n}\n",
               (int)self->bound, (int)(FOLD_MOST_THREADS / self->bound), self->name, steps->ranks[0], steps->ranks[1],
-              self->name, self->op, steps->variant ? "true" : "false", (int)self->bound);
+              self->name, self->op, steps->variant, (int)self->bound);
 }
 
 peri_status fold_kernel(const fold *self, const char *name, const char *op, const char *code, builtin **out) {
@@ -229,7 +274,9 @@ peri_status fold_launch(const fold *self, const builtin *kernel) {
   words_add(&parameters, (uintptr_t)self->scratch);
   words_add(&parameters, (uintptr_t)self->tickets);
   for (int i = 0; i < FOLD_EXTRA_WORDS; i++) words_add(&parameters, self->extra[i]);
-  const launch_shape shape = {{(uint32_t)(self->blocks * self->splits), 1, 1}, {(uint32_t)self->threads, 1, 1}, 0};
+  const launch_shape shape = {{(uint32_t)(self->workers ? self->workers : self->blocks * self->splits), 1, 1},
+                              {(uint32_t)self->threads, 1, 1},
+                              (uint32_t)self->shared_bytes};
   TRY(builtin_launch(kernel, &shape, parameters.word, self->spans, self->span_count));
   program_commit(&self->program);
   return PERI_OK;

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-enum { VALUES_PER_TURN = 16, MOST_SMALL_TOTALS = 8, MOST_LARGE_TOTALS = 4 };
+enum { MOST_SMALL_TOTALS = 8, MOST_LARGE_TOTALS = 4 };
 
 typedef enum result_rule { GIVES_SAME, GIVES_SUM, GIVES_MEAN, GIVES_SPREAD, GIVES_POSITION } result_rule;
 
@@ -73,21 +73,32 @@ static void set_extra(fold *plan, const request *asked, const peri_array *found)
   }
 }
 
+/* Few splits post their totals among the stream's tickets. The kernel knows that by having no tickets to count with. */
+static peri_status find_room(fold *plan, peri_storage **partials) {
+  void *tickets = NULL;
+  TRY(stream_tickets(stream_current(plan->program.device), &tickets));
+  const int64_t notice_bytes = plan->splits * plan->items * fold_totals(plan) * 2 * MOST_TOTAL_BYTES;
+  if (!fold_on_host(plan) && notice_bytes <= STREAM_TICKETS * (int64_t)sizeof(uint32_t)) {
+    plan->scratch = tickets;
+    return PERI_OK;
+  }
+  plan->tickets = tickets;
+  return fold_take_partials(plan, partials);
+}
+
 static peri_status launch(fold *plan, const request *asked, const peri_array *results) {
   const reduction *row = &reductions[asked->op];
   const bool large = row->gives == GIVES_SPREAD || row->gives == GIVES_POSITION;
   const fold_rules rules = {.in_order = asked->op == PERIX_FOLD_CUSTOM,
                             .positions = row->gives == GIVES_POSITION,
-                            .most_totals = large ? MOST_LARGE_TOTALS : MOST_SMALL_TOTALS,
-                            .values_per_turn = VALUES_PER_TURN};
+                            .most_totals = large ? MOST_LARGE_TOTALS : MOST_SMALL_TOTALS};
   TRY(fold_plan(plan, &results[0], asked->dims, &rules));
-  fold_split(plan);
+  fold_split(plan, plan->along || (!large && plan->program.recipe.variant & FOLD_LOOSE_INPUTS));
   set_extra(plan, asked, &results[1]);
   builtin *kernel = NULL;
   peri_storage *partials = NULL;
   TRY(fold_kernel(plan, "reduce", row->op, asked->code, &kernel));
-  if (plan->splits > 1) TRY(stream_tickets(stream_current(plan->program.device), &plan->tickets));
-  TRY(fold_take_partials(plan, &partials));
+  if (plan->splits > 1) TRY(find_room(plan, &partials));
   const peri_status status = fold_launch(plan, kernel);
   storage_release(partials);
   return status;

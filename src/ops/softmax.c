@@ -4,25 +4,31 @@
 #include "ops/reduce_binding.h"
 
 enum {
-  VALUES_PER_TURN = 16,
   MOST_TOTALS = 4,
   MOST_HELD_FLOATS = 64,
+  MOST_HELD_DOUBLES = 24, /* Their exponentials take many registers too. */
   MOST_HELD_PACKS = 16,
-  COST_OF_DOUBLE = 4 /* In floats. Its exp takes many registers too. */
+  MOST_EXACT_DEPTH = 8, /* Greater depths are even, which makes for fewer kernels. */
+  LEAST_FITTED_LANES = 64
 };
 
-/* Gives a long row more registers and then more threads, if it can then be read just once. */
+/* Gives a long row more registers and then more threads, if it can then be read just once. A thread takes exponentials
+ * of all that it has room for, so it gets no more room than it needs. */
 static void try_to_hold(fold *plan, peri_dtype dtype) {
   recipe *steps = &plan->program.recipe;
-  if (fold_on_host(plan) || !plan->along || plan->turns == 1) return;
-  const int pack_cost = steps->width * steps->input_count * (dtype == PERI_FLOAT64 ? COST_OF_DOUBLE : 1);
-  int64_t depth = steps->depth, lanes = plan->lanes;
-  while (lanes * depth < plan->packs && lanes < BLOCK_THREADS) lanes *= 2;
-  while (lanes * depth < plan->packs && depth < MOST_HELD_PACKS && 2 * depth * pack_cost <= MOST_HELD_FLOATS)
-    depth *= 2;
-  while (lanes * depth < plan->packs && lanes < FOLD_MOST_THREADS) lanes *= 2;
-  if (lanes * depth < plan->packs) return;
-  steps->depth = (uint8_t)depth;
+  if (fold_on_host(plan) || !plan->along || (plan->turns == 1 && plan->lanes < LEAST_FITTED_LANES)) return;
+  const int64_t inputs = steps->input_count ? steps->input_count : 1;
+  int64_t most = (dtype == PERI_FLOAT64 ? MOST_HELD_DOUBLES : MOST_HELD_FLOATS) / (steps->width * inputs);
+  if (most > MOST_HELD_PACKS) most = MOST_HELD_PACKS;
+  if (most < steps->depth) most = steps->depth;
+  int64_t lanes = power_toward(divide_up(plan->packs, steps->depth), BLOCK_THREADS);
+  if (lanes * most < plan->packs) lanes = FOLD_MOST_THREADS;
+  if (lanes * most < plan->packs) {
+    fold_group(plan, BLOCK_THREADS, BLOCK_THREADS);
+    return;
+  }
+  const int64_t depth = divide_up(plan->packs, lanes);
+  steps->depth = (uint8_t)(depth > MOST_EXACT_DEPTH ? depth + depth % 2 : depth);
   fold_group(plan, lanes > BLOCK_THREADS ? lanes : BLOCK_THREADS, lanes);
 }
 
@@ -33,11 +39,10 @@ static peri_status launch_passes(fold *plan, const builtin *kernel, uint64_t fir
 }
 
 static peri_status launch(fold *plan, const peri_array *target, int dim) {
-  static const fold_rules rules = {
-      .writes_packs = true, .most_totals = MOST_TOTALS, .values_per_turn = VALUES_PER_TURN};
+  static const fold_rules rules = {.writes_packs = true, .most_totals = MOST_TOTALS};
   TRY(fold_plan(plan, target, 1U << (unsigned)dim, &rules));
   try_to_hold(plan, target->_dtype);
-  fold_split(plan);
+  fold_split(plan, plan->along);
   builtin *kernel = NULL;
   TRY(fold_kernel(plan, "softmax", "Exponentials<Widened<Out>>", NULL, &kernel));
   if (plan->splits == 1) return launch_passes(plan, kernel, 0, 1);

@@ -3,7 +3,8 @@
 // Dimensions are either kept or folded. An item is one pack of the kept ones, and a group of `lanes` threads works on
 // it. A group is made of teams, each of which lies within a warp. src/ops/fold.c chooses the numbers.
 #pragma once
-#include "perigee/detail/cursor.cuh"
+#include "perigee/detail/loose.cuh"
+#include "perigee/detail/notice.cuh"
 
 // For loops that only combine threads. A GPU needs them unrolled to keep totals in registers; on a CPU that would only
 // slow the compiler.
@@ -15,6 +16,19 @@
 
 namespace perigee {
 namespace detail {
+
+#ifdef __PERIGEE_CPU__
+constexpr bool on_gpu = false;
+#else
+constexpr bool on_gpu = true;
+#endif
+
+// What a kernel is built for. The bits of `Variant` are those of src/ops/fold.h.
+template <int Variant, int Threads> struct FoldForm {
+  static constexpr bool along = Variant & 1, loose_inputs = Variant & 2, loose_output = Variant & 4;
+  static constexpr bool overlaps = Variant & 8, seamed = Variant & 16, rereads = !on_gpu || Variant & 32;
+  static constexpr int threads = Threads; // At most.
+};
 
 template <class Program, int KeptRank, int FoldedRank> struct FoldParameters {
   Operands<Program> operands; // The output is the last array.
@@ -30,62 +44,42 @@ template <class Program, int KeptRank, int FoldedRank> struct FoldParameters {
   u64 extra[4]; // For each kernel to define.
 };
 
-// Any value, as the words that a shuffle or an uncached access moves.
-template <class T> struct Words {
-  static constexpr int count = (sizeof(T) + 3) / 4;
-  u32 word[count];
-
-  static PERIGEE_INLINE Words of(T value) {
-    Words words = {};
-    memcpy(&words, &value, sizeof value);
-    return words;
-  }
-};
-
-template <class T> PERIGEE_INLINE T shuffle(T value, u32 source) {
-  Words<T> words = Words<T>::of(value);
-#pragma unroll
-  for (int w = 0; w < words.count; w++) words.word[w] = __shfl_sync(~0U, words.word[w], int(source));
-  return from_bits<T>(words);
-}
-
-// True in the block that comes last of those that share `ticket`, which then sees all that they wrote.
-PERIGEE_INLINE bool arrives_last(u32 *ticket, u32 blocks) {
-  __shared__ bool last;
-  __threadfence();
-  __syncthreads();
-  if (threadIdx.x == 0) last = atomicInc(ticket, blocks - 1) == blocks - 1;
-  __syncthreads();
-  if (last) __threadfence();
-  return last;
-}
-
-// One thread of a group. Packs run either `Along` the folded dimensions, into one total, or across them, into one total
+// One thread of a group. Packs run either along the folded dimensions, into one total, or across them, into one total
 // for each of their elements. Every thread of the block must make the calls that combine totals.
-template <class Program, bool Along, int Threads, class Parameters> struct Lane : Cursor<Program> {
+template <class Program, class Form, class Parameters> struct Lane : Cursor<Program> {
+  static constexpr bool along = Form::along;
   using Index = typename Program::Index;
   using Offset = typename Program::Offset;
   static constexpr int width = Program::width, depth = Program::depth, output = Program::arrays - 1;
-  static constexpr int totals = Along ? 1 : width; // How many a thread keeps.
-  static constexpr int run = Along ? width : 1;    // Elements of a pack that go into each.
+  static constexpr int totals = along ? 1 : width; // How many a thread keeps.
+  static constexpr int run = along ? width : 1;    // Elements of a pack that go into each.
 
   const Parameters &p;
   u32 lanes, lane, team, member, apart, split;
   Index item;
   int kept; // Elements in the item: none in a group that has no item.
-  Offset base[Program::arrays] = {};
+  Seam seam = Seam::none;
+  Offset base[Program::arrays];
 
   PERIGEE_INLINE Lane(const Parameters &parameters, u32 block)
       : Cursor<Program>{parameters.operands, {}, {}}, p(parameters) {
     const u32 slots = 1U << p.slot_bits;
     lanes = 1U << p.lane_bits;
     team = 1U << p.team_bits;
-    lane = Along ? threadIdx.x & (lanes - 1) : threadIdx.x >> p.slot_bits;
+    lane = along ? threadIdx.x & (lanes - 1) : threadIdx.x >> p.slot_bits;
     member = lane & (team - 1);
-    apart = Along ? 1 : slots;
+    apart = along ? 1 : slots;
     split = p.splits > 1 ? block / u32(p.blocks) : 0;
-    item = Index(block - split * u32(p.blocks)) * slots;
-    item += Along ? threadIdx.x >> p.lane_bits : threadIdx.x & (slots - 1);
+    const u32 slot = along ? threadIdx.x >> p.lane_bits : threadIdx.x & (slots - 1);
+    if (Form::seamed && slot == 0 && block > 0) seam = Seam::opening;
+    if (Form::seamed && slot >= slots - 2) seam = slot == slots - 2 ? Seam::closing : Seam::beyond;
+    enter(Index(block - split * u32(p.blocks)) * (Form::seamed ? slots - 2 : slots) + slot);
+  }
+
+  PERIGEE_INLINE void enter(Index new_item) {
+    item = new_item;
+#pragma unroll
+    for (Offset &each : base) each = 0;
     kept = p.kept.template locate<totals>(item, base);
     if (item >= Index(p.kept.packs)) kept = 0;
   }
@@ -99,16 +93,41 @@ template <class Program, bool Along, int Threads, class Parameters> struct Lane 
       for (int a = 0; a < Program::arrays; a++) this->offset[k][a] = Rebase || a != output ? base[a] : 0;
       const Index index = first + k * step;
       const int count = p.folded.template locate<run>(index, this->offset[k]);
-      this->filled[k] = index >= Index(p.folded.packs) || kept == 0 ? 0 : Along ? count : kept;
+      this->filled[k] = index >= Index(p.folded.packs) || kept == 0 ? 0 : along ? count : kept;
     }
   }
 
   // Whether value `i` of the cursor's is an element, and not past the end.
   PERIGEE_INLINE bool holds(int i) const { return i % width < this->filled[i / width]; }
 
-  // Stores the cursor's pack `k` of the output.
+  // A GPU reads a part-filled pack whole, so that no branch keeps one load from overlapping the next. The rest of an
+  // aligned word is in the same sector, and so can always be read.
+  template <class T> PERIGEE_INLINE void load(int array, T (&values)[width * depth]) const {
+    if constexpr (!on_gpu || width == 1) {
+      Cursor<Program>::load(array, values);
+    } else {
+      if (Program::splat >> array & 1) return Cursor<Program>::load(array, values);
+#pragma unroll
+      for (int k = 0; k < depth; k++) {
+        const char *from = p.operands.data[array] + this->offset[k][array];
+        if constexpr (Form::loose_inputs) {
+          load_loose<width>(values + k * width, from, this->filled[k]);
+        } else {
+          const auto word = word_if<width * sizeof(T)>(this->filled[k] > 0, from);
+          memcpy(values + k * width, &word, sizeof word);
+        }
+      }
+    }
+  }
+
+  PERIGEE_INLINE void load(int array, bool (&values)[width * depth]) const { load_truths(*this, array, values); }
+
+  // Stores the cursor's pack `k` of the output. Every thread of the warp must call it.
   template <class Out> PERIGEE_INLINE void store(int k, const Out (&pack)[width]) const {
-    store_pack<width>(p.operands.data[output] + this->offset[k][output], pack, this->filled[k]);
+    if constexpr (Form::loose_output)
+      store_loose<width>(p.operands.data[output], this->offset[k][output], pack, this->filled[k], seam);
+    else
+      store_pack<width>(p.operands.data[output] + this->offset[k][output], pack, this->filled[k]);
   }
 
   template <class T> PERIGEE_INLINE T from_member(T value, u32 source) const {
@@ -129,7 +148,7 @@ template <class Program, bool Along, int Threads, class Parameters> struct Lane 
   // Turns each team's totals into the group's, and calls `before(t, total)` with the fold of the earlier teams, if any.
   template <class Op, class Total, class Before>
   PERIGEE_INLINE void fold_teams(Total (&own)[totals], const Before &before) const {
-    __shared__ Words<Total> shared[totals][Threads];
+    __shared__ Words<Total> shared[totals][Form::threads];
     if (team == lanes) return;
     PERIGEE_UNROLL_ON_GPU
     for (int t = 0; t < totals; t++)
@@ -138,12 +157,21 @@ template <class Program, bool Along, int Threads, class Parameters> struct Lane 
     const u32 leader = threadIdx.x - lane * apart;
     PERIGEE_UNROLL_ON_GPU
     for (int t = 0; t < totals; t++) own[t] = from_bits<Total>(shared[t][leader]);
-    for (u32 next = team; next < lanes; next += team) {
+    const auto add_team = [&](u32 next) {
       PERIGEE_UNROLL_ON_GPU
       for (int t = 0; t < totals; t++) {
         if (next == lane - member) before(t, own[t]);
         own[t] = Op::combine(own[t], from_bits<Total>(shared[t][leader + next * apart]));
       }
+    };
+    // Here a team is a warp. Unrolling lets the loads overlap, which is worth the code for a cheap operator.
+    if constexpr (on_gpu && along && Op::commutes && sizeof(Total) <= sizeof(u64)) {
+#pragma unroll
+      for (u32 next = 32; next < Form::threads; next += 32)
+        if (next < lanes) add_team(next);
+    } else {
+#pragma unroll 1
+      for (u32 next = team; next < lanes; next += team) add_team(next);
     }
     __syncthreads();
   }

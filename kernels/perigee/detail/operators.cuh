@@ -129,11 +129,25 @@ template <class T, class Index, bool Largest> struct Find {
       if (samples[i].present) total = combine(total, {samples[i].value, samples[i].position});
   }
 
+  // The same for samples whose positions rise, which need no positions compared.
+  template <class S, int N> static PERIGEE_INLINE void absorb_rising(Total &total, const S (&samples)[N]) {
+    Total best = identity();
+#pragma unroll
+    for (int i = N - 1; i >= 0; i--) {
+      const bool take = samples[i].present & !beats<Largest>(best.value, samples[i].value);
+      best = {take ? samples[i].value : best.value, take ? samples[i].position : best.position};
+    }
+    total = combine(total, best);
+  }
+
   static PERIGEE_INLINE i64 finish(Total total, const u64 *extra, i64 index) {
     if (extra[0]) from_bits<T *>(extra[0])[index] = cast<T>(total.value);
     return i64(total.position) + 1;
   }
 };
+
+template <class Op> constexpr bool has_positions = false;
+template <class T, class Index, bool Largest> constexpr bool has_positions<Find<T, Index, Largest>> = true;
 
 // Squares are taken about the mean so far, so no two large numbers are ever subtracted. extra[0] is the divisor, and
 // extra[1] asks for the square root.

@@ -1,5 +1,5 @@
-// The reduction kernel, in three layers: a thread folds its packs, a group folds its threads, and the last block to
-// finish folds the blocks. Every fold has a fixed order, so the result is the same on each run.
+// The reduction kernel, in three layers: a thread folds its packs, a group folds its threads, and one block
+// folds the blocks. Every fold has a fixed order, so the result is the same on each run.
 #pragma once
 #include "perigee/detail/fold.cuh"
 #include "perigee/detail/operators.cuh"
@@ -11,7 +11,7 @@ namespace detail {
 constexpr int least_width_worth_two_paths = 8;
 constexpr int widest_gpu_pack = 16;
 
-template <class Op, class Base> struct Reducer : Base {
+template <class Op, bool Rising, class Base> struct Reducer : Base {
   using Base::Base;
   typename Op::Total own[Base::totals];
 
@@ -26,7 +26,10 @@ template <class Op, class Base> struct Reducer : Base {
         const auto position = first + i % Base::run * decltype(first)(this->p.extra[1]);
         samples[i / Base::totals] = {widen(values[i]), position, Full || this->holds(i)};
       }
-      Op::absorb(own[t], samples);
+      if constexpr (Rising && has_positions<Op>)
+        Op::absorb_rising(own[t], samples);
+      else
+        Op::absorb(own[t], samples);
     }
   }
 
@@ -56,13 +59,46 @@ template <class Op, class Base> struct Reducer : Base {
   }
 };
 
+// With few splits, each posts its totals and the last collects them, which spares the fences and the count of arrivals.
+// It waits only for blocks that a GPU starts before it, and leaves the notices zero. True in that block.
+template <class Op, class At> PERIGEE_INLINE bool collect_splits(At &at) {
+  const u32 splits = u32(at.p.splits), each = (splits + at.lanes - 1) >> at.p.lane_bits;
+  auto *notices = static_cast<Notice<typename Op::Total> *>(at.p.scratch) + u32(at.item) * splits * At::totals;
+#pragma unroll
+  for (int t = 0; t < At::totals; t++)
+    if (at.kept && at.lane == 0) notices[at.split * At::totals + t].post(at.own[t]);
+  if (at.split != splits - 1) return false;
+  at.template clear<Op>(at.own);
+#pragma unroll 1
+  for (u32 s = at.lane * each; at.kept && s < (at.lane + 1) * each && s < splits; s++) {
+    typename Op::Total posted[At::totals];
+    await<0>(notices + s * At::totals, posted);
+#pragma unroll
+    for (int t = 0; t < At::totals; t++) {
+      notices[s * At::totals + t].erase();
+      at.own[t] = Op::combine(at.own[t], posted[t]);
+    }
+  }
+  return true;
+}
+
+// The same for any number of splits, in any order: the last to arrive loads what all have saved.
+template <class Op, class At> PERIGEE_INLINE bool count_splits(At &at) {
+  at.save_split(at.own);
+  if (!arrives_last(at.p.tickets + blockIdx.x % u32(at.p.blocks), u32(at.p.splits))) return false;
+  at.template load_splits<Op>(at.own);
+  return true;
+}
+
 // Leaves each team's totals with its members. The lanes take packs in rotation, which is the quickest way to read them.
 template <class Op, class Program, class At> PERIGEE_INLINE void read_in_any_order(At &at) {
   using Index = typename Program::Index;
-  const Index stride = at.lanes * Program::depth;
-  const Index begin = at.split * Index(at.p.turns) * stride;
-  const Index limit = begin + Index(at.p.turns) * stride;
-  const Index end = at.kept == 0 ? 0 : limit < at.p.folded.packs ? limit : Index(at.p.folded.packs);
+  const Index turn = at.lanes * Program::depth;
+  // A GPU's splits take turns in rotation too, so that they all read one region of memory. A core wants one stretch.
+  const Index span = on_gpu ? turn : turn * Index(at.p.turns), stride = on_gpu ? turn * Index(at.p.splits) : turn;
+  const Index begin = at.split * span, packs = Index(at.p.folded.packs);
+  const Index end = at.kept == 0 ? 0 : !on_gpu && begin + span < packs ? begin + span : packs;
+#pragma unroll 1
   for (Index first = begin + at.lane; first < end; first += stride) {
     at.template aim<false>(first, at.lanes);
     Program::run(at, at.p.operands.scalars);
@@ -87,9 +123,9 @@ template <class Op, class Program, class At> PERIGEE_INLINE void read_in_order(A
   }
 }
 
-template <class Op, class, class Out, bool Along, int Threads, class Program, int KeptRank, int FoldedRank>
+template <class Op, class, class Out, class Form, class Program, int KeptRank, int FoldedRank>
 PERIGEE_INLINE void run_reduce(const FoldParameters<Program, KeptRank, FoldedRank> &p) {
-  Reducer<Op, Lane<Program, Along, Threads, FoldParameters<Program, KeptRank, FoldedRank>>> at(p, blockIdx.x);
+  Reducer<Op, FoldedRank == 1, Lane<Program, Form, FoldParameters<Program, KeptRank, FoldedRank>>> at(p, blockIdx.x);
   at.template clear<Op>(at.own);
   if constexpr (Op::commutes)
     read_in_any_order<Op, Program>(at);
@@ -98,9 +134,7 @@ PERIGEE_INLINE void run_reduce(const FoldParameters<Program, KeptRank, FoldedRan
   at.template fold_teams<Op>(at.own);
 
   if (p.splits > 1) {
-    at.save_split(at.own);
-    if (!arrives_last(p.tickets + blockIdx.x % u32(p.blocks), u32(p.splits))) return;
-    at.template load_splits<Op>(at.own);
+    if (!(on_gpu && !p.tickets ? collect_splits<Op>(at) : count_splits<Op>(at))) return;
     at.template fold_group<Op>(at.own);
   }
 

@@ -5,69 +5,47 @@
 #pragma once
 #include "perigee/detail/fold.cuh"
 #include "perigee/detail/operators.cuh"
-#include "perigee/detail/relay.cuh"
 
 namespace perigee {
 namespace detail {
 
-// A total that one block leaves for others. Each word says whether it has been written, so it takes no fence.
-template <class Total> struct alignas(16) Notice {
-  static constexpr int count = (Words<Total>::count + 1) / 2 * 2;
-  static constexpr u64 written = 1ULL << 32;
-  u64 word[count];
-
-#ifdef __PERIGEE_CPU__
-  PERIGEE_INLINE void get(int w, u64 &a, u64 &b) const {
-    a = __atomic_load_n(word + w, __ATOMIC_RELAXED);
-    b = __atomic_load_n(word + w + 1, __ATOMIC_RELAXED);
-  }
-  PERIGEE_INLINE void set(int w, u64 value) { __atomic_store_n(word + w, value, __ATOMIC_RELAXED); }
-#else
-  PERIGEE_INLINE void get(int w, u64 &a, u64 &b) const {
-    asm volatile("ld.volatile.v2.u64 {%0, %1}, [%2];" : "=l"(a), "=l"(b) : "l"(word + w));
-  }
-  PERIGEE_INLINE void set(int w, u64 value) { static_cast<volatile u64 *>(word)[w] = value; }
+// Makes the compiler forget what it has worked out from `value`, where keeping that would take too many registers.
+PERIGEE_INLINE void forget([[maybe_unused]] u32 &value) {
+#ifndef __PERIGEE_CPU__
+  asm volatile("" : "+r"(value));
 #endif
-
-  PERIGEE_INLINE void post(Total total) {
-    u32 words[count] = {};
-    memcpy(words, &total, sizeof total);
-#pragma unroll
-    for (int w = 0; w < count; w++) set(w, written | words[w]);
-  }
-
-  PERIGEE_INLINE bool read(Total &total) const {
-    u32 words[count];
-    u64 all = written;
-#pragma unroll
-    for (int w = 0; w < count; w += 2) {
-      u64 a = 0, b = 0;
-      get(w, a, b);
-      all &= a & b;
-      words[w] = u32(a);
-      words[w + 1] = u32(b);
-    }
-    memcpy(&total, words, sizeof total);
-    return all != 0;
-  }
-};
+}
 
 template <class Op, class T, class Base> struct Scanner : Base {
   using Base::Base;
   using Total = typename Op::Total;
   static constexpr int width = Base::width, depth = Base::depth, totals = Base::totals;
-  static constexpr u32 pause_nanoseconds = 40;
+  // A thread's packs form strands, each of neighbouring packs. Where packs run across they are all neighbours, so the
+  // team has only one row of totals to scan. Single elements may be from rows shorter than a sector, which the team
+  // must read together.
+  static constexpr int strands = totals == 1 ? depth : 1, links = depth / strands;
 
-  T held[width * depth];
-  Total before[depth][totals]; // The fold of what precedes each pack in this turn of the team.
-  Total whole[totals];         // The fold of the turn.
+  Words<T[width * depth]> loaded, held; // Narrow elements share registers.
+  Total before[strands][totals];        // The fold of what precedes each strand in this turn of the team.
+  Total whole[totals];                  // The fold of the turn.
 
   template <class> PERIGEE_INLINE void give(int, const T (&values)[width * depth]) {
-#pragma unroll
-    for (int i = 0; i < width * depth; i++) held[i] = values[i];
+    memcpy(&loaded, values, sizeof values);
   }
 
-  PERIGEE_INLINE Total lifted(int i) const { return Op::lift(widen(held[i])); }
+  // From one of a thread's packs to its next.
+  PERIGEE_INLINE u32 step() const { return links == 1 ? this->team : 1; }
+
+  PERIGEE_INLINE void forget_held() {
+#pragma unroll
+    for (u32 &word : held.word) forget(word);
+  }
+
+  PERIGEE_INLINE Total lifted(int i) const {
+    T value;
+    memcpy(&value, reinterpret_cast<const char *>(&held) + i * sizeof(T), sizeof value);
+    return Op::lift(widen(value));
+  }
 
   // For an operator that commutes, a thread's own total is all that the first pass needs of a turn.
   PERIGEE_INLINE void total_turn() {
@@ -78,18 +56,19 @@ template <class Op, class T, class Base> struct Scanner : Base {
   }
 
   PERIGEE_INLINE void scan_turn() {
-    Total upto[depth][totals];
+    Total upto[strands][totals];
 #pragma unroll
     for (int i = 0; i < width * depth; i++) {
-      Total &total = upto[i / width][i % totals];
-      if (i % Base::run == 0)
+      Total &total = upto[i / width / links][i % totals];
+      if (i % (width * links) < totals)
         total = this->holds(i) ? lifted(i) : Op::identity();
       else if (this->holds(i))
         total = Op::combine(total, lifted(i));
     }
+#pragma unroll 1
     for (u32 gap = 1; gap < this->team; gap *= 2) {
       PERIGEE_UNROLL_ON_GPU
-      for (int n = 0; n < depth * totals; n++) {
+      for (int n = 0; n < strands * totals; n++) {
         Total &total = upto[n / totals][n % totals];
         const Total earlier = this->from_member(total, this->member - gap);
         if (this->member >= gap) total = Op::combine(earlier, total);
@@ -97,7 +76,7 @@ template <class Op, class T, class Base> struct Scanner : Base {
     }
     this->template clear<Op>(whole);
 #pragma unroll
-    for (int n = 0; n < depth * totals; n++) {
+    for (int n = 0; n < strands * totals; n++) {
       const int k = n / totals, t = n % totals;
       Total last = upto[k][t];
       before[k][t] = whole[t];
@@ -111,13 +90,14 @@ template <class Op, class T, class Base> struct Scanner : Base {
   }
 
   template <class Out> PERIGEE_INLINE void store_turn(const Total (&carry)[totals]) const {
+    Total running[totals];
 #pragma unroll
     for (int k = 0; k < depth; k++) {
       Out pack[width];
-      Total total = Op::identity();
 #pragma unroll
       for (int i = 0; i < width; i++) {
-        if (i % Base::run == 0) total = Op::combine(carry[i % totals], before[k][i % totals]);
+        Total &total = running[i % totals];
+        if (k % links == 0 && i < totals) total = Op::combine(carry[i], before[k / links][i]);
         if (Op::commutes || this->holds(k * width + i)) total = Op::combine(total, lifted(k * width + i));
         pack[i] = cast<Out>(Op::lower(total));
       }
@@ -134,18 +114,15 @@ template <class Op, class T, class Base> struct Scanner : Base {
     for (u32 node = this->split, nodes = u32(this->p.splits); node > 0 || posts; node >>= this->p.lane_bits) {
       Notice<Total> *row = level + u64(this->item) * nodes * totals;
       const u32 elder = node & (this->lanes - 1);
+      // Only what will be read is posted, so that no post can come after the erasing.
+      const bool last = elder == this->lanes - 1 || this->split + 1 == this->p.splits;
       PERIGEE_UNROLL_ON_GPU
       for (int t = 0; t < totals; t++)
-        if (posts && this->kept && this->lane == 0) row[u64(node) * totals + t].post(own[t]);
+        if (posts && !last && this->kept && this->lane == 0) row[u64(node) * totals + t].post(own[t]);
       posts &= elder == this->lanes - 1;
       Total elders[totals];
       this->template clear<Op>(elders);
-      for (bool ready = !this->kept || this->lane >= elder; !ready;) {
-        ready = true;
-        PERIGEE_UNROLL_ON_GPU
-        for (int t = 0; t < totals; t++) ready &= row[u64(node - elder + this->lane) * totals + t].read(elders[t]);
-        if (!ready) __nanosleep(pause_nanoseconds);
-      }
+      if (this->kept && this->lane < elder) await(row + u64(node - elder + this->lane) * totals, elders);
       this->template fold_group<Op>(elders);
       PERIGEE_UNROLL_ON_GPU
       for (int t = 0; t < totals; t++) {
@@ -172,41 +149,82 @@ template <class Op, class T, class Base> struct Scanner : Base {
   }
 };
 
-template <class Op, class T, class Out, bool Along, int Threads, class Program, int KeptRank, int FoldedRank>
+// A stretch of one turn stays in registers. With `Overlaps` it has been loaded already, and the next is loaded now.
+template <class Program, class Out, bool Overlaps, class At, class Exchange>
+PERIGEE_INLINE void scan_in_registers(At &at, typename At::Index first, const Exchange &exchange) {
+  u32 step = at.step();
+  if (Overlaps) at.held = at.loaded;
+  at.aim(first + (Overlaps ? at.lanes * Program::depth : 0), step);
+  Program::run(at, at.p.operands.scalars);
+  if (Overlaps)
+    at.aim(first, step);
+  else
+    at.held = at.loaded;
+  at.scan_turn();
+  exchange(at.whole);
+  at.forget_held();
+  forget(step);
+  at.aim(first, step);
+  at.template store_turn<Out>(at.whole);
+}
+
+// A longer stretch is read twice. The first pass finds its total, unless the team has the item alone.
+template <class Op, class Program, class Out, class At, class Exchange>
+PERIGEE_INLINE void scan_in_cache(At &at, typename At::Index begin, const Exchange &exchange) {
+  const auto turns = typename At::Index(at.p.turns);
+  const bool alone = at.team == at.lanes && at.p.splits == 1;
+  typename Op::Total carry[At::totals];
+  at.template clear<Op>(carry);
+  for (int pass = alone; pass < 2; pass++) {
+    const bool totals_only = Op::commutes && pass == 0 && turns > 1;
+    for (typename At::Index turn = 0; turn < turns; turn++) {
+      at.aim(begin + turn * at.team * Program::depth, at.step());
+      if (pass == 0 || alone || turns > 1) {
+        Program::run(at, at.p.operands.scalars);
+        at.held = at.loaded;
+        if (totals_only)
+          at.total_turn();
+        else
+          at.scan_turn();
+      }
+      if (pass == 1) at.template store_turn<Out>(carry);
+#pragma unroll
+      for (int t = 0; t < At::totals; t++) carry[t] = Op::combine(carry[t], at.whole[t]);
+    }
+    if (totals_only) at.template fold_team<Op>(carry);
+    if (pass == 0) exchange(carry);
+  }
+}
+
+template <class Op, class T, class Out, class Form, class Program, int KeptRank, int FoldedRank>
 PERIGEE_INLINE void run_scan(const FoldParameters<Program, KeptRank, FoldedRank> &p) {
   using Index = typename Program::Index;
-  using At = Scanner<Op, T, Lane<Program, Along, Threads, FoldParameters<Program, KeptRank, FoldedRank>>>;
+  using At = Scanner<Op, T, Lane<Program, Form, FoldParameters<Program, KeptRank, FoldedRank>>>;
   At at(p, p.splits > 1 ? place_in_line(p.tickets + 1) : blockIdx.x);
-  const Index turns = Index(p.turns);
-  const bool alone = at.team == at.lanes && p.splits == 1;
-  typename Op::Total past[At::totals], carry[At::totals];
+  typename Op::Total past[At::totals];
   at.template clear<Op>(past);
+  u32 arrival = 0;
+  const auto exchange = [&](typename Op::Total(&carry)[At::totals]) {
+    at.exchange(carry, past);
+    // The block has read its notices by now, and the count comes back while it stores.
+    if (p.extra[1] && threadIdx.x == 0) arrival = atomicInc(p.tickets, gridDim.x - 1);
+  };
 
+  if constexpr (Form::overlaps) {
+    at.aim((at.lane - at.member) * Program::depth + at.member * At::links, at.step());
+    Program::run(at, p.operands.scalars);
+  }
+#pragma unroll 1
   for (Index round = at.split; round < at.split + Index(p.extra[0]); round++) {
-    const Index begin = (round * at.lanes + at.lane - at.member) * turns * Program::depth + at.member;
-    at.template clear<Op>(carry);
-    // The first pass finds the total of the stretch. A stretch of one turn is still in registers for the second.
-    for (int pass = alone; pass < 2; pass++) {
-      const bool totals_only = Op::commutes && pass == 0 && turns > 1;
-      for (Index turn = 0; turn < turns; turn++) {
-        at.aim(begin + turn * at.team * Program::depth, at.team);
-        if (pass == 0 || alone || turns > 1) {
-          Program::run(at, p.operands.scalars);
-          if (totals_only)
-            at.total_turn();
-          else
-            at.scan_turn();
-        }
-        if (pass == 1) at.template store_turn<Out>(carry);
-#pragma unroll
-        for (int t = 0; t < At::totals; t++) carry[t] = Op::combine(carry[t], at.whole[t]);
-      }
-      if (totals_only) at.template fold_team<Op>(carry);
-      if (pass == 0) at.exchange(carry, past);
-    }
+    const Index stretch = (round * at.lanes + at.lane - at.member) * Program::depth, own = at.member * At::links;
+    if constexpr (!Form::rereads)
+      scan_in_registers<Program, Out, Form::overlaps>(at, stretch + own, exchange);
+    else
+      scan_in_cache<Op, Program, Out>(at, stretch * Index(p.turns) + own, exchange);
   }
 
-  if (p.extra[1] == 0 || !arrives_last(p.tickets, gridDim.x)) return;
+  if (p.extra[1] == 0 || !__syncthreads_or(arrival == gridDim.x - 1)) return;
+#pragma unroll 1
   for (u32 w = threadIdx.x; w < p.extra[1]; w += blockDim.x) static_cast<u64 *>(p.scratch)[w] = 0;
 }
 
