@@ -15,6 +15,12 @@ template <class T> __PERIGEE_INLINE T yield_if(bool idle, T result) {
   return result;
 }
 
+// g++ 12.2 turns `x += fetch_add(p, x)` into an add-and-fetch that loses x, unless it cannot see where the sum is from.
+template <class T> __PERIGEE_INLINE T hidden(T fetched) {
+  asm("" : "+r"(fetched));
+  return fetched;
+}
+
 template <class T, class Change> __PERIGEE_INLINE T update(T *address, Change change) {
   T old;
   __atomic_load(address, &old, __ATOMIC_RELAXED);
@@ -60,7 +66,8 @@ __PERIGEE_INLINE unsigned step_within(unsigned *address, unsigned last, bool up)
   }
 #define __PERIGEE_ATOMIC_FETCH(name, T, operation)                                                                     \
   __PERIGEE_ATOMIC(name, T,                                                                                            \
-                   __perigee::yield_if(value == 0, __atomic_fetch_##operation(address, value, __perigee::order)))
+                   __perigee::yield_if(                                                                                \
+                       value == 0, __perigee::hidden(__atomic_fetch_##operation(address, value, __perigee::order))))
 #define __PERIGEE_ATOMICS_ANY_INTEGER(T)                                                                               \
   __PERIGEE_ATOMIC(atomicMin, T, __perigee::keep_extreme(address, value, false))                                       \
   __PERIGEE_ATOMIC(atomicMax, T, __perigee::keep_extreme(address, value, true))                                        \

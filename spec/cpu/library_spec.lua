@@ -41,6 +41,18 @@ describe("a kernel's library", function()
     assert.same({ count / 2, count * (count - 1) / 2, count / 64 }, { f[1], d[1], h[1] })
   end)
 
+  it("keeps a value that is added to what its own atomic gives", function()
+    local kernel = gpu.kernel([[
+      __global__ void through(unsigned long long *sum, unsigned long long *out, unsigned own) {
+        unsigned long long value = (unsigned long long)own << 8 | 1;
+        if (threadIdx.x == 0) value += atomicAdd(sum, value);
+        *out = value;
+      }]])
+    local sum, out = gpu.full(1, 1000, { dtype = "uint64" }), gpu.zeros(1, { dtype = "uint64" })
+    kernel:launch({ grid = 1, block = 1 }, sum, out, 1)
+    assert.same({ 1257, 1257 }, { sum[1], out[1] })
+  end)
+
   it("has the C headers, a heap, virtual functions and a clock", function()
     local preamble = [[
       #include <assert.h>
