@@ -31,6 +31,9 @@ template <class T> PERIGEE_INLINE T floor_remainder(T a, T b) {
   if constexpr (is_float<T>) {
     const T rest = fmod(a, b);
     return rest == 0 ? copysign(T(0), b) : (rest < 0) != (b < 0) ? rest + b : rest;
+  } else if (sizeof(T) == 8 && b > 0 && (b & (b - 1)) == 0) {
+    // A GPU divides 64-bit integers more slowly than it reads them.
+    return a & (b - 1);
   } else if constexpr (is_signed<T>) {
     const T rest = b == 0 || b == -1 ? T(0) : T(a % b);
     return rest != 0 && (rest < 0) != (b < 0) ? T(rest + b) : rest;
