@@ -179,6 +179,47 @@ describe("topk", function()
     end
   end)
 
+  it("rules out groups of a long row, whatever their size and however short the last", function()
+    for _, case in ipairs({ { 4097, 1 }, { 4097, 16 }, { 4097, 17 }, { 9001, 2 }, { 40001, 1 }, { 140001, 130 } }) do
+      local rows = case[1] < 10000 and 3 or 1
+      check(noise(rows, case[1], "float32"), case[2] % 2 == 0, case[2])
+      check(noise(rows, case[1], "int8", 2), case[2] % 2 == 1, case[2])
+    end
+  end)
+
+  it("finds the best at the very end, all in one group, or among nothing but NaN", function()
+    local rising = support.counting({ 1, 5001 })
+    check(rising, true, 12)
+    check(rising, false, 12)
+    local a = gpu.full({ 2, 5001 }, NAN)
+    a[{ 1, -1 }], a[{ 1, 2000 }] = INF, INF
+    check(a, false, 5)
+    check(a, true, 5)
+  end)
+
+  it("can be recorded in a graph", function()
+    local a, found = gpu.zeros(5000), gpu.zeros(2, { dtype = "int64" })
+    local find = gpu.graph(function() found[{}] = select(2, a:topk(2)) end)
+    a[4000], a[77] = 2, 1
+    find()
+    assert.same({ 4000, 77 }, found:totable())
+    a[5000] = 3
+    find()
+    assert.same({ 5000, 4000 }, found:totable())
+  end)
+
+  it("agrees with a sort where the groups are themselves a long row #gpu", function()
+    for _, dtype in ipairs({ "float16", "int32", "float64" }) do
+      gpu.scope(function()
+        local a = noise(2, 3000001, dtype)
+        local order = a:argsort()
+        for _, k in ipairs({ 1, 40, 5000 }) do
+          assert.equal(0, select(2, a:topk(k, { largest = false })):ne(order[{ {}, { 1, k } }]):sum())
+        end
+      end)
+    end
+  end)
+
   it("takes k from 0 to the extent", function()
     local a = gpu.zeros({ 2, 3 })
     assert.same({ 2, 0 }, a:topk(0).shape)

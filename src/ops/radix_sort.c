@@ -13,11 +13,12 @@ enum {
   HOST_ITEMS = 4096,
   ITEM_BYTES = 128, /* What a thread holds in registers. */
   MOST_ITEMS = 32,
-  TILES_PER_MULTIPROCESSOR = 4, /* With fewer, tiles are made half the size. */
+  LONG_ROW = 8 * THREADS * MOST_ITEMS, /* A shorter one would leave too much of the largest tiles empty. */
+  TILES_PER_MULTIPROCESSOR = 4,        /* With fewer, tiles are made half the size. */
   COUNTERS_PER_MULTIPROCESSOR = 8,
   MOST_COUNTED = 1 << 30,                /* By one block, in 32 bits. */
   NARROW_LENGTH = (1 << 30) - (1 << 16), /* A place in such a row, padded to whole tiles, fits in 30 bits. */
-  TICKET_BYTES = 128
+  TICKET_BYTES = 128                     /* A whole line, so that the totals are aligned. */
 };
 
 /* The `Plan` of detail/radix_sort.cuh, and the key of its kernels. */
@@ -96,7 +97,7 @@ static radix_plan choose_plan(const sort_job *job, const device *on) {
   const int64_t enough = (int64_t)on->info.multiprocessors * TILES_PER_MULTIPROCESSOR * THREADS * plan.items;
   if (on->backend->is_host || job->rows * job->length < enough)
     plan.items /= 2;
-  else if (plan.items < MOST_ITEMS && on->info.max_shared_bytes >= ROOMY_SHARED_BYTES)
+  else if ((plan.items < MOST_ITEMS || job->length >= LONG_ROW) && on->info.max_shared_bytes >= ROOMY_SHARED_BYTES)
     plan.threads *= 2; /* A digit's run in a tile must be long enough to fill whole lines of memory. */
   return plan;
 }

@@ -17,6 +17,11 @@ static peri_array swap_with_last(const peri_array *array, int dim) {
   return view;
 }
 
+peri_status sort_run(const sort_job *job) {
+  if (merge_sort_fits(job)) return merge_sort(job);
+  return top_fits(job) ? top_sort(job) : radix_sort(job);
+}
+
 static peri_status sort_rows(const peri_array sorted[RESULTS], const peri_array *rows, int64_t keep, bool descending) {
   if (keep == 0 || array_count(rows) == 0) return PERI_OK;
   peri_array source = {0};
@@ -31,7 +36,7 @@ static peri_status sort_rows(const peri_array sorted[RESULTS], const peri_array 
                         .order = order_of(rows->_dtype, descending)};
   const access_span span = access_of(&source, false);
   peri_status status = access_prepare(&span, 1);
-  if (!status) status = merge_sort_fits(&job) ? merge_sort(&job) : radix_sort(&job);
+  if (!status) status = sort_run(&job);
   array_release(&source);
   return status;
 }

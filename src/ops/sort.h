@@ -1,4 +1,4 @@
-/* The two ways to sort contiguous rows. */
+/* The ways to sort contiguous rows. */
 #ifndef PERI_OPS_SORT_H
 #define PERI_OPS_SORT_H
 
@@ -25,6 +25,11 @@ static inline int sort_add_span(access_span *spans, int count, peri_storage *sto
 /* Whether one block can hold a row. */
 bool merge_sort_fits(const sort_job *job);
 peri_status merge_sort(const sort_job *job);
+/* Whether so few are kept that most of each row can be ruled out first. */
+bool top_fits(const sort_job *job);
+peri_status top_sort(const sort_job *job);
 peri_status radix_sort(const sort_job *job);
+/* Whichever of them suits the job. */
+peri_status sort_run(const sort_job *job);
 
 #endif

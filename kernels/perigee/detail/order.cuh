@@ -15,7 +15,12 @@ template <class Unsigned> struct IntegerOrder {
   u64 flip, limit;
 
   static PERIGEE_INLINE Bits last() { return Bits(~0ULL); }
-  static PERIGEE_INLINE u32 digit(Bits key, u32 pass) { return u32(key >> pass * digit_bits) % digits; }
+  static PERIGEE_INLINE u32 digit(Bits key, u32 pass) {
+#ifndef __PERIGEE_CPU__
+    if constexpr (sizeof key == 4) return __byte_perm(key, 0, 0x4440 + pass);
+#endif
+    return u32(key >> pass * digit_bits) % digits;
+  }
   PERIGEE_INLINE Bits key(Bits bits) const {
     return Bits((sizeof bits == 1 && bits > Bits(limit) ? Bits(limit) : bits) ^ Bits(flip));
   }
@@ -24,6 +29,14 @@ template <class Unsigned> struct IntegerOrder {
 // `limit` is infinity. Negating the magnitude gives both zeros one key. Every NaN has the greatest.
 template <class Bits> struct FloatOrder : IntegerOrder<Bits> {
   PERIGEE_INLINE Bits key(Bits bits) const {
+#ifndef __PERIGEE_CPU__
+    // On a GPU, adding zero gives one zero and one NaN, and does it in a unit that a sort leaves idle.
+    if constexpr (sizeof bits == 4) {
+      u32 plain;
+      asm("add.rn.f32 %0, %1, 0f00000000;" : "=r"(plain) : "r"(bits));
+      return plain ^ (i32(plain) < 0 ? u32(this->flip) ^ 0x7fffffffU : u32(this->flip));
+    }
+#endif
     const Bits magnitude = bits & this->last() >> 1;
     const Bits number = bits == magnitude ? magnitude : Bits(0 - magnitude);
     return Bits((magnitude > Bits(this->limit) ? Bits(this->last() >> 1) : number) ^ Bits(this->flip));

@@ -117,7 +117,6 @@ template <class Plan> struct Sweep {
     Count shift[digits]; // From a place in the tile to one in the row.
     Count sums[teams];
     u32 cursors[teams][digits];
-    u32 tile;
   };
   struct Tile {
     Count indices[Plan::indexed ? size : 2];
@@ -150,26 +149,34 @@ template <class Plan> struct Sweep {
   PERIGEE_INLINE u32 take_place(u32 digit) const {
     u32 *cursor = &shared.cursors[threadIdx.x / lanes][digit];
     if constexpr (lanes == 1) return shared_add(cursor, 1);
-    u32 peers = ~0U;
-#pragma unroll
-    for (int bit = 0; bit < digit_bits; bit++) peers &= lanes_alike(digit & 1U << bit);
-    const u32 ahead = __popc(peers & ((1U << threadIdx.x % lanes) - 1)), leader = 31 - __clz(int(peers));
-    u32 first = 0;
-    if (threadIdx.x % lanes == leader) first = shared_add(cursor, ahead + 1);
-    return __shfl_sync(~0U, first, int(leader)) + ahead;
+    const u32 peers = lanes_alike(digit), lane = threadIdx.x % lanes;
+    const u32 place = *cursor + __popc(peers & ((1U << lane) - 1));
+    __syncwarp();
+    if (!(peers & ~1U << lane)) *cursor = place + 1;
+    __syncwarp();
+    return place;
   }
 
-  static PERIGEE_INLINE u32 lanes_alike(u32 bit) {
+  // The lanes that hold this digit. On a GPU it is written out, as the compiler would test each bit twice and select.
+  PERIGEE_INLINE u32 lanes_alike(u32 digit) const {
 #ifdef __PERIGEE_CPU__
-    const u32 votes = __ballot_sync(~0U, bit != 0);
-    return bit ? votes : ~votes;
+    return __match_any_sync(~0U, digit);
 #else
-    // Written out, as the compiler would otherwise test the bit twice and select.
-    u32 votes;
-    asm volatile("{ .reg .pred set; setp.ne.u32 set, %1, 0; vote.sync.ballot.b32 %0, set, -1; @!set not.b32 %0, %0; }"
-                 : "=r"(votes)
-                 : "r"(bit));
-    return votes;
+    // Logic instructions are the scarce kind. So votes are inverted by a multiply, with a -1 that the compiler cannot
+    // see, and joined three at a time.
+    const i32 minus_one = i32(p.pass >> 32) - 1;
+    u32 votes[digit_bits];
+#pragma unroll
+    for (int bit = 0; bit < digit_bits; bit++)
+      asm volatile("{ .reg .pred set; setp.ne.u32 set, %1, 0; vote.sync.ballot.b32 %0, set, -1;"
+                   "@!set mad.lo.s32 %0, %0, %2, %2; }"
+                   : "=&r"(votes[bit])
+                   : "r"(digit & 1U << bit), "r"(minus_one));
+    u32 peers = votes[0] & votes[1];
+#pragma unroll
+    for (int bit = 2; bit < digit_bits; bit += 2)
+      asm("lop3.b32 %0, %0, %1, %2, 0x80;" : "+r"(peers) : "r"(votes[bit]), "r"(votes[bit + 1]));
+    return peers;
 #endif
   }
 
@@ -212,7 +219,8 @@ template <class Plan> struct Sweep {
   template <bool Whole> PERIGEE_INLINE void write(u64 row, u32 filled) const {
     const bool last = p.pass + 1 == sizeof(Bits);
     Bits *to = p.to + row * p.keep;
-#pragma unroll 8
+    // A whole tile is unrolled in full on a GPU, which makes its addresses constants.
+#pragma unroll(Whole &&Plan::lanes > 1 ? items : 4)
     for (u32 i = 0; i < items; i++) {
       const u32 place = i * threads + threadIdx.x;
       const Bits bits = tile.bits[place];
@@ -277,13 +285,13 @@ template <class Plan> struct Sweep {
 template <class Plan> PERIGEE_INLINE void radix_pass(const RadixParameters<Plan> &p, void *memory) {
   using Block = Sweep<Plan>;
   __shared__ typename Block::Shared shared;
-  if (threadIdx.x == 0) shared.tile = atomicAdd(p.tickets + p.pass, 1U);
+  const u32 tile = place_in_line(p.tickets + p.pass);
 #pragma unroll
   for (u32 i = 0; i < digits / Plan::lanes; i++)
     shared.cursors[threadIdx.x / Plan::lanes][i * Plan::lanes + threadIdx.x % Plan::lanes] = 0;
   __syncthreads();
   const Block block = {p, shared, *static_cast<typename Block::Tile *>(memory)};
-  block.run(shared.tile / u32(p.pieces), shared.tile % u32(p.pieces));
+  block.run(tile / u32(p.pieces), tile % u32(p.pieces));
 }
 
 } // namespace detail
