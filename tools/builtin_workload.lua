@@ -64,7 +64,9 @@ end
 local function use_sorts(a)
   if a.dtype ~= "uint8" and a.dtype ~= "float32" and a.dtype ~= "complex128" then return end
   a:sort()
-  a:expand({ 2, 64, 64 }):contiguous():reshape(-1):argsort()
+  local long = a:expand({ 2, 64, 64 }):contiguous():reshape(-1)
+  long:argsort()
+  long:topk(1)
   a[1]:searchsorted(a)
 end
 
@@ -115,3 +117,9 @@ for id = 0, #dtypes.by_id do
   use_sorts(a)
   use_generators(dtype)
 end
+
+-- Only an array too large for one kernel takes the two passes of a selection.
+local devices = gpu.devices()
+local long = gpu.ones({ 20000 * devices[#devices].multiprocessors }, { dtype = "bool" }):eval()
+long:nonzero()
+long[long]:astype("float16"):eval():nonzero()

@@ -10,14 +10,73 @@ local function random_flags(count, percent)
   return model.list(count, function() return dice(1, 100) <= percent end)
 end
 
+-- The most elements that one kernel selects from. A longer mask takes two passes.
+local SIFTED
+for _, info in ipairs(gpu.devices()) do
+  if info.name == gpu.zeros(0).device then SIFTED = math.min(8 * info.multiprocessors, 1024) * 2048 end
+end
+
+-- Checks positions against their definition, on the device: each is true, they rise, and none is missing.
+local function check_positions(mask)
+  local found = mask:nonzero()
+  assert.equal(mask:count_nonzero(), #found)
+  assert.equal(#found, mask:take(found):count_nonzero())
+  assert.is_true(found[{ { 2, -1 } }]:gt(found[{ { 1, -2 } }]):all())
+  return found
+end
+
 describe("nonzero", function()
-  it("lists positions for sizes around a word, a chunk and a segment, at any density", function()
-    for _, count in ipairs({ 1, 31, 33, 1023, 1024, 1025, 8192, 8193, 20011 }) do
+  it("lists positions for sizes around a warp and a tile, at any density", function()
+    for _, count in ipairs({ 1, 31, 33, 256, 257, 2047, 2048, 2049, 12011 }) do
       for _, percent in ipairs({ 0, 1, 50, 100 }) do
         local flags = random_flags(count, percent)
         local expected = model.compress(model.list(count, function(i) return i end), flags)
         assert.same(expected, bools(flags):nonzero():totable())
       end
+    end
+  end)
+
+  it("takes two passes over a long mask, with packs of every width", function()
+    local generator = gpu.generator(5)
+    local bytes = gpu.randint(0, 1, { SIFTED + 9001 }, { dtype = "uint8", generator = generator })
+    bytes:multiply_(gpu.randint(1, 255, bytes.shape, { dtype = "uint8", generator = generator }))
+    for _, case in ipairs({ { SIFTED, 1 }, { SIFTED + 1, 3 }, { SIFTED + 8192, 3 } }) do
+      local part = bytes[{ { 1, case[1] } }]
+      assert.equal(case[2], support.growth("launches", function() part:nonzero() end))
+      check_positions(part)
+    end
+    check_positions(bytes[{ { 2, -1 } }])
+    local expected = check_positions(bytes)
+    for _, dtype in ipairs({ "uint8", "float16", "float32", "int64" }) do
+      assert.is_true(bytes:astype(dtype):eval():gt(0):nonzero():eq(expected):all())
+    end
+    local values = counting(bytes.shape, "int64")
+    assert.is_true(values[bytes:view("bool")]:eq(expected):all())
+    local rows = bytes[{ { 1, SIFTED + 2048 } }]:reshape({ -1, 64 })[{ {}, { 1, 63 } }]
+    local found = rows:nonzero()
+    local flat = check_positions(rows:contiguous():reshape(-1))
+    assert.is_true(((found[{ {}, 1 }] - 1) * 63 + found[{ {}, 2 }]):eq(flat):all())
+  end)
+
+  it("ignores what lies before a long view that starts inside a pack", function()
+    local a = gpu.ones(SIFTED + 8192, { dtype = "uint8" })
+    for _, skipped in ipairs({ 1, 15 }) do
+      local view = a[{ { skipped + 1, -1 } }]:fill_(0)
+      assert.is_nil(view:findfirst())
+      view[1], view[-1] = 3, 4
+      assert.same({ 1, #view }, view:nonzero():totable())
+      assert.same({ 3, 4 }, view[view:gt(0)]:totable())
+      a:fill_(1)
+    end
+  end)
+
+  it("keeps little more memory than its result needs", function()
+    for _, case in ipairs({ { 0, 0 }, { 1, 8 }, { 2499, 2499 * 8 }, { 2500, 80000 } }) do
+      local mask, found = counting({ 10000 }):le(case[1]):eval(), nil
+      collectgarbage("stop")
+      local grown = support.growth("live_bytes", function() found = mask:nonzero() end)
+      collectgarbage("restart")
+      assert.same({ case[1], case[2] }, { #found, grown })
     end
   end)
 
@@ -44,7 +103,7 @@ describe("nonzero", function()
 
   it("fuses the expression that feeds it", function()
     local a, found = counting({ 3000 }, "int64"), nil
-    assert.equal(2, support.growth("launches", function() found = (a % 1000):eq(7):nonzero() end))
+    assert.equal(1, support.growth("launches", function() found = (a % 1000):eq(7):nonzero() end))
     assert.same({ 7, 1007, 2007 }, found:totable())
   end)
 
@@ -68,13 +127,25 @@ end)
 describe("findfirst", function()
   it("gives the first of many, wherever it is, and nil for none", function()
     local count = 100003
-    for _, first in ipairs({ 1, 2, 17, 8192, 8193, 16385, 70001, count }) do
+    for _, first in ipairs({ 1, 2, 17, 4097, 16384, 16385, 32769, 70001, count }) do
       local a = gpu.zeros(count, { dtype = "bool" })
       assert.is_nil(a:findfirst())
       a[{ { first, -1 } }] = true
       assert.equal(first, a:findfirst())
     end
     assert.is_nil(gpu.zeros({ 0, 3 }):findfirst())
+  end)
+
+  it("finds a lone element in packs of any width, and leaves nothing behind for the next search", function()
+    for _, case in ipairs({ { "uint8", 1 }, { "uint8", 2 }, { "float16", 1 }, { "int64", 1 } }) do
+      local a = gpu.zeros(50001, { dtype = case[1] })[{ { case[2], -1 } }]
+      for _, place in ipairs({ #a, 20000, 1, 12345, 8191 }) do
+        a[place] = 128
+        assert.equal(place, a:findfirst())
+        a[place] = 0
+        assert.is_nil(a:findfirst())
+      end
+    end
   end)
 
   it("counts in row-major order of the view, and fuses", function()
@@ -112,6 +183,15 @@ describe("a[mask]", function()
     assert.same({ 1, 2, 3, 4 }, a[bools(true)].shape)
   end)
 
+  it("selects rows and structs from a long array", function()
+    local count = SIFTED / 2 + 77
+    local a, mask = counting({ count, 3 }, "int32"), (counting({ count }, "int32") % 3):eq(0)
+    local expected = a[{ { 3, -1, 3 } }]
+    assert.is_true(a[mask]:eq(expected):all())
+    local points = a:reshape(-1):view(ffi.typeof("struct { int x, y, z; }"))
+    assert.is_true(points[mask]:field("z"):eq(expected[{ {}, 3 }]):all())
+  end)
+
   it("follows the order of a strided view", function()
     local a = counting({ 2, 3 })
     local view = a:t():flip(1)
@@ -132,9 +212,9 @@ describe("a[mask]", function()
 
   it("fuses the mask, the array and the values", function()
     local a, b, kept = counting({ 6 }), gpu.zeros(6), nil
-    assert.equal(2, support.growth("launches", function() kept = (a * 2)[a:gt(4)] end))
+    assert.equal(1, support.growth("launches", function() kept = (a * 2)[a:gt(4)] end))
     assert.same({ 10, 12 }, kept:totable())
-    assert.equal(2, support.growth("launches", function() b[a:gt(4)] = kept * 2 end))
+    assert.equal(3, support.growth("launches", function() b[a:gt(4)] = kept * 2 end))
     assert.equal(1, support.growth("launches", function() b[a:gt(5)] = 9 end))
     assert.same({ 0, 0, 0, 0, 20, 9 }, b:totable())
   end)

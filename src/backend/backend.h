@@ -115,6 +115,9 @@ typedef struct backend {
   peri_status (*copy)(backend_stream *stream, void *target, const void *source, size_t bytes);
   /* Reads up to BACKEND_FETCH_BYTES of device memory, on an idle stream, before it returns. NULL where `is_host`. */
   peri_status (*fetch)(backend_stream *stream, void *target, const void *source, size_t bytes);
+  /* Waits up to about `seconds` for a kernel to change a pinned word as its last act. True if that happened and may be
+   * taken for the kernel's end. NULL where `is_host`. */
+  bool (*watch)(backend_device *device, const uint64_t *word, uint64_t old, double seconds);
   /* Queues `count` copies of the low `width` bytes (1, 2 or 4) of `pattern`. */
   peri_status (*fill)(backend_stream *stream, void *target, uint32_t pattern, int width, size_t count);
 

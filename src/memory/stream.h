@@ -50,6 +50,8 @@ bool mark_poll(mark at);
 peri_status mark_wait(mark at);
 /* The same, but SIGINT does not end it: for work on memory that nothing else keeps alive. */
 peri_status mark_wait_fully(mark at);
+/* The same as mark_wait, but sooner, for a kernel whose last act is to change a pinned word from `old`. */
+peri_status mark_wait_word(mark at, const uint64_t *word, uint64_t old);
 /* Waits, like mark_wait, for an event that was recorded at `at`. */
 peri_status mark_wait_event(mark at, backend_event *event);
 /* Orders the stream's later work after `at`. */

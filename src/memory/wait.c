@@ -126,6 +126,18 @@ peri_status mark_wait(mark at) { return mark_known_done(at) ? PERI_OK : wait_for
 
 peri_status mark_wait_fully(mark at) { return mark_known_done(at) ? PERI_OK : wait_for(at, NULL, false); }
 
+peri_status mark_wait_word(mark at, const uint64_t *word, uint64_t old) {
+  if (mark_known_done(at) || !at.stream->device->backend->watch) return mark_wait(at);
+  device *on = at.stream->device;
+  on->waiters++;
+  runtime_unlock();
+  const bool changed = on->backend->watch(on->handle, word, old, FIRST_SLICE_SECONDS);
+  runtime_relock();
+  on->waiters--;
+  if (changed) reach(at);
+  return mark_wait(at);
+}
+
 peri_status mark_wait_event(mark at, backend_event *event) {
   TRY(device_check(at.stream->device));
   return wait_for(at, event, true);

@@ -6,7 +6,10 @@
 #include <string.h>
 
 /* A long program hides the latency of its loads by itself, and would run out of registers. */
-enum { LONG_PROGRAM_STEPS = 12, MOST_DEPTH = 8, HAS_VALUES = 0x80 };
+enum { LONG_PROGRAM_STEPS = 12, HAS_VALUES = 0x80 };
+
+/* A thread has this many packs in hand, or more single elements while they are too narrow to keep memory busy. */
+enum { USUAL_DEPTH = 8, ENOUGH_BYTES = 64, MOST_DEPTH = 16 };
 
 enum {
   BLOCKS_PER_MULTIPROCESSOR = 4,
@@ -21,6 +24,7 @@ static const struct {
 } kernels[] = {
     [FEED_FLAG] = {"count_mask", "mask.cuh", "FlagParameters", "flag"},
     [FEED_FIRST] = {"findfirst", "mask.cuh", "FirstParameters", "find_first"},
+    [FEED_SIFT] = {"mask_sift", "sift.cuh", "SiftParameters", "sift"},
     [FEED_PUT_WHERE] = {"mask_fill", "mask.cuh", "FeedParameters", "put_where"},
     [FEED_COMPRESS] = {"mask_read", "compact.cuh", "CompactParameters", "compact<false>"},
     [FEED_SPREAD] = {"mask_write", "compact.cuh", "CompactParameters", "compact<true>"},
@@ -37,6 +41,12 @@ static const char *result_type(const recipe *self, int output) {
   return dtype_table[self->steps[self->outputs[output]].dtype].kernel_type;
 }
 
+/* Whether the program only tests packs of one array of bytes. */
+static bool is_bytes(const recipe *self) {
+  return self->width == PACK_BYTES && !self->splat && self->step_count == 2 && self->steps[0].op == STEP_INPUT &&
+         self->steps[1].op == OP_convert && self->steps[1].dtype == PERI_BOOL;
+}
+
 static void write_source(text *source, const void *key) {
   const recipe *self = key;
   const bool has_values = self->variant & HAS_VALUES;
@@ -45,12 +55,12 @@ static void write_source(text *source, const void *key) {
   text_printf(source,
               "struct Feed : Program {\n  using Key = %s;\n  using Value = %s;\n  using Element = %s;\n"
               "  static constexpr int inputs = %d, rank = %d, dense_rank = %d;\n"
-              "  static constexpr bool has_values = %s;\n};\n\n"
+              "  static constexpr bool has_values = %s, is_bytes = %s;\n};\n\n"
               "extern \"C\" __global__ void __launch_bounds__(%d) %s(const %s<Feed> p) { %s(p); }\n",
               result_type(self, 0), result_type(self, has_values),
               dtype_table[self->output_dtypes[self->output_count - 1]].kernel_type, self->input_count, self->ranks[0],
-              self->ranks[1], has_values ? "true" : "false", BLOCK_THREADS, kernels[kernel].name,
-              kernels[kernel].parameters, kernels[kernel].function);
+              self->ranks[1], has_values ? "true" : "false", is_bytes(self) ? "true" : "false", BLOCK_THREADS,
+              kernels[kernel].name, kernels[kernel].parameters, kernels[kernel].function);
 }
 
 static peri_status describe(expression *out, const feed_source *source, const peri_array *domain, device *on) {
@@ -145,6 +155,29 @@ void feed_walk(feed *self, int lead) {
   self->plan.recipe.ranks[0] = (uint8_t)self->walk.rank;
 }
 
+int64_t feed_align(feed *self) {
+  const recipe *steps = &self->plan.recipe;
+  if (self->walk.rank > 1) return 0;
+  /* A user's expression might trap on what lies outside the view. */
+  for (int s = 0; s < steps->step_count; s++)
+    if (steps->steps[s].op >= OP_FIRST_CUSTOM && steps->steps[s].op < OP_LIMIT) return 0;
+  const int64_t *strides = self->walk.stride[0];
+  int64_t widest = 1;
+  for (int a = 0; a < steps->input_count; a++) widest = strides[a] > widest ? strides[a] : widest;
+  int64_t lead = 0;
+  for (int a = 0; a < steps->input_count; a++) {
+    const peri_array *view = &self->views[a];
+    if (strides[a] == 0) continue;
+    if (strides[a] != dtype_size(view->_dtype) || widest > PACK_BYTES) return 0;
+    const int64_t before = (int64_t)((uintptr_t)array_data(view) % PACK_BYTES) % (PACK_BYTES / widest * strides[a]);
+    if (before == 0 || before % strides[a] || before > view->_offset || (lead && lead != before / strides[a])) return 0;
+    lead = before / strides[a];
+  }
+  for (int a = 0; a < steps->input_count; a++) self->views[a]._offset -= lead * strides[a];
+  self->walk.extent[0] += lead;
+  return lead;
+}
+
 /* An array that repeats one element across a pack does not limit its width, so it passes for an array of bytes. */
 static void choose_width(feed *self) {
   peri_dtype dtypes[MOST_ARRAYS];
@@ -163,7 +196,11 @@ void feed_pack(feed *self, bool widen, int lanes) {
     steps->width = 1;
     steps->splat = 0;
   }
-  int depth = lanes / steps->width < MOST_DEPTH ? lanes / steps->width : MOST_DEPTH;
+  int64_t bytes = 0;
+  for (int a = 0; a < steps->input_count; a++) bytes += dtype_size(self->views[a]._dtype);
+  int depth = USUAL_DEPTH;
+  while (steps->width == 1 && depth < MOST_DEPTH && depth * bytes < ENOUGH_BYTES) depth *= 2;
+  if (depth > lanes / steps->width) depth = lanes / steps->width;
   if (steps->step_count > LONG_PROGRAM_STEPS) depth /= 4;
   steps->depth = (uint8_t)(depth ? depth : 1);
 }
@@ -173,6 +210,12 @@ void feed_words(feed *self) {
   steps->wide = layout_needs_wide(array_count(self->domain), self->spans, self->span_count);
   words_begin(&self->parameters, &self->plan);
   words_add_walk(&self->parameters, &self->walk, steps->width, steps->wide);
+}
+
+void feed_add_positions(words *parameters, const peri_array *shape, bool wide) {
+  layout walk = {.arrays = 1, .rank = shape->_rank};
+  for (int d = 0; d < walk.rank; d++) walk.extent[d] = shape->_shape[walk.rank - 1 - d];
+  words_add_walk(parameters, &walk, 1, wide);
 }
 
 int64_t feed_tiles(const feed *self) {

@@ -9,6 +9,7 @@
 typedef enum feed_kernel {
   FEED_FLAG,
   FEED_FIRST,
+  FEED_SIFT,
   FEED_PUT_WHERE,
   FEED_COMPRESS,
   FEED_SPREAD,
@@ -54,10 +55,15 @@ static inline void feed_touch(feed *self, access_span span) { self->spans[self->
 void feed_attach_order(feed *self, const peri_array *shape, int trailing);
 /* Walks the domain, in the order of the strides of one attached array. */
 void feed_walk(feed *self, int lead);
+/* If the walk is one row whose inputs all lie the same few elements into a pack, starts it that many earlier, and gives
+ * their number. The kernel must ignore those elements, and may write to no attached array. */
+int64_t feed_align(feed *self);
 /* Chooses the width of a pack, and as many packs as make about `lanes` elements. `widen` false gives width 1. */
 void feed_pack(feed *self, bool widen, int lanes);
 /* Starts `parameters` with `FeedParameters`. */
 void feed_words(feed *self);
+/* Adds the `Positions` of detail/compact.cuh for a shape. */
+void feed_add_positions(words *parameters, const peri_array *shape, bool wide);
 /* How many blocks it takes for each to have one tile. */
 int64_t feed_tiles(const feed *self);
 /* How many to launch where they take the tiles in turns. */

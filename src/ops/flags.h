@@ -6,8 +6,8 @@
 
 typedef struct flags {
   peri_storage *scratch; /* NULL for an empty domain. The caller releases it, whatever the status. */
-  int64_t chunks;
-  int shift;
+  int64_t tiles;         /* The second pass takes a block for each. */
+  int64_t lead;
   int64_t total;
 } flags;
 
@@ -17,7 +17,5 @@ void flags_add_words(const flags *self, words *parameters);
 static inline access_span flags_span(const flags *self, bool write) {
   return (access_span){self->scratch, 0, self->scratch->bytes, write};
 }
-/* How many blocks the second pass takes. */
-int64_t flags_blocks(const flags *self);
 
 #endif

@@ -1,6 +1,7 @@
 /* a[mask], read and written. A mask over the leading dimensions is spread over the others, so rows need no case. */
 #include "base/runtime.h"
 #include "ops/flags.h"
+#include "ops/sift.h"
 
 enum { COMPACT_LANES = 8, PUT_LANES = 8 };
 
@@ -61,7 +62,7 @@ static peri_status compact(feed_kernel kernel, const peri_array *target, const p
   feed_words(&self);
   words_add_walk(&self.parameters, &dense_walk, 1, self.plan.recipe.wide);
   flags_add_words(found, &self.parameters);
-  return feed_launch(&self, kernel, flags_blocks(found));
+  return feed_launch(&self, kernel, found->tiles);
 }
 
 static peri_status read_rows(peri_array *out, const peri_array *array, const peri_array *mask, flags *found) {
@@ -71,6 +72,11 @@ static peri_status read_rows(peri_array *out, const peri_array *array, const per
     TRY(access_prepare(&span, 1));
   }
   if (!source._storage->pending) TRY(select_as_words(&source, NULL));
+  peri_array most = {0};
+  bool done = false;
+  TRY(selected_shape(&most, array, mask->_rank, array_count(mask)));
+  TRY(sift(out, &(sift_job){mask, &source, array->_dtype, most._rank, most._shape}, &done));
+  if (done) return PERI_OK;
   int64_t rows = 0;
   peri_array dense = {0};
   peri_array result = {0};

@@ -1,19 +1,19 @@
-// A mask as bits, with enough counts to tell at once how many trues come before any chunk of it.
+// A mask as bits, with enough counts to tell at once how many trues come before any tile of it.
 #pragma once
 #include "perigee/detail/feed.cuh"
 
 namespace perigee {
 namespace detail {
 
-constexpr int chunk_elements = warp_lanes * 32, block_warps = feed_threads / warp_lanes;
+// A chunk has a word for each lane of a warp, a tile a chunk for each warp, and a segment a tile for each thread.
+constexpr int block_warps = feed_threads / warp_lanes, tile_elements = feed_threads * 32;
 
-// A segment is 2^shift chunks, and no more than a block has threads.
 struct Chunks {
-  u32 *bits;     // A word for each lane of each chunk.
-  u32 *starts;   // For each chunk, the trues before it in its segment.
+  u32 *bits;
+  u32 *starts;   // For each tile, first its own trues and then those before it in its segment.
   u64 *segments; // For each segment, the trues before it.
-  u64 count;
-  u64 shift;
+  u64 tiles;
+  u64 lead; // Bits before the mask's first element, which are false.
 };
 
 // The sum of `value` over this lane and the earlier ones.
@@ -26,34 +26,49 @@ template <class T> PERIGEE_INLINE T sum_through_in_warp(T value) {
   return value;
 }
 
-// The trues of this warp's chunk, listed in shared memory so that every lane has one to work on.
+// The sum of `value` over the earlier threads of the block. `total` gets the sum over all. A barrier must come between
+// two calls.
+template <class T> PERIGEE_INLINE T sum_before_in_block(T value, T &total) {
+  __shared__ T sums[block_warps];
+  const u32 warp = threadIdx.x / warp_lanes;
+  const T through = sum_through_in_warp(value);
+  if (threadIdx.x % warp_lanes == warp_lanes - 1) sums[warp] = through;
+  __syncthreads();
+  T before = through - value;
+  total = 0;
+#pragma unroll
+  for (u32 w = 0; w < block_warps; w++) {
+    before += w < warp ? sums[w] : 0;
+    total += sums[w];
+  }
+  return before;
+}
+
+// The trues of this block's tile, listed in shared memory so that every thread has one to work on.
 template <class Index> struct Trues {
-  const u16 *places = nullptr;
-  Index origin = 0; // The chunk's first position.
-  Index before = 0;
-  int count = 0;
+  const u16 *places;
+  Index origin; // The position of the tile's first bit.
+  Index before;
+  int count;
 
   PERIGEE_INLINE explicit Trues(const Chunks &chunks) {
-    __shared__ u16 lists[block_warps][chunk_elements];
-    const u32 lane = threadIdx.x % warp_lanes, warp = threadIdx.x / warp_lanes;
-    const u64 chunk = u64(blockIdx.x) * block_warps + warp;
-    if (chunk >= chunks.count) return;
-    u32 word = chunks.bits[chunk * warp_lanes + lane];
-    before = Index(chunks.segments[chunk >> chunks.shift] + chunks.starts[chunk]);
-    origin = Index(chunk * chunk_elements);
-    const int through = sum_through_in_warp(__popc(word));
-    count = __shfl_sync(whole_warp, through, warp_lanes - 1);
-    for (u16 *next = lists[warp] + through; word;) {
+    __shared__ u16 list[tile_elements];
+    const u32 tile = blockIdx.x;
+    u32 word = chunks.bits[u64(tile) * feed_threads + threadIdx.x];
+    before = Index(chunks.segments[tile / feed_threads] + chunks.starts[tile]);
+    origin = Index(tile) * tile_elements - Index(chunks.lead);
+    const int own = __popc(word);
+    for (u16 *next = list + sum_before_in_block(own, count) + own; word;) {
       const int highest = 31 - __clz(int(word));
-      *--next = u16(lane * 32 + highest);
+      *--next = u16(threadIdx.x * 32 + highest);
       word ^= 1U << highest;
     }
-    __syncwarp();
-    places = lists[warp];
+    __syncthreads();
+    places = list;
   }
 
-  // This lane's first entry. It may be negative, so that the warp's accesses to the dense side are aligned.
-  PERIGEE_INLINE int first() const { return int(threadIdx.x % warp_lanes) - int(before % warp_lanes); }
+  // This thread's first entry. It may be negative, so that a warp's accesses to the dense side are aligned.
+  PERIGEE_INLINE int first() const { return int(threadIdx.x) - int(before % warp_lanes); }
   PERIGEE_INLINE bool has(int entry) const { return u32(entry) < u32(count); }
   PERIGEE_INLINE Index position(int entry) const { return origin + places[entry]; }
 };

@@ -20,13 +20,14 @@ template <class Feed> struct Reader : Cursor<Feed> {
   typename Feed::Key keys[Feed::lanes];
   typename Feed::Value values[Feed::lanes];
 
-  // Computes packs `first`, `first + apart` and so on.
-  PERIGEE_INLINE Reader(const FeedParameters<Feed> &p, Index first, u32 apart) : Cursor<Feed>{p.operands, {}, {}} {
+  // Computes packs `first`, `first + apart` and so on. With `whole`, the caller knows that all are there and full.
+  PERIGEE_INLINE Reader(const FeedParameters<Feed> &p, Index first, u32 apart, bool whole = false)
+      : Cursor<Feed>{p.operands, {}, {}} {
 #pragma unroll
     for (int k = 0; k < Feed::depth; k++) {
       const Index index = first + k * apart;
       const int count = p.walk.template locate<Feed::width>(index, this->offset[k]);
-      this->filled[k] = index < Index(p.walk.packs) ? count : 0;
+      this->filled[k] = whole ? Feed::width : index < Index(p.walk.packs) ? count : 0;
     }
     Feed::run(*this, p.operands.scalars);
   }

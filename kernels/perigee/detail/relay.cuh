@@ -41,5 +41,17 @@ PERIGEE_INLINE void give_way() {
 #endif
 }
 
+// Where a kernel gives the one number that the host is waiting for: see src/ops/answer.h.
+struct Answer {
+  u64 *word;
+  u32 *tickets;
+
+  // The host takes this for the kernel's end, so it comes after all that any block reads or writes.
+  PERIGEE_INLINE void give(u64 number) const {
+    __threadfence_system();
+    post_word(word, number);
+  }
+};
+
 } // namespace detail
 } // namespace perigee

@@ -40,16 +40,18 @@ static beacon *take(const backend_device *device) {
 
 static void give(beacon *self) { atomic_flag_clear_explicit(&self->taken, memory_order_release); }
 
-static bool has_passed(beacon *self, size_t ticket) { return atomic_load(&self->passed) == ticket; }
+static bool has_passed(const void *self, size_t ticket) { return atomic_load(&((beacon *)self)->passed) == ticket; }
+
+static bool has_changed(const void *word, size_t old) { return atomic_load((const _Atomic uint64_t *)word) != old; }
 
 /* A byte that has changed has arrived, in whatever pieces the copy is made. */
-static bool has_arrived(beacon *self, size_t bytes) {
+static bool has_arrived(const void *self, size_t bytes) {
   for (size_t i = 0; i < bytes; i++)
-    if (atomic_load(&self->fetched[i]) == UNWRITTEN) return false;
+    if (atomic_load(&((beacon *)self)->fetched[i]) == UNWRITTEN) return false;
   return true;
 }
 
-static inline bool watch(beacon *self, bool (*seen)(beacon *, size_t), size_t what, double seconds) {
+static inline bool watch(const void *self, bool (*seen)(const void *, size_t), size_t what, double seconds) {
   enum { LOOKS_PER_CLOCK = 256 };
   const double end = perix_now() + seconds;
   do {
@@ -59,10 +61,18 @@ static inline bool watch(beacon *self, bool (*seen)(beacon *, size_t), size_t wh
   return false;
 }
 
+/* The driver has to know of the end itself before it prints, or lets the host touch unified memory. */
+static bool may_bypass_driver(const backend_device *device) {
+  return !atomic_load(&device->may_print) && device->shares_unified;
+}
+
+bool cuda_watch(backend_device *device, const uint64_t *word, uint64_t old, double seconds) {
+  return may_bypass_driver(device) && watch(word, has_changed, old, seconds);
+}
+
 bool beacon_await(const backend_stream *stream) {
   const backend_device *device = stream->device;
-  /* The driver has to know of the end itself before it prints, or lets the host touch unified memory. */
-  if (atomic_load(&device->may_print) || !device->shares_unified) return false;
+  if (!may_bypass_driver(device)) return false;
   beacon *self = take(device);
   if (!self) return false;
   const uint32_t ticket = ++self->tickets;

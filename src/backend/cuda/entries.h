@@ -39,6 +39,7 @@ peri_status cuda_event_seconds(backend_event *start, backend_event *end, double 
 
 /* beacon.c */
 peri_status cuda_fetch(backend_stream *stream, void *target, const void *source, size_t bytes);
+bool cuda_watch(backend_device *device, const uint64_t *word, uint64_t old, double seconds);
 
 /* capture.c */
 peri_status cuda_graph_begin(backend_device *device, backend_stream **out);

@@ -39,6 +39,7 @@ static const backend table = {
     .event_seconds = cuda_event_seconds,
     .copy = cuda_copy,
     .fetch = cuda_fetch,
+    .watch = cuda_watch,
     .fill = cuda_fill,
     .compiler_identity = cuda_compiler_identity,
     .compile = cuda_compile,
