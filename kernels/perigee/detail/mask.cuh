@@ -27,7 +27,7 @@ template <class Feed> PERIGEE_INLINE void flag(const FlagParameters<Feed> &p) {
 #pragma unroll
   for (u32 apart = 1; apart < packs; apart *= 2) {
     const u32 shift = apart * width, even = ~0U / ((1U << shift) + 1);
-    const u32 other = __shfl_xor_sync(whole_warp, word, apart);
+    const u32 other = __shfl_xor_sync(whole_warp, word, int(apart));
     word = lane & apart ? (word & ~even) | (other >> shift & even) : (word & even) | (other << shift & ~even);
   }
   p.chunks.bits[u64(chunk) * warp_lanes + lane % packs * width + lane / packs] = word;
