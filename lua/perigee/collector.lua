@@ -107,7 +107,7 @@ local OVERLAP = 2
 ---@param array perigee.Array
 function collector.before_write(array)
   local cost = C.perix_snapshot_seconds(array)
-  if cost * OVERLAP < usual_seconds then return end
+  if cost * OVERLAP < usual_seconds or not is_running() then return end
   if passes_left > 0 then
     passes_left = passes_left - 1
     return

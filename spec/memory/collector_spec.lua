@@ -50,6 +50,16 @@ describe("the collector", function()
       print(spared, gpu.stats().peak_bytes > before, live[-1], x[-1])]]):format(count, count))))
   end)
 
+  it("stays stopped through such a write, if the program has stopped it", function()
+    assert.equal("false\n", (support.run(([[
+      local x = gpu.ones(%d)
+      local function litter() return x * 2 end
+      litter()
+      collectgarbage("stop")
+      x:fill_(2)
+      print(collectgarbage("isrunning"))]]):format(support.on_gpu and 2 ^ 29 or 2 ^ 24))))
+  end)
+
   it("runs while sync would wait, when it is due", function()
     assert.equal("0\n", (support.run([[
       local function litter() gpu.empty(2 ^ 23, { memory = "host" }) end
