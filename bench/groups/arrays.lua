@@ -107,8 +107,8 @@ local function goals_of(operation, input)
   if input == inputs.small then
     return operation.small_goals or not operation.no_kernel and { goals.small_mean, goals.small } or nil
   elseif input == inputs.large then
-    return operation.large_goals or operation.no_kernel and { operation.bound }
-      or { goals.large_mean, goals.large, operation.bound }
+    if operation.no_kernel then return nil end
+    return operation.large_goals or { goals.large_mean, goals.large, operation.bound }
   end
 end
 

@@ -92,7 +92,7 @@ define("copy-into", 2, function(input)
     b:copy_from(a)
     return b
   end, function() verify.copied(b, a) end
-end).no_kernel = true
+end)
 
 --- The two factors that are nearest to each other.
 ---@param n integer
