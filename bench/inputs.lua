@@ -46,7 +46,11 @@ end
 --- Uniform about zero, so that sums stay in float16's range and a lost element shows.
 ---@param input bench.Input
 ---@return any
-function inputs.floats(input) return empty(input, input.dtype or "float32"):rand_():subtract_(0.5) end
+function inputs.floats(input)
+  -- Draws are multiples of 2^-11 in float16, and that much bias would take a large array's sum to infinity.
+  local mean = input.dtype == "float16" and 0.5 - 2 ^ -12 or 0.5
+  return empty(input, input.dtype or "float32"):rand_():subtract_(mean)
+end
 
 --- Half are true.
 ---@param input bench.Input

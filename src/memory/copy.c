@@ -102,7 +102,8 @@ static peri_status copy_by_engine(const access_span spans[2], size_t bytes) {
     TRY(device_report(engine, engine->backend->fetch(stream->handle, address(spans[0]), address(spans[1]), bytes)));
     return alarm_check();
   }
-  if (bytes >= STAGING_LEAST_BYTES && (upload ? target : source)->kind != PERI_MEMORY_HOST && staging_available(engine))
+  if (bytes >= (upload ? STAGING_LEAST_UP_BYTES : STAGING_LEAST_DOWN_BYTES) &&
+      (upload ? target : source)->kind != PERI_MEMORY_HOST && staging_available(engine))
     TRY(staging_copy(stream, address(spans[0]), address(spans[1]), bytes, upload));
   else
     TRY(command_issue(&direct, stream, stream->handle));

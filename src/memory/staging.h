@@ -4,8 +4,8 @@
 
 #include "memory/stream.h"
 
-/* Below this the driver's own staging is as quick. */
-enum { STAGING_LEAST_BYTES = 3 << 19 };
+/* Below these the driver's own staging is as quick. */
+enum { STAGING_LEAST_UP_BYTES = 4 << 20, STAGING_LEAST_DOWN_BYTES = 3 << 19 };
 
 /* Whether the device's buffers exist, or could be made now, and no other thread has them. */
 bool staging_available(device *on);
