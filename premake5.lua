@@ -78,7 +78,8 @@ product("SharedLib", "perigee", units, { "-ldw", "-lelf", "-ldl", "-lm" })
 
 -- What the benchmarks compare against. It is built with the library so that a built tree can run them anywhere.
 if cuda_include ~= "" then
-  local sources = { "bench/floors.c", unit_for("src/backend/cuda/toolkit.c"), unit_for("src/base/error.c") }
+  local sources = { "bench/floors.c", unit_for("src/backend/cuda/toolkit.c"), unit_for("src/base/error.c"),
+    unit_for("src/base/optional.c") }
   product("SharedLib", "floors", sources, { "-ldl" })
   product("ConsoleApp", "bare_context", { "bench/bare_context.c" }, { "-ldl" })
 end

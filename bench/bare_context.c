@@ -1,5 +1,5 @@
 /* The least that a program does before it can use a GPU: it makes a context, and says so. */
-#include "backend/cuda/symbols.h"
+#include "base/symbols.h"
 
 #include <cuda.h>
 #include <stdio.h>

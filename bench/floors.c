@@ -3,8 +3,8 @@
  * It is loaded into the benchmark's own process and uses the context that Perigee has made current there. */
 #include "floors.h"
 
-#include "backend/cuda/symbols.h"
 #include "backend/cuda/toolkit.h"
+#include "base/symbols.h"
 
 #include <cuda.h>
 #include <stdlib.h>

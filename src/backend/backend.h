@@ -66,6 +66,9 @@ typedef struct launch_shape {
   uint32_t shared_bytes;
 } launch_shape;
 
+/* Queues work that a library does, such as a matrix product. The request is plain bytes, and is not kept. */
+typedef peri_status backend_work(backend_stream *stream, const void *request);
+
 typedef struct backend {
   const char *name;
   /* The host's own loads and stores reach this back end's device memory. */

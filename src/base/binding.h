@@ -53,6 +53,8 @@ double perix_now(void);
 int32_t perix_heap_refuse(int32_t granted, int32_t refused);
 /* Blocks allocated less blocks freed, since the first perix_heap_refuse. */
 double perix_heap_blocks(void);
+/* For the specs: from now on the optional library of this name cannot be opened. */
+void perix_optional_hide(const char *name);
 
 #pragma GCC visibility pop
 

@@ -1,4 +1,4 @@
-/* The one way by which launches, copies and fills reach a stream. */
+/* The one way by which launches, copies, fills and libraries' calls reach a stream. */
 #include "memory/command.h"
 
 #include "base/error.h"
@@ -30,6 +30,8 @@ peri_status command_issue(const command *self, peri_stream *stream, backend_stre
     status = table->launch(handle, self->launch.function, self->launch.shape, self->launch.arguments);
   else if (self->kind == COMMAND_COPY)
     status = issue_copy(self, stream, handle);
+  else if (self->kind == COMMAND_CALL)
+    status = self->call.issue(handle, self->call.request);
   else
     status = table->fill(handle, self->fill.target, self->fill.pattern, self->fill.width, self->fill.count);
   return status ? device_report(stream->device, status) : PERI_OK;

@@ -4,12 +4,12 @@
 
 #include "memory/access.h"
 
-typedef enum command_kind { COMMAND_LAUNCH, COMMAND_COPY, COMMAND_FILL } command_kind;
+typedef enum command_kind { COMMAND_LAUNCH, COMMAND_COPY, COMMAND_FILL, COMMAND_CALL } command_kind;
 
 typedef struct command {
   command_kind kind;
   bool pure;          /* It does nothing but write its spans. */
-  const char *name;   /* Of a kernel; it lasts for ever. */
+  const char *name;   /* Of a kernel or a call; it lasts for ever. */
   const char *source; /* Of a built-in kernel; likewise. */
   union {
     struct {
@@ -28,6 +28,11 @@ typedef struct command {
       int width;
       size_t count;
     } fill;
+    struct {
+      backend_work *issue;
+      const void *request;
+      size_t bytes;
+    } call;
   };
 } command;
 

@@ -92,10 +92,12 @@ static peri_status check_device(const recorder *self, const device *on) {
 peri_status recorder_add(const command *added, peri_stream *stream, const access_span *spans, int count) {
   recorder *self = thread_recorder;
   TRY(check_device(self, stream->device));
-  recorded *entry = heap_alloc(sizeof *entry + (size_t)count * sizeof *spans);
+  const size_t request_bytes = added->kind == COMMAND_CALL ? added->call.bytes : 0;
+  recorded *entry = heap_alloc(sizeof *entry + (size_t)count * sizeof *spans + request_bytes);
   if (!entry) return PERI_OUT_OF_MEMORY;
   *entry =
       (recorded){.command = *added, .spans = (access_span *)(entry + 1), .span_count = count, .previous = self->last};
+  if (request_bytes) entry->command.call.request = memcpy(entry->spans + count, added->call.request, request_bytes);
   if (added->kind == COMMAND_LAUNCH) {
     entry->shape = *added->launch.shape;
     entry->command.launch.shape = &entry->shape;

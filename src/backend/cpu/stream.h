@@ -26,6 +26,9 @@ backend_device *cpu_stream_device(const backend_stream *stream);
 
 /* Takes the task, even on failure. Waits while the queue is full. */
 peri_status cpu_stream_push(backend_stream *stream, cpu_task *task);
+/* Queues `call` with a copy of the request's bytes. It runs on the stream's own thread, and cannot fail. */
+peri_status cpu_stream_call(backend_stream *stream, void (*call)(const void *request), const void *request,
+                            size_t bytes);
 /* Waits for the work queued so far on every stream. */
 void cpu_streams_drain(void);
 

@@ -1,8 +1,8 @@
 /* Opens the CUDA driver, and turns its results into statuses. */
 #include "backend/cuda/driver.h"
 
-#include "backend/cuda/symbols.h"
 #include "base/error.h"
+#include "base/symbols.h"
 
 #include <pthread.h>
 #include <stdio.h>

@@ -1,8 +1,8 @@
 /* Finds NVRTC and the toolkit's headers, and loads NVRTC. */
 #include "backend/cuda/toolkit.h"
 
-#include "backend/cuda/symbols.h"
 #include "base/error.h"
+#include "base/symbols.h"
 
 #include <pthread.h>
 #include <stdarg.h>
@@ -104,6 +104,14 @@ peri_status cuda_toolkit_find(const cuda_toolkit **out) {
                 NEWEST_MAJOR, OLDEST_MAJOR, DEFAULT_HOME);
   *out = &toolkit;
   return PERI_OK;
+}
+
+peri_status cuda_toolkit_load(optional_library *library) {
+  if (library->handle) return PERI_OK;
+  pthread_once(&find_once, find);
+  char folder[PATH_MAX];
+  if (toolkit.major) snprintf(folder, sizeof folder, "%.*s", library_folder_length(), toolkit.library);
+  return optional_load(library, toolkit.major ? folder : NULL);
 }
 
 static peri_status open_compiler(void) {

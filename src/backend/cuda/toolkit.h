@@ -2,7 +2,7 @@
 #ifndef PERI_BACKEND_CUDA_TOOLKIT_H
 #define PERI_BACKEND_CUDA_TOOLKIT_H
 
-#include "perigee.h"
+#include "base/optional.h"
 
 #include <limits.h>
 #include <nvrtc.h>
@@ -17,6 +17,9 @@ typedef struct cuda_toolkit {
 
 /* Finds the files. NVRTC is slow to load, so this loads it only if it lies in none of the usual folders. */
 peri_status cuda_toolkit_find(const cuda_toolkit **out);
+
+/* Loads one of the toolkit's optional libraries, from beside NVRTC if it is there. */
+peri_status cuda_toolkit_load(optional_library *library);
 
 #define CUDA_COMPILER_CALLS(X)                                                                                         \
   X(nvrtcVersion)                                                                                                      \

@@ -1,6 +1,6 @@
 /* Fills a table of function pointers from a library opened with dlopen. */
-#ifndef PERI_BACKEND_CUDA_SYMBOLS_H
-#define PERI_BACKEND_CUDA_SYMBOLS_H
+#ifndef PERI_BASE_SYMBOLS_H
+#define PERI_BASE_SYMBOLS_H
 
 #include <dlfcn.h>
 #include <stddef.h>

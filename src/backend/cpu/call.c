@@ -1,0 +1,29 @@
+/* Queues a call of a host library, such as BLAS, in its turn among a stream's kernels and copies. */
+#include "backend/cpu/stream.h"
+#include "base/heap.h"
+
+#include <stddef.h>
+#include <string.h>
+
+typedef struct queued_call {
+  cpu_task task;
+  void (*call)(const void *request);
+  max_align_t request[];
+} queued_call;
+
+static void run_call(cpu_task *task, runner *on, backend_device *device) {
+  (void)on;
+  (void)device;
+  const queued_call *self = (queued_call *)task;
+  self->call(self->request);
+}
+
+peri_status cpu_stream_call(backend_stream *stream, void (*call)(const void *request), const void *request,
+                            size_t bytes) {
+  queued_call *self = heap_alloc(sizeof *self + bytes);
+  if (!self) return PERI_OUT_OF_MEMORY;
+  self->task.run = run_call;
+  self->call = call;
+  memcpy(self->request, request, bytes);
+  return cpu_stream_push(stream, &self->task);
+}
