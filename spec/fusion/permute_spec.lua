@@ -114,3 +114,12 @@ describe("a permuted copy", function()
     end
   end)
 end)
+
+describe("a permuted copy into pinned memory", function()
+  it("has the values of one into device memory", function()
+    local a = gpu.rand({ 100, 75 }, { memory = "host" })
+    local turned = a:t():contiguous()
+    assert.equal("host", turned.memory)
+    assert.same(a:to("device"):t():totable(), turned:totable())
+  end)
+end)

@@ -136,16 +136,16 @@ static tile shape_plain(program *plan, const layout parts[3], bool small) {
   const int64_t area = side * side / (!small && largest_turned(steps) > 4 ? 2 : 1);
   const int64_t x = layout_packs(&parts[ALONG_X], 1);
   const int64_t y = layout_packs(&parts[ALONG_Y], 1);
-  /* A tile that takes in whole rows of the output shares few sectors with others. */
-  const int64_t widest = !small && x <= 2 * side ? 2 * side : side;
+  const int output = steps->input_count + steps->output_count - 1;
+  const bool aligned = rows_align(parts, ALONG_Y, plan, output, SECTOR_BYTES);
+  /* A tile that takes in whole rows of the output shares few sectors with others. Square ones that fit share none. */
+  const int64_t widest = !small && x <= 2 * side && !(aligned && x % side == 0) ? 2 * side : side;
   const int64_t width = x <= y || y >= side ? side_for(x, widest) : area / side_for(y, side);
   steps->width = 1;
   steps->depth = (uint8_t)(area / BLOCK_THREADS);
-  const int output = steps->input_count + steps->output_count - 1;
   /* Narrower elements would need too many more rows, and a wider tile has few edges. */
   const bool skewed = last_output_size(steps) > LARGEST_PACKED && width == SIDE && !small && x > width &&
-                      is_contiguous_along(&parts[ALONG_X], plan, output) &&
-                      !rows_align(parts, ALONG_Y, plan, output, SECTOR_BYTES);
+                      is_contiguous_along(&parts[ALONG_X], plan, output) && !aligned;
   steps->variant = skewed ? SKEWED : 0;
   return (tile){width, area / width};
 }

@@ -60,8 +60,8 @@ static peri_status wait_for_aliases(const access_span *span, const backend *exce
 
 static peri_status follow_usage(peri_stream *stream, const usage *past, bool write) {
   if (past->write.stream != stream) TRY(stream_follow(stream, past->write));
-  for (int r = 0; write && r < USAGE_READERS; r++)
-    if (past->reads[r].stream && past->reads[r].stream != stream) TRY(stream_follow(stream, past->reads[r]));
+  for (int r = 0; write && r < USAGE_READERS && past->reads[r].stream; r++)
+    if (past->reads[r].stream != stream) TRY(stream_follow(stream, past->reads[r]));
   return PERI_OK;
 }
 

@@ -7,7 +7,7 @@
 
 enum { USAGE_READERS = 7 };
 
-/* The last write, and the last read on each stream since. */
+/* The last write, and the last read on each stream since. The slots in use come first. */
 typedef struct usage {
   mark write;
   mark reads[USAGE_READERS];

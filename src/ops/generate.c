@@ -18,13 +18,13 @@ enum {
 };
 
 /* The generators of detail/generate.cuh. */
-typedef enum generator { INTEGERS, NUMBERS, UNIFORM, NORMAL, CHOICE, NARROW_CHOICE } generator;
+typedef enum generator { INTEGERS, NUMBERS, UNIFORM, NORMAL, CHOICE, NARROW_CHOICE, TOP_BITS } generator;
 
 static const struct {
   const char *kernel;
   const char *type;
-} generators[] = {{"sequence", "Integers"}, {"sequence", "Numbers"}, {"rand", "Uniform"},
-                  {"randn", "Normal"},      {"randint", "Choice"},   {"randint", "Choice"}};
+} generators[] = {{"sequence", "Integers"}, {"sequence", "Numbers"}, {"rand", "Uniform"},   {"randn", "Normal"},
+                  {"randint", "Choice"},    {"randint", "Choice"},   {"randint", "TopBits"}};
 
 typedef struct generate_key {
   generator source;
@@ -159,8 +159,12 @@ static peri_status fill_integers(const peri_array *array, const perix_draw *draw
   memcpy(&high, bounds + size, size);
   const uint64_t choices = ((high - low) & UINT64_MAX >> (64 - 8 * size)) + 1;
   const bool narrow = size == sizeof(uint64_t) && choices - 1 < NARROW_CHOICES;
+  if (size == sizeof(uint64_t) && !narrow && (choices & (choices - 1)) == 0) {
+    const uint64_t cut[3] = {low, (uint64_t)__builtin_clzll(choices - 1)};
+    return fill_random(array, (generate_key){TOP_BITS, PERI_UINT64, 0}, cut, draw);
+  }
   const uint64_t outcomes = size == sizeof(uint64_t) && !narrow ? 0 : 1ULL << 32U; /* Of one try, modulo 2^64. */
-  const uint64_t state[3] = {low, choices, choices ? (outcomes - choices) % choices : 0};
+  const uint64_t state[3] = {low, choices, (outcomes - choices) % choices};
   return fill_random(array, (generate_key){narrow ? NARROW_CHOICE : CHOICE, dtype_unsigned((int64_t)size), 0}, state,
                      draw);
 }

@@ -77,7 +77,7 @@ struct Normal {
   }
 };
 
-// Words: the lowest value, the number of choices (0 for 2^64), and the least low half of a product that is fair
+// Words: the lowest value, the number of choices, and the least low half of a product that is fair
 // (Lemire, 2019). An unfair one takes the same word of a block that no array reaches. A try takes 32 bits,
 // unless a fill is of only two values.
 struct Choice {
@@ -85,7 +85,7 @@ struct Choice {
 
   template <class Bits> static PERIGEE_INLINE bool choose(Bits bits, const GenerateParameters &p, u64 &chosen) {
     const u64 product = bits * p.words[1];
-    chosen = p.words[0] + (sizeof bits == 4 ? product >> 32 : p.words[1] ? __umul64hi(bits, p.words[1]) : bits);
+    chosen = p.words[0] + (sizeof bits == 4 ? product >> 32 : __umul64hi(bits, p.words[1]));
     return Bits(product) >= Bits(p.words[2]);
   }
 
@@ -111,6 +111,17 @@ struct Choice {
       u32 open = attempt<each>(values + block * each, ~0U, number, p);
       while (open) open = attempt<each>(values + block * each, open, number += retry_step, p);
     }
+  }
+};
+
+// Words: the lowest value, and how many low bits to drop. It gives what Choice would for 64-bit integers whose number
+// of choices is a power of two, without the products.
+struct TopBits {
+  static PERIGEE_INLINE void fill(u64 (&values)[2], u64 pack, const GenerateParameters &p) {
+    u32 x[4];
+    p.draw.random_block(x, pack);
+#pragma unroll
+    for (int i = 0; i < 2; i++) values[i] = p.words[0] + (joined(x + 2 * i) >> u32(p.words[1]));
   }
 };
 
