@@ -9,6 +9,8 @@ CUDA_INCLUDE := $(and $(wildcard $(CUDA_HOME)/include/cuda.h),$(wildcard $(CUDA_
 PREMAKE = $(if $(shell command -v premake5),premake5,premake4 --file=premake5.lua)
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 OUTPUT := $(abspath $(BUILD)/$(CONFIG))
+PREFIX ?= /usr/local
+LIBDIR = $(PREFIX)/lib
 
 SOURCES := $(sort $(shell find src bench -name '*.c'))
 KERNELS := $(sort $(shell find kernels -type f ! -name '.*'))
@@ -23,15 +25,22 @@ endif
 MAKEOVERRIDES :=
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all demo test differential bench lint clean FORCE
+.PHONY: all install uninstall demo test differential bench lint clean FORCE
 
 all: $(BUILD)/Makefile $(BUILD)/embedded.c
 	@mkdir -p $(OUTPUT) $(addprefix $(BUILD)/obj/$(CONFIG)/,perigee floors bare_context)
 	@$(MAKE) $(JOBS) -C $(BUILD) config=$(CONFIG) > $(BUILD)/$(CONFIG).log
+	@ln -sf libperigee.so $(OUTPUT)/libperigee.so.0
 	@if grep -q 'Linking perigee' $(BUILD)/$(CONFIG).log; then echo 'Built $(BUILD)/$(CONFIG)/libperigee.so'; fi
 ifeq ($(CUDA_INCLUDE),)
 	@echo 'This build is CPU-only: the CUDA toolkit was not found. Set CUDA_HOME to it to build for GPUs.'
 endif
+
+install: all
+	@tools/install all $(OUTPUT) "$(PREFIX)" "$(LIBDIR)" "$(DESTDIR)"
+
+uninstall:
+	@tools/install none $(OUTPUT) "$(PREFIX)" "$(LIBDIR)" "$(DESTDIR)"
 
 demo:
 	@tools/packages build
@@ -61,8 +70,11 @@ clean:
 # Rewrites the target only if it does not already hold this text, so that a change of text acts as a time stamp.
 remember = @mkdir -p $(@D); echo '$(1)' | cmp -s - $@ || echo '$(1)' > $@
 
+# LuaRocks says gcc where make says cc, which is no reason to build again if they are one program.
+COMPILER = $(realpath $(shell command -v $(firstword $(CC)))) $(filter-out $(firstword $(CC)),$(CC))
+
 $(BUILD)/settings: FORCE
-	$(call remember,$(CUDA_INCLUDE) $(CC) $(CFLAGS) $(LDFLAGS))
+	$(call remember,$(CUDA_INCLUDE) $(COMPILER) $(CFLAGS) $(LDFLAGS))
 
 $(BUILD)/inputs: FORCE
 	$(call remember,$(SOURCES) $(KERNELS))

@@ -74,7 +74,8 @@ for _, source in ipairs(os.matchfiles("src/**.c")) do
   local needs_toolkit = source:find("^src/backend/cuda/") and not source:find("/table%.c$")
   if cuda_include ~= "" or not needs_toolkit then units[#units + 1] = unit_for(source) end
 end
-product("SharedLib", "perigee", units, { "-ldw", "-lelf", "-ldl", "-lm" })
+-- The soname's number does not follow the version: it changes only if perigee.h breaks a program that is already built.
+product("SharedLib", "perigee", units, { "-Wl,-soname,libperigee.so.0", "-ldw", "-lelf", "-ldl", "-lm" })
 
 -- What the benchmarks compare against. It is built with the library so that a built tree can run them anywhere.
 if cuda_include ~= "" then
