@@ -25,7 +25,7 @@ endif
 MAKEOVERRIDES :=
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all install uninstall demo test differential bench lint clean FORCE
+.PHONY: all install uninstall demo test differential docs bench lint clean FORCE
 
 all: $(BUILD)/Makefile $(BUILD)/embedded.c
 	@mkdir -p $(OUTPUT) $(addprefix $(BUILD)/obj/$(CONFIG)/,perigee floors bare_context)
@@ -54,6 +54,11 @@ test:
 
 differential: all
 	@PERIGEE_CACHE_DIR=$(abspath $(BUILD))/cache tools/with-build $(OUTPUT) tools/python -m tools.differential $(CASES)
+
+docs:
+	@tools/packages build test ship
+	@$(MAKE) all
+	@PERIGEE_CACHE_DIR=$(abspath $(BUILD))/cache tools/python -m tools.doc_blocks $(PAGES)
 
 # The peers are those of the Python in use, so this one is not in build/venv.
 bench:
