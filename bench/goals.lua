@@ -34,6 +34,8 @@ local goals = {
   sort = define("Large sort", { against = "peer", least = 1 / 1.1 }),
   streaming = define("Large rows bound by memory", { against = "row", row = COPY, least = 0.85 }),
   scanning = define("Large scans and selection", { against = "row", row = COPY, least = 0.75 }),
+  library_small = define("Libraries' work at 64 x 64", { against = "eager", least = 1 }),
+  library_large = define("Libraries' work at 4096 x 4096", { against = "eager", most = 1.05 }),
   host_time = define("Host time of a small a + b, to a bare launch", { against = "floor", most = 1.4 }),
   views = define("Views by value, to plain pointers", { against = "floor", most = 1.03 }),
   heat = define("Large heat step, plain operators", { against = "eager", least = 3 }),

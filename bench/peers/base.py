@@ -19,6 +19,7 @@ HEAT_STEPS, HEAT_RATE = 20, 0.2
 CLUSTERS, KMEANS_ROUNDS = 12, 5
 SPOT, STRIKE, INTEREST, VOLATILITY = 100, 100, 0.05, 0.2
 DRIFT, DISCOUNT, PRICE, PRICE_SPREAD = INTEREST - VOLATILITY**2 / 2, math.exp(-INTEREST), 10.450584, 14.72
+TRANSFORMS = ("fftn", "ifftn", "rfftn", "irfftn")
 ORDERS = {"permute-2d": (1, 0), "permute-3d": (2, 1, 0), "permute-4d": (1, 0, 3, 2)}
 
 
@@ -57,6 +58,9 @@ OPERATIONS = {
     **dict.fromkeys(["upload-pinned", "download-pinned"], Operation("floats pinned")),
     **dict.fromkeys(["heat", "heat-graph"], Operation("floats same")),
     "kmeans": Operation("floats"),
+    **dict.fromkeys(["fftn", "ifftn"], Operation("complex")),
+    "rfftn": Operation("floats"),
+    "irfftn": Operation("spectrum"),
     "montecarlo": Operation("shape", "item", rank=1),
     "launch": Operation("floats", "batch", rank=1),
     "launch-add": Operation("floats floats", "batch"),

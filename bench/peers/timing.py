@@ -38,6 +38,10 @@ def make_arguments(peer: Peer, name: str, matrix: Shape) -> list[Any]:
             arguments.append(shape)
         elif kind == "same":
             arguments.append(peer.clone(arguments[0]))
+        elif kind == "complex":
+            arguments.append(peer.random("floats", shape) * (1 + 2j))
+        elif kind == "spectrum":
+            arguments.append(peer.functions["rfftn"](peer.random("floats", shape)))
         elif kind in ("pageable", "pinned"):
             arguments.append(host_buffer(peer, shape, kind == "pinned"))
         else:
@@ -96,7 +100,8 @@ def run_once(peer: Peer, name: str, arguments: list[Any]) -> None:
 
     function = peer.function(name, arguments)
     before = [fetch(argument) for argument in arguments]
-    got, family = np.ravel(fetch(function(*arguments))).astype(float), name.split("-")[0]
+    got, family = np.ravel(fetch(function(*arguments))), name.split("-")[0]
+    got = got.astype(np.result_type(got, float))
     if name == "montecarlo":
         right = abs(got[0] - base.PRICE) < 6 * base.PRICE_SPREAD / math.sqrt(count)
     elif family in MOMENTS:

@@ -48,6 +48,7 @@ def numpy_functions(xp: Any, generator: Any) -> dict[str, Function]:
         "findall-bool": lambda a: a.nonzero()[0],
         "findall-odd": lambda a: (a & 1).nonzero()[0],
         "sort": xp.sort,
+        **{name: getattr(xp.fft, name) for name in base.TRANSFORMS},
         "kmeans": kmeans,
         "montecarlo": monte_carlo,
     }

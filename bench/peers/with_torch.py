@@ -10,7 +10,7 @@ from . import base
 from .base import Function, Shape
 
 # The compiler has nothing to add to these: it would call the same kernel or copy as eager PyTorch, more slowly.
-EAGER_ONLY = ("construct", "slice", "findall-bool", "mask", "sort", "scalar-reads", "copy-into")
+EAGER_ONLY = ("construct", "slice", "findall-bool", "mask", "sort", "scalar-reads", "copy-into", *base.TRANSFORMS)
 EAGER_ONLY_GROUPS = ("upload", "download", "launch", "sync")
 # A compiled call costs the host tens of microseconds more. On a small array, only these can win that back.
 WORTH_IT_WHEN_SMALL = ("chain", "mapreduce", "cumsum-dim1", "findall-odd", "findfirst-odd", "heat", "kmeans", "monte")
@@ -64,6 +64,7 @@ class PyTorch(base.Peer):
             "sort": lambda a: a.sort().values,
             **dict.fromkeys(["upload", "upload-pinned"], lambda a, host: a.copy_(host)),
             **dict.fromkeys(["download", "download-pinned"], lambda a, host: host.copy_(a)),
+            **{name: getattr(torch.fft, name) for name in base.TRANSFORMS},
             "kmeans": kmeans,
             "montecarlo": monte_carlo,
             "sync-stream": self.synchronize,

@@ -29,6 +29,7 @@ local stream = late.functions("perigee.stream", "new with event")
 ---@module "perigee.array.wrap"
 local wrap = late.functions("perigee.array.wrap", "wrap unsafe_wrap")
 local adapt = late.functions("perigee.array.adapt", "adapt asarray")
+local frequencies = late.functions("perigee.array.fft", "fftfreq rfftfreq")
 local random = late.functions("perigee.array.random", "generator seed rand randn randint")
 
 ---@class perigee
@@ -58,7 +59,7 @@ local gpu = {
   explain = graph.explain,
 }
 
-for _, group in ipairs({ adapt, create, methods, random, runtime }) do
+for _, group in ipairs({ adapt, create, frequencies, methods, random, runtime }) do
   for name, fn in pairs(group) do gpu[name] = fn end
 end
 

@@ -195,7 +195,7 @@ static int period_of(const char *value, int64_t size, uint64_t address) {
   return 0;
 }
 
-static peri_status fill(const peri_array *target, const void *value) {
+peri_status array_fill(const peri_array *target, const void *value) {
   TRY(prepare_target(target));
   if (array_count(target) == 0) return PERI_OK;
   const int64_t size = dtype_size(target->_dtype);
@@ -222,4 +222,4 @@ static peri_status fill(const peri_array *target, const void *value) {
   return launch_into(&bits, &constant);
 }
 
-peri_status perix_fill(const peri_array *array, const void *value) { return LOCKED(fill(array, value)); }
+peri_status perix_fill(const peri_array *array, const void *value) { return LOCKED(array_fill(array, value)); }

@@ -73,6 +73,7 @@ typedef struct backend {
   const char *name;
   /* The host's own loads and stores reach this back end's device memory. */
   bool is_host;
+  const struct backend_fft *fft;
 
   /* Loads what the back end needs, once. On failure the message says why it is unavailable and what to install. */
   peri_status (*probe)(int *device_count);

@@ -13,6 +13,7 @@ HALF_FUNCTION_ULPS = 1
 COMPLEX_ULPS = 8
 SUM_EPSILONS = 4
 PRODUCT_EPSILONS = 32
+FFT_EPSILONS = 8
 DOUBLE_SPREAD_EPSILONS = 16  # One pass measures from an early element, which may lie far from the mean.
 
 EXACT_IN_LUA = 2**53

@@ -20,6 +20,7 @@ for _, group in ipairs({
   ask,
   elementwise.functions,
   late.functions("perigee.array.compare", "equal allclose"),
+  late.functions("perigee.array.fft", "fft ifft rfft irfft fftn ifftn rfftn irfftn fftshift ifftshift"),
   late.functions("perigee.array.join", "roll tile"),
   late.functions("perigee.array.move", "astype clone contiguous copy_from copy_to fill_ to"),
   late.functions("perigee.array.pad", "pad"),

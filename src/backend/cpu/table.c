@@ -4,6 +4,7 @@
 #include "backend/cpu/memory.h"
 #include "backend/cpu/module.h"
 #include "backend/cpu/stream.h"
+#include "backend/fft.h"
 
 /* All CPU devices share the host's memory. */
 static void enable_peer(backend_device *device, backend_device *peer) { (void)device, (void)peer; }
@@ -12,6 +13,7 @@ const backend *cpu_backend(void) {
   static const backend table = {
       .name = "cpu",
       .is_host = true,
+      .fft = &cpu_fft,
       .enable_peer = enable_peer,
       .probe = cpu_probe,
       .versions = cpu_versions,

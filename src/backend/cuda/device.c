@@ -142,6 +142,7 @@ void cuda_device_close(backend_device *device) {
   /* Other libraries may share the context. Only a fault, which has lost their state too, justifies a reset. */
   const bool faulted = cuda_is_fault(CUDA_IN(device, cuda.cuStreamQuery(NULL)));
   beacon_close(device);
+  cuda_fft_close(device);
   if (faulted) cuda.cuDevicePrimaryCtxReset(device->handle);
   cuda.cuDevicePrimaryCtxRelease(device->handle);
   heap_free(device);

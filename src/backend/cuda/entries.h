@@ -47,6 +47,9 @@ peri_status cuda_graph_end(backend_stream *stream, backend_graph **out);
 peri_status cuda_graph_launch(backend_graph *graph, backend_stream *stream);
 void cuda_graph_destroy(backend_graph *graph);
 
+/* fft.c. Ends the plans of a device that is about to close. */
+void cuda_fft_close(const backend_device *device);
+
 /* compile.c */
 peri_status cuda_compiler_identity(text *out);
 peri_status cuda_compile(const compile_request *request, compile_result *out);

@@ -11,9 +11,11 @@ double perix_cuda_calls(void) { return (double)cuda_calls; }
 #ifdef PERI_HAVE_CUDA
 
 #include "backend/cuda/entries.h"
+#include "backend/fft.h"
 
 static const backend table = {
     .name = "cuda",
+    .fft = &cuda_fft,
     .probe = cuda_probe,
     .versions = cuda_versions,
     .device_describe = cuda_device_describe,

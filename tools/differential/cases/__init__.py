@@ -1,8 +1,18 @@
 """The builders of cases, by family. Importing one registers it."""
 
-from . import elementwise, making, moving, reductions, selection, sorting, views
+from . import elementwise, fourier, making, moving, reductions, selection, sorting, views
 
-__all__ = ["WITHOUT_COUNTERPART", "elementwise", "making", "moving", "reductions", "selection", "sorting", "views"]
+__all__ = [
+    "WITHOUT_COUNTERPART",
+    "elementwise",
+    "fourier",
+    "making",
+    "moving",
+    "reductions",
+    "selection",
+    "sorting",
+    "views",
+]
 
 # These compute no elements, so NumPy has nothing to say about them. The specs cover them.
 WITHOUT_COUNTERPART = {

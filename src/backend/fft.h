@@ -1,0 +1,48 @@
+/* A back end's Fourier transforms, which a library does. */
+#ifndef PERI_BACKEND_FFT_H
+#define PERI_BACKEND_FFT_H
+
+#include "backend/backend.h"
+
+enum { FFT_MOST_RANK = 3 };
+
+typedef enum fft_kind { FFT_COMPLEX, FFT_FROM_REAL, FFT_TO_REAL } fft_kind;
+
+/* Unscaled transforms along the middle dimensions of a row-major array of shape {outer, lengths..., inner}. Opposite a
+ * real array, the last of those has length / 2 + 1 complex elements. Problems are compared byte by byte. */
+typedef struct fft_problem {
+  int64_t lengths[FFT_MOST_RANK]; /* Zero past `rank`. */
+  int64_t outer;
+  int64_t inner; /* 1, unless `outer` is 1 and the kind is FFT_COMPLEX. */
+  int64_t rank;  /* 1 for FFT_TO_REAL. */
+  fft_kind kind;
+  peri_dtype dtype; /* The complex one. */
+} fft_problem;
+
+typedef struct fft_plan fft_plan;
+
+/* Each address is device memory, aligned to the size of a complex element. */
+typedef struct fft_request {
+  fft_plan *plan;
+  /* FFT_TO_REAL may overwrite it, and needs the terms that are their own mirror images to be real. */
+  void *source;
+  void *target; /* May be `source`, for FFT_COMPLEX. */
+  void *work;
+  bool inverse;
+} fft_request;
+
+typedef struct backend_fft {
+  /* These two are NULL unless the library comes as source. `load` takes what `build` made, before the first plan. */
+  peri_status (*build)(text *image);
+  peri_status (*load)(backend_device *device, const text *image);
+  /* A plan serves any stream of its device. Each run needs a work area of its own. */
+  peri_status (*plan_create)(backend_device *device, const fft_problem *problem, fft_plan **out, size_t *work_bytes);
+  /* No queued work uses it. Its device may have been closed. */
+  void (*plan_destroy)(fft_plan *plan);
+  backend_work *run; /* Takes an fft_request. */
+} backend_fft;
+
+extern const backend_fft cuda_fft;
+extern const backend_fft cpu_fft;
+
+#endif
