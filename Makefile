@@ -48,7 +48,7 @@ demo:
 	@tools/with-build $(OUTPUT) bin/perigee examples/nbody.lua
 
 test:
-	@tools/packages build test bench
+	@tools/packages build test optional bench
 	@$(MAKE) all
 	@PERIGEE_CACHE_DIR=$(abspath $(BUILD))/cache tools/with-build $(OUTPUT) tools/test $(SPECS)
 
