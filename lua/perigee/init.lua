@@ -31,6 +31,10 @@ local wrap = late.functions("perigee.array.wrap", "wrap unsafe_wrap")
 local adapt = late.functions("perigee.array.adapt", "adapt asarray")
 local frequencies = late.functions("perigee.array.fft", "fftfreq rfftfreq")
 local random = late.functions("perigee.array.random", "generator seed rand randn randint")
+---@module "perigee.file.load"
+local loading = late.functions("perigee.file.load", "load")
+---@module "perigee.file.save"
+local saving = late.functions("perigee.file.save", "save")
 
 ---@class perigee
 ---@field [string] any
@@ -42,6 +46,8 @@ local gpu = {
   stack = join.stack,
   wrap = wrap.wrap,
   unsafe_wrap = wrap.unsafe_wrap,
+  load = loading.load,
+  save = saving.save,
 
   elementwise = custom.define,
   kernel = kernel.kernel,
