@@ -25,19 +25,25 @@ endif
 MAKEOVERRIDES :=
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all install uninstall demo test differential docs bench lint clean FORCE
+.PHONY: all types install install-rock uninstall demo test test-install differential docs bench lint clean FORCE
 
 all: $(BUILD)/Makefile $(BUILD)/embedded.c
 	@mkdir -p $(OUTPUT) $(addprefix $(BUILD)/obj/$(CONFIG)/,perigee floors bare_context)
 	@$(MAKE) $(JOBS) -C $(BUILD) config=$(CONFIG) > $(BUILD)/$(CONFIG).log
-	@ln -sf libperigee.so $(OUTPUT)/libperigee.so.0
+	@[ -L $(OUTPUT)/libperigee.so.0 ] || ln -sf libperigee.so $(OUTPUT)/libperigee.so.0
 	@if grep -q 'Linking perigee' $(BUILD)/$(CONFIG).log; then echo 'Built $(BUILD)/$(CONFIG)/libperigee.so'; fi
 ifeq ($(CUDA_INCLUDE),)
 	@echo 'This build is CPU-only: the CUDA toolkit was not found. Set CUDA_HOME to it to build for GPUs.'
 endif
 
-install: all
+types: $(OUTPUT)/types/perigee.lua
+
+install: types
 	@tools/install all $(OUTPUT) "$(PREFIX)" "$(LIBDIR)" "$(DESTDIR)"
+
+# For the rockspec.
+install-rock:
+	@tools/install rock $(OUTPUT) "$(PREFIX)"
 
 uninstall:
 	@tools/install none $(OUTPUT) "$(PREFIX)" "$(LIBDIR)" "$(DESTDIR)"
@@ -52,12 +58,18 @@ test:
 	@$(MAKE) all
 	@PERIGEE_CACHE_DIR=$(abspath $(BUILD))/cache tools/with-build $(OUTPUT) tools/test $(SPECS)
 
+# These need more than the other specs, and are named so that busted leaves them out of those.
+test-install:
+	@tools/packages ship
+	@$(MAKE) types
+	@$(MAKE) test SPECS="--pattern=_check spec/install $(SPECS)"
+
 differential: all
 	@PERIGEE_CACHE_DIR=$(abspath $(BUILD))/cache tools/with-build $(OUTPUT) tools/python -m tools.differential $(CASES)
 
 docs:
 	@tools/packages build test ship
-	@$(MAKE) all
+	@$(MAKE) types
 	@PERIGEE_CACHE_DIR=$(abspath $(BUILD))/cache tools/python -m tools.doc_blocks $(PAGES)
 
 # The peers are those of the Python in use, so this one is not in build/venv.
@@ -91,6 +103,11 @@ $(BUILD)/Makefile: premake5.lua $(BUILD)/settings $(BUILD)/inputs
 	@PERIGEE_BUILD_DIR=$(BUILD) PERIGEE_CUDA_INCLUDE=$(CUDA_INCLUDE) $(PREMAKE) gmake > $(BUILD)/premake.log || \
 	  { cat $(BUILD)/premake.log; exit 1; }
 	@touch $@
+
+# The core's table of operations gives names too, so the library comes in through its sources.
+$(OUTPUT)/types/perigee.lua: $(shell find lua src tools/types -type f) docs/reference.md | all
+	@mkdir -p $(@D)
+	@LUA_PATH='./?.lua' tools/with-build $(OUTPUT) bin/perigee tools/types/write.lua $(@D)
 
 $(BUILD)/embedded.c: tools/embed.lua $(KERNELS) $(BUILDERS) $(FFI_HEADERS) $(BUILD)/inputs
 	@$(CC) -E -P -DPERI_FFI -Isrc $(addprefix -include ,$(FFI_HEADERS)) -x c /dev/null -o $(BUILD)/cdef.h

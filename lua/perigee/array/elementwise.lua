@@ -54,17 +54,22 @@ elementwise.operand = operand
 ---@param arity integer
 ---@return function
 local function applier(name, op, arity)
+  ---@param a perigee.Operand
+  ---@param b perigee.Operand
+  ---@param c perigee.Operand
+  ---@param extra nil
+  ---@return perigee.Array
   return function(a, b, c, extra)
     -- LuaJIT cannot compile a select whose index is not a constant.
     if type(extra) ~= "nil" or arity < 3 and type(c) ~= "nil" or arity < 2 and type(b) ~= "nil" then
       errors.raise("%s: takes %d operand%s; there is no output argument", name, arity, arity > 1 and "s" or "")
     end
     local result = handle.new()
-    a = operand(name, 0, a)
-    if arity > 1 then b = operand(name, 1, b) end
-    if arity > 2 then c = operand(name, 2, c) end
-    local code = C.perix_apply(result, op, a, b, c, scalars)
-    if code ~= 0 then status.recover(name, code, C.perix_apply, result, op, a, b, c, scalars) end
+    local x, y, z = operand(name, 0, a), nil, nil
+    if arity > 1 then y = operand(name, 1, b) end
+    if arity > 2 then z = operand(name, 2, c) end
+    local code = C.perix_apply(result, op, x, y, z, scalars)
+    if code ~= 0 then status.recover(name, code, C.perix_apply, result, op, x, y, z, scalars) end
     return result
   end
 end
@@ -73,12 +78,15 @@ end
 ---@param op integer
 ---@return function
 local function updater(name, op)
+  ---@param target perigee.Array
+  ---@param b perigee.Operand
+  ---@return perigee.Array target
   return function(target, b)
     handle.check(name, target)
     collector.before_write(target)
-    b = operand(name, 1, b)
-    local code = C.perix_update(target, op, b, scalars)
-    if code ~= 0 then status.recover(name, code, C.perix_update, target, op, b, scalars) end
+    local y = operand(name, 1, b)
+    local code = C.perix_update(target, op, y, scalars)
+    if code ~= 0 then status.recover(name, code, C.perix_update, target, op, y, scalars) end
     return target
   end
 end

@@ -22,7 +22,17 @@ local handle = {}
 ---@field _rank integer
 ---@field _shape any
 ---@field _strides any
+---@field [integer|table|perigee.Array] any
 ---@field [any] any
+---@operator add(perigee.Operand): perigee.Array
+---@operator sub(perigee.Operand): perigee.Array
+---@operator mul(perigee.Operand): perigee.Array
+---@operator div(perigee.Operand): perigee.Array
+---@operator mod(perigee.Operand): perigee.Array
+---@operator pow(perigee.Operand): perigee.Array
+---@operator unm: perigee.Array
+---@operator len: integer
+---@operator concat(any): string
 
 ---@type any
 local Array = ctypes.typeof("peri_array")

@@ -1,0 +1,110 @@
+-- Reads the LuaCATS annotations of the Lua modules.
+
+local sources = {}
+
+---@class types.Signature
+---@field comments string[] Without private parameters.
+---@field parameters string[]
+
+---@class types.Declaration
+---@field comments string[] Of a class or an alias, without private fields.
+---@field methods table<string, types.Signature>
+
+---@param path string
+---@return string[]
+local function lines_of(path)
+  local lines = {}
+  for line in io.lines(path) do lines[#lines + 1] = line:match("^%s*(.*)") end
+  return lines
+end
+
+--- A parameter of type nil only serves to refuse an argument too many, which the editor does without it.
+---@param lines string[]
+---@param at integer Where the function starts.
+---@return types.Signature
+local function signature_at(lines, at)
+  local first = at
+  while first > 1 and lines[first - 1]:find("^%-%-%-") do first = first - 1 end
+  local signature, hidden = { comments = {}, parameters = {} }, {}
+  for i = first, at - 1 do
+    local refused = lines[i]:match("^%-%-%-@param (%S+) nil%f[%s%z]")
+    if refused then hidden[refused] = true end
+    if not refused and not lines[i]:find("^%-%-%-@diagnostic") then table.insert(signature.comments, lines[i]) end
+  end
+  for name in table.concat(lines, " ", at):match("function[^(]*(%b())"):gmatch("[%w_.]+") do
+    if not hidden[name] then table.insert(signature.parameters, name) end
+  end
+  return signature
+end
+
+---@param fn function
+---@return table<string, any>
+local function upvalues(fn)
+  local found = {}
+  for i = 1, debug.getinfo(fn, "u").nups do
+    local name, value = debug.getupvalue(fn, i)
+    found[name] = value
+  end
+  return found
+end
+
+--- The signature of a function, or of the one that it stands in for.
+---@param fn function
+---@return types.Signature
+function sources.signature(fn)
+  local info, held = debug.getinfo(fn, "S"), upvalues(fn)
+  if info.source:find("/late%.lua$") then
+    local module = require("perigee.late").require(held.name)
+    return sources.signature((held.field and module[held.field] or module)[held.key])
+  end
+  local signature = signature_at(lines_of(info.source:sub(2)), info.linedefined)
+  -- One closure serves the element-wise functions of every arity.
+  while held.arity and #signature.parameters > held.arity do
+    local surplus = "^%-%-%-@param " .. table.remove(signature.parameters) .. " "
+    for i = #signature.comments, 1, -1 do
+      if signature.comments[i]:find(surplus) then table.remove(signature.comments, i) end
+    end
+  end
+  return signature
+end
+
+---@param line string
+---@return boolean
+local function is_private(line)
+  local name = line:match("^%-%-%-@field (%S+)")
+  return name ~= nil and (name == "package" or name == "private" or name == "[any]" or name:find("^_") ~= nil)
+end
+
+---@param path string
+---@param found table<string, types.Declaration>
+local function read_declarations(path, found)
+  local lines, bound, prose, current = lines_of(path), {}, {}, nil
+  for at, line in ipairs(lines) do
+    local name = line:match("^%-%-%-@class ([%w_.]+)") or line:match("^%-%-%-@alias ([%w_.]+)")
+    if name then
+      current, prose = { comments = prose, methods = {} }, {}
+      found[name] = current
+    end
+    if not line:find("^%-%-%-") then
+      local variable = line:match("^local ([%w_]+) =")
+      if current and variable then bound[variable] = current end
+      current, prose = nil, {}
+      local owner, method = line:match("^function ([%w_]+):([%w_]+)")
+      if bound[owner] then bound[owner].methods[method] = signature_at(lines, at) end
+    elseif not is_private(line) then
+      table.insert(current and current.comments or prose, line)
+    end
+  end
+end
+
+--- Every class and alias under a folder, by name.
+---@param folder string
+---@return table<string, types.Declaration>
+function sources.declarations(folder)
+  local found, listing = {}, assert(io.popen("find " .. folder .. " -name '*.lua'"))
+  for path in listing:lines() do read_declarations(path, found) end
+  listing:close()
+  return found
+end
+
+return sources

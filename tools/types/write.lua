@@ -1,0 +1,113 @@
+-- Writes the definitions that lua-language-server reads, since it cannot follow the names that load late. The names
+-- come from the loaded modules, and the types from the annotations where each function is written.
+-- Usage: luajit tools/types/write.lua FOLDER
+
+local gpu = require("perigee")
+local array_methods = require("perigee.array.meta")
+local sources = require("tools.types.sources")
+
+local declarations = sources.declarations("lua")
+
+--- The manual's one line on each name, such as "gpu.zeros" or "a:sum".
+local summaries = {}
+for line in io.lines("docs/reference.md") do
+  local name, summary = line:match("^| %[`([%w_.:]+)[^`]*`%]%b() | (.*) |$")
+  if name then summaries[name] = summary end
+end
+
+---@param map table<string, any>
+---@return string[]
+local function sorted_keys(map)
+  local keys = {}
+  for key in pairs(map) do keys[#keys + 1] = key end
+  table.sort(keys)
+  return keys
+end
+
+---@param out string[]
+---@param name string
+---@param signature types.Signature
+---@param summary string?
+local function add_function(out, name, signature, summary)
+  if summary and not (signature.comments[1] or ""):find("^%-%-%- ") then out[#out + 1] = "--- " .. summary .. "." end
+  for _, line in ipairs(signature.comments) do out[#out + 1] = line end
+  out[#out + 1] = ("function %s(%s) end\n"):format(name, table.concat(signature.parameters, ", "))
+end
+
+--- The signature with its first parameter as `self`.
+---@param signature types.Signature
+---@return types.Signature
+local function as_method(signature)
+  if signature.parameters[1] == "..." then return signature end
+  local comments, first = {}, "^%-%-%-@param " .. signature.parameters[1] .. " "
+  for _, line in ipairs(signature.comments) do
+    if not line:find(first) then comments[#comments + 1] = line:gsub("^(%-%-%-@overload fun%()[%w_]+", "%1self") end
+  end
+  return { comments = comments, parameters = { unpack(signature.parameters, 2) } }
+end
+
+---@param out string[]
+---@param path string
+---@param members table<string, any>
+local function add_members(out, path, members)
+  for _, key in ipairs(sorted_keys(members)) do
+    local value, name = members[key], path .. "." .. key
+    local summary = summaries[name] or summaries["a:" .. key]
+    if type(value) == "function" then
+      add_function(out, name, sources.signature(value), summary)
+    elseif type(value) == "table" and not summary then
+      out[#out + 1] = ("---@class perigee.%s\n%s = {}\n"):format(key, name)
+      add_members(out, name, value)
+    else
+      local kind = type(value) == "cdata" and "ffi.cdata*" or type(value)
+      out[#out + 1] = ("--- %s.\n---@type %s\n%s = nil\n"):format(summary or key, kind, name)
+    end
+  end
+end
+
+local declared = {}
+
+--- Adds the types that the text mentions, and those that they mention in turn.
+---@param out string[]
+local function add_declarations(out)
+  local i = 0
+  while i < #out do
+    i = i + 1
+    for name in (out[i]:find("^%-%-%-[@|]") and out[i] or ""):gmatch("perigee%.%u[%w_]*") do
+      local declaration = not declared[name] and declarations[name]
+      declared[name] = true
+      if declaration then
+        local variable, methods = name:match("[%w_]+$"), declaration.methods
+        if name == "perigee.Array" then
+          for key, fn in pairs(array_methods) do methods[key] = as_method(sources.signature(fn)) end
+        end
+        for _, line in ipairs(declaration.comments) do out[#out + 1] = line end
+        if methods.__call then
+          out[#out + 1] = ("---@overload fun(%s): ..."):format(table.concat(methods.__call.parameters, ", "))
+        end
+        out[#out + 1] = next(methods) and ("local %s = {}\n"):format(variable) or ""
+        for _, key in ipairs(sorted_keys(methods)) do
+          local summary = name == "perigee.Array" and summaries["a:" .. key] or nil
+          if not key:find("^_") then add_function(out, variable .. ":" .. key, methods[key], summary) end
+        end
+      end
+    end
+  end
+end
+
+---@param module string
+---@param variable string What the manual calls it.
+---@param members table<string, any>
+local function write(module, variable, members)
+  local out = {
+    ("---@meta %s\n-- Written by tools/types from Perigee's sources.\n"):format(module),
+    ("---@class %s\nlocal %s = {}\n"):format(module, variable),
+  }
+  add_members(out, variable, members)
+  add_declarations(out)
+  local file = assert(io.open(("%s/%s.lua"):format(arg[1], module), "w"))
+  assert(file:write(table.concat(out, "\n"), "\nreturn ", variable, "\n"))
+  assert(file:close())
+end
+
+write("perigee", "gpu", gpu)
