@@ -36,6 +36,19 @@ end
 local OPTIONS = { rtol = "number", atol = "number", equal_nan = "boolean" }
 local DEFAULT_RTOL, DEFAULT_ATOL = 1e-5, 1e-8
 
+---@param given perigee.CloseOptions?
+---@return number rtol
+---@return number atol
+---@return boolean? equal_nan
+function compare.tolerances(given)
+  local chosen = options.check("allclose", given, OPTIONS)
+  local rtol, atol = chosen.rtol or DEFAULT_RTOL, chosen.atol or DEFAULT_ATOL
+  if rtol < 0 or atol < 0 or rtol ~= rtol or atol ~= atol then
+    errors.raise("allclose: a tolerance must be 0 or more, got rtol %s and atol %s", rtol, atol)
+  end
+  return rtol, atol, chosen.equal_nan
+end
+
 --- Integers go to float64, where a difference cannot wrap round. The copy is only an expression, unless the memory can
 --- change unseen; then it lets the rest fuse.
 ---@param array perigee.Array
@@ -53,17 +66,13 @@ end
 ---@param given perigee.CloseOptions?
 ---@return boolean
 function compare.allclose(a, b, given)
-  local chosen = options.check("allclose", given, OPTIONS)
-  local rtol, atol = chosen.rtol or DEFAULT_RTOL, chosen.atol or DEFAULT_ATOL
-  if rtol < 0 or atol < 0 or rtol ~= rtol or atol ~= atol then
-    errors.raise("allclose: a tolerance must be 0 or more, got rtol %s and atol %s", rtol, atol)
-  end
+  local rtol, atol, equal_nan = compare.tolerances(given)
   return scope.run(function()
     local x = inexact(a)
     local is_number = type(b) == "number" or args.is_boxed(b) or args.is_complex(b)
     local y = is_number and functions.where(true, b, x) or inexact(b --[[@as perigee.Array]])
     local near = (x - y):abs():le(y:abs() * rtol + atol):logical_and(y:isfinite()):logical_or(x:eq(y))
-    return (chosen.equal_nan and near:logical_or(x:isnan():logical_and(y:isnan())) or near):all()
+    return (equal_nan and near:logical_or(x:isnan():logical_and(y:isnan())) or near):all()
   end)
 end
 

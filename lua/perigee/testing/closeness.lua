@@ -1,0 +1,285 @@
+-- Compares arrays, tables and numbers for assert.allclose. It works on the host, so it compiles no kernel of its own.
+
+local C = require("perigee.library")
+local args = require("perigee.array.args")
+local compare = require("perigee.array.compare")
+local dtype = require("perigee.dtype")
+local element = require("perigee.array.element")
+local errors = require("perigee.errors")
+local handle = require("perigee.array.handle")
+local scope = require("perigee.scope")
+local status = require("perigee.status")
+local tables = require("perigee.array.tables")
+
+local WHERE = "allclose"
+--- Arrays are read this many elements at a time, so that any size can be compared.
+local CHUNK = 2 ^ 18
+--- Deeper than this, a table is taken to hold itself.
+local MOST_DEPTH = 64
+
+local abs, huge = math.abs, math.huge
+
+--- One side of a comparison, as a row-major list.
+---@class perigee.Side
+---@field shape integer[]
+---@field kind perigee.DType? Of an array.
+---@field at fun(i: integer): any Counts from 0, and is called in that order.
+
+---@class perigee.Tally
+---@field rtol number
+---@field atol number
+---@field equal_nan boolean?
+---@field count integer
+---@field differing integer
+---@field worst table?
+---@field mismatch string? How the shapes or the keys differ.
+
+---@param value any
+---@return boolean
+local function is_scalar(value)
+  return type(value) == "number" or type(value) == "boolean" or args.is_boxed(value) or args.is_complex(value)
+end
+
+---@param value any
+---@return number real
+---@return number imaginary
+local function parts(value)
+  if type(value) == "number" then return value, 0 end
+  if type(value) == "boolean" then return value and 1 or 0, 0 end
+  if args.is_complex(value) then return element.parts(value) end
+  return tonumber(value) --[[@as number]], 0
+end
+
+local PARTS = { complex64 = dtype.by_name.float32 }
+local cell_of = {}
+
+--- The number as an array of that dtype would hold it, unless it is too large for that.
+---@param number number
+---@param kind perigee.DType?
+---@return number
+local function rounded(number, kind)
+  kind = kind and (PARTS[kind.name] or kind)
+  if not kind or kind.kind ~= "float" or kind.size == 8 then return number end
+  cell_of[kind] = cell_of[kind] or kind.cell()
+  element.store(WHERE, kind, cell_of[kind], 0, number)
+  local held = element.load(kind, cell_of[kind], 0)
+  return abs(held) == huge and number or held
+end
+
+---@param real number
+---@param imaginary number
+---@return number
+local function magnitude(real, imaginary)
+  if imaginary == 0 then return abs(real) end
+  local scale = math.max(abs(real), abs(imaginary))
+  return scale == huge and huge or scale * math.sqrt((real / scale) ^ 2 + (imaginary / scale) ^ 2)
+end
+
+--- The difference and what is allowed. Where a value is not finite, the difference is 0 or infinite.
+---@param tally perigee.Tally
+---@param a number
+---@param ai number
+---@param b number
+---@param bi number
+---@return number difference
+---@return number allowed
+local function distance(tally, a, ai, b, bi)
+  local a_nan, b_nan = a ~= a or ai ~= ai, b ~= b or bi ~= bi
+  if a_nan or b_nan then return tally.equal_nan and a_nan and b_nan and 0 or huge, 0 end
+  if a == b and ai == bi then return 0, 0 end
+  if abs(b) == huge or abs(bi) == huge then return huge, 0 end
+  return magnitude(a - b, ai - bi), tally.atol + tally.rtol * magnitude(b, bi)
+end
+
+---@param array perigee.Array
+---@return perigee.Side
+local function array_side(array)
+  handle.check(WHERE, array)
+  local kind, count = handle.dtype(array), handle.count(array)
+  if kind.kind == "struct" then errors.raise("%s: cannot compare an array of %s; take a field", WHERE, kind.name) end
+  local flat, buffer, first, loaded = nil, kind.buffer(math.min(count, CHUNK)), 0, 0
+  local function at(i)
+    if i >= first + loaded then
+      flat = flat or array:contiguous():reshape({ count })
+      first, loaded = i, math.min(CHUNK, count - i)
+      status.call(WHERE, C.peri_array_read, flat[{ { i + 1, i + loaded } }], buffer, loaded * kind.size)
+    end
+    return (element.load(kind, buffer, i - first))
+  end
+  return { shape = handle.shape(array), kind = kind, at = at }
+end
+
+---@param value any
+---@param path string
+---@return perigee.Side
+local function side_of(value, path)
+  if handle.is(value) then return array_side(value) end
+  local shape, list = tables.measure(WHERE, value), {}
+  local function flatten(level, d)
+    if d > #shape then
+      if not is_scalar(level) then
+        local place = path == "" and "" or " at " .. path
+        errors.raise("%s: expected arrays, numbers or tables of them, got %s%s", WHERE, errors.describe(level), place)
+      end
+      list[#list + 1] = level
+    elseif type(level) ~= "table" or args.length(WHERE, "each level of nesting", level) ~= shape[d] then
+      errors.raise("%s: the tables are ragged: expected %d entries in dimension %d", WHERE, shape[d], d)
+    else
+      for i = 1, shape[d] do flatten(level[i], d + 1) end
+    end
+  end
+  flatten(value, 1)
+  return { shape = shape, at = function(i) return list[i + 1] end }
+end
+
+---@param shape integer[]
+---@return string
+local function braces(shape) return "{" .. table.concat(shape, ", ") .. "}" end
+
+--- What indexes element `i`, counted from 0 in row-major order.
+---@param shape integer[]
+---@param i integer
+---@return string
+local function subscript(shape, i)
+  local index = {}
+  for d = #shape, 1, -1 do index[d], i = i % shape[d] + 1, math.floor(i / shape[d]) end
+  return #shape == 0 and "" or "[" .. (#shape == 1 and index[1] or braces(index)) .. "]"
+end
+
+---@param tally perigee.Tally
+---@param path string
+---@param words string
+local function note_mismatch(tally, path, words)
+  tally.mismatch = tally.mismatch or words .. (path == "" and "" or ", at " .. path)
+end
+
+---@param tally perigee.Tally
+---@param actual perigee.Side
+---@param expected perigee.Side
+---@param path string
+local function compare_sides(tally, actual, expected, path)
+  local repeats = #expected.shape == 0
+  if not repeats and braces(actual.shape) ~= braces(expected.shape) then
+    local words = "the actual shape is %s and the expected one is %s"
+    return note_mismatch(tally, path, words:format(braces(actual.shape), braces(expected.shape)))
+  end
+  local count = 1
+  for _, extent in ipairs(actual.shape) do count = count * extent end
+  local round_actual = not actual.kind and expected.kind or nil
+  local round_expected = not expected.kind and actual.kind or nil
+  for i = 0, count - 1 do
+    local x, y = actual.at(i), expected.at(repeats and 0 or i)
+    local a, ai = parts(x)
+    local b, bi = parts(y)
+    if round_actual then a, ai = rounded(a, round_actual), rounded(ai, round_actual) end
+    if round_expected then b, bi = rounded(b, round_expected), rounded(bi, round_expected) end
+    local difference, allowed = distance(tally, a, ai, b, bi)
+    if difference > allowed or allowed ~= allowed then
+      tally.differing = tally.differing + 1
+      if not tally.worst or difference - allowed > tally.worst.difference - tally.worst.allowed then
+        local worst = tally.worst or {}
+        worst.difference, worst.allowed, worst.path, worst.index = difference, allowed, path, i
+        worst.actual, worst.expected, worst.x, worst.y = actual, expected, x, y
+        tally.worst = worst
+      end
+    end
+  end
+  tally.count = tally.count + count
+end
+
+---@param key any
+---@return string
+local function step(key)
+  if type(key) ~= "string" then return "[" .. tostring(key) .. "]" end
+  return key:find("^[%a_][%w_]*$") and "." .. key or ("[%q]"):format(key)
+end
+
+--- The keys of both, in an order that is the same in every run.
+---@param a table
+---@param b table
+---@return any[]
+local function keys_of(a, b)
+  local keys = {}
+  for key in pairs(a) do keys[#keys + 1] = key end
+  for key in pairs(b) do
+    if type(a[key]) == "nil" then keys[#keys + 1] = key end
+  end
+  table.sort(keys, function(x, y)
+    if type(x) ~= type(y) then return type(x) < type(y) end
+    return type(x) == "number" and x < y or type(x) ~= "number" and tostring(x) < tostring(y)
+  end)
+  return keys
+end
+
+---@param tally perigee.Tally
+---@param actual any
+---@param expected any
+---@param path string
+---@param depth integer
+local function walk(tally, actual, expected, path, depth)
+  if depth > MOST_DEPTH then errors.raise("%s: the tables nest more than %d deep", WHERE, MOST_DEPTH) end
+  if type(actual) ~= "table" or type(expected) ~= "table" and not is_scalar(expected) then
+    return compare_sides(tally, side_of(actual, path), side_of(expected, path), path)
+  end
+  local repeats = type(expected) ~= "table"
+  for _, key in ipairs(keys_of(actual, repeats and {} or expected)) do
+    local x, y = actual[key], expected
+    if not repeats then y = expected[key] end
+    if type(x) == "nil" or type(y) == "nil" then
+      local holder = type(x) == "nil" and "expected" or "actual"
+      note_mismatch(tally, path .. step(key), ("only the %s table has an entry"):format(holder))
+    else
+      walk(tally, x, y, path .. step(key), depth + 1)
+    end
+  end
+end
+
+--- With the fewest digits that tell it from its neighbours in the dtype.
+---@param value any
+---@param kind perigee.DType?
+---@return string
+local function show(value, kind)
+  if args.is_complex(value) then
+    local real, imaginary = element.parts(value)
+    return show(real, kind) .. (imaginary < 0 and "" or "+") .. show(imaginary, kind) .. "i"
+  end
+  if type(value) ~= "number" or value % 1 == 0 and abs(value) < 2 ^ 53 then return errors.describe(value) end
+  for digits = 1, 17 do
+    local text = ("%." .. digits .. "g"):format(value)
+    if rounded(tonumber(text) or 0, kind) == value then return text end
+  end
+  return "nan"
+end
+
+---@param tally perigee.Tally
+---@return string
+local function describe_worst(tally)
+  local worst = tally.worst --[[@as table]]
+  local place = worst.path .. subscript(worst.actual.shape, worst.index)
+  local x, y = show(worst.x, worst.actual.kind), show(worst.y, worst.expected.kind)
+  local gap = ("They are %.3g apart, and %.3g is allowed."):format(worst.difference, worst.allowed)
+  if x:find("nan") or y:find("nan") then
+    gap = tally.equal_nan and "A NaN is close only to a NaN." or "A NaN is close to nothing, unless equal_nan is set."
+  elseif x:find("inf") or y:find("inf") then
+    gap = "An infinity is close only to itself."
+  end
+  return ("%.0f of %.0f differ%s.%s\n  actual:   %s\n  expected: %s\n%s"):format(tally.differing, tally.count,
+    tally.differing == 1 and "s" or "", place == "" and "" or " The worst is at " .. place .. ":", x, y, gap)
+end
+
+--- Whether they are close, and what to say if the opposite was asserted.
+---@param actual any
+---@param expected any
+---@param given perigee.CloseOptions?
+---@return boolean
+---@return string
+return function(actual, expected, given)
+  local rtol, atol, equal_nan = compare.tolerances(given)
+  ---@type perigee.Tally
+  local tally = { rtol = rtol, atol = atol, equal_nan = equal_nan, count = 0, differing = 0 }
+  scope.run(walk, tally, actual, expected, "", 0)
+  local claim = ("to be close (rtol %g, atol %g), but "):format(rtol, atol)
+  if tally.mismatch then return false, "Expected the values " .. claim .. tally.mismatch .. "." end
+  if tally.worst then return false, "Expected the values " .. claim .. describe_worst(tally) end
+  return true, ("Expected the values not %s0 of %.0f differ."):format(claim, tally.count)
+end
