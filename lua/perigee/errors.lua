@@ -9,6 +9,13 @@ local OWN_SOURCE = debug.getinfo(1, "S").source:gsub("errors%.lua$", "")
 --- Code generated at run time takes a chunk name that starts with this, so that errors skip its frames too.
 errors.GENERATED = "=perigee:"
 
+--- Whether code with this chunk name is the library's.
+---@param source string
+---@return boolean
+function errors.is_own(source)
+  return source:sub(1, #OWN_SOURCE) == OWN_SOURCE or source:sub(1, #errors.GENERATED) == errors.GENERATED
+end
+
 --- The stack level, as the caller counts it, of the nearest Lua frame outside the library.
 ---@return integer level
 ---@return debuginfo? frame
@@ -17,9 +24,7 @@ function errors.user_level()
   while true do
     local frame = debug.getinfo(level, "Sl")
     if not frame then return 0 end
-    local source = frame.source
-    local own = source:sub(1, #OWN_SOURCE) == OWN_SOURCE or source:sub(1, #errors.GENERATED) == errors.GENERATED
-    if not own and frame.what ~= "C" then return level - 1, frame end
+    if not errors.is_own(frame.source) and frame.what ~= "C" then return level - 1, frame end
     level = level + 1
   end
 end

@@ -8,6 +8,7 @@ local handle = require("perigee.array.handle")
 local host = require("perigee.array.host")
 local recording = require("perigee.recording")
 local status = require("perigee.status")
+local whole = require("perigee.whole")
 
 local graph = {}
 
@@ -45,20 +46,6 @@ end
 ---@return string
 function Graph.__tostring() return "graph" end
 
----@param ... any
----@return table
-local function pack(...) return { n = select("#", ...), ... } end
-
---- Calls `fn` where it cannot yield, as other coroutines' work would then be taken for its own.
----@param fn function
----@param ... any
----@return table outcome What pcall gave.
-local function call_whole(fn, ...)
-  local arguments, outcome = pack(...), nil
-  local _ = string.gsub("x", "x", function() outcome = pack(pcall(fn, unpack(arguments, 1, arguments.n))) end)
-  return outcome --[[@as table]]
-end
-
 --- Records the work that `fn` queues, without running it. Lua values are fixed as they are now, and arrays are bound by
 --- their storage.
 ---@param fn function
@@ -70,7 +57,7 @@ function graph.record(fn, ...)
   status.call("graph", C.perix_graph_begin, box)
   recording.current = state
   host.revoke_views()
-  local outcome = call_whole(fn, ...)
+  local outcome = whole.call(fn, ...)
   recording.current = nil
   -- Only now can the core tell the results from the temporaries, and the snapshots that nothing reads.
   collector.collect()
@@ -81,7 +68,7 @@ function graph.record(fn, ...)
     C.perix_graph_release(box)
     error(problem, 0)
   end
-  local results = pack(unpack(outcome, 2, outcome.n))
+  local results = whole.pack(unpack(outcome, 2, outcome.n))
   return setmetatable({ _box = box, _prologues = state.prologues, _results = results }, Graph)
 end
 
@@ -94,8 +81,8 @@ function graph.explain(subject, ...)
   local is_call = errors.is_callable(subject)
   if not is_call then handle.check("explain", subject) end
   status.call("explain", C.perix_journal_open)
-  local outcome = is_call and call_whole(subject --[[@as function]], ...)
-    or call_whole(status.call, "explain", C.perix_journal_pending, subject)
+  local outcome = is_call and whole.call(subject --[[@as function]], ...)
+    or whole.call(status.call, "explain", C.perix_journal_pending, subject)
   local text = C.perix_journal_close()
   if not outcome[1] then error(outcome[2], 0) end
   if text == nil then errors.raise("explain: out of memory") end

@@ -24,6 +24,8 @@ local join = late.functions("perigee.array.join", "concat stack")
 local kernel = late.functions("perigee.kernel", "kernel module")
 ---@module "perigee.array.move"
 local move = late.functions("perigee.array.move", "array")
+---@module "perigee.profile"
+local profile = late.functions("perigee.profile", "run annotate")
 ---@module "perigee.stream"
 local stream = late.functions("perigee.stream", "new with event")
 ---@module "perigee.array.wrap"
@@ -63,6 +65,8 @@ local gpu = {
   scope = scope.run,
   graph = graph.record,
   explain = graph.explain,
+  profile = profile.run,
+  annotate = profile.annotate,
 }
 
 for _, group in ipairs({ adapt, create, frequencies, methods, random, runtime }) do
@@ -70,5 +74,6 @@ for _, group in ipairs({ adapt, create, frequencies, methods, random, runtime })
 end
 
 late.remember()
+registry["perigee.late"] = late
 registry["perigee.instance"] = gpu
 return gpu

@@ -46,6 +46,16 @@ function workloads.transfers(again)
   for at = 0, STAGED - 1, 1000 do expect(target[at], 7) end
 end
 
+function workloads.profiles()
+  local a, calls, path = gpu.empty(QUEUED), 0, os.tmpname()
+  local function count(rows) for _, row in ipairs(rows) do calls = calls + row.calls end end
+  local ok, result = pcall(gpu.profile, function() return a:fill_(0)[1] end, { trace = path, report = count })
+  os.remove(path)
+  if not ok then error(result, 0) end
+  expect(result, 0)
+  expect(calls, 2)
+end
+
 function workloads.expressions(again)
   local x = gpu.full({ QUEUED, 4 }, 1)
   local whole, column = (x + 1) * 2, x[{ {}, 1 }] + 1

@@ -5,6 +5,7 @@
 #include "array/map.h"
 #include "base/runtime.h"
 #include "memory/copy.h"
+#include "memory/meter.h"
 #include "memory/recorder.h"
 
 #include <stdlib.h>
@@ -146,9 +147,9 @@ peri_status array_copy(const peri_array *target, const peri_array *source) {
   if (same_dtype && array_count(target) <= SCATTERED_BY_HOST && host_is_faster(to, from, array_bytes(target))) {
     TRY(access_from_host(from));
     TRY(access_from_host(to));
-    move_elements(target, &spread, 0, array_data(target), array_data(&spread));
     counters.copied_bytes += (double)array_bytes(target);
-    return PERI_OK;
+    return METERED(meter_begin_copy(to.storage, from.storage, (size_t)array_bytes(target), " (strided)", NULL),
+                   (move_elements(target, &spread, 0, array_data(target), array_data(&spread)), PERI_OK));
   }
   if (together && scatters_over_bus(target, &spread)) return copy_through(target->_storage->device, target, source);
   if (together) return copy_words(*target, spread);

@@ -158,6 +158,11 @@ typedef struct backend {
   peri_status (*graph_launch)(backend_graph *graph, backend_stream *stream);
   /* Launches that are queued still run. */
   void (*graph_destroy)(backend_graph *graph);
+
+  /* Begin and end a named range of this thread's time, for the vendor's profilers. They need no device, and are NULL
+   * where there are no such tools. */
+  void (*range_push)(const char *name);
+  void (*range_pop)(void);
 } backend;
 
 /* In a build without the toolkit, only `name`, `probe`, `versions`, `compiler_identity` and `compile` are set. */

@@ -5,6 +5,7 @@
 #include "base/heap.h"
 #include "base/runtime.h"
 #include "kernel/graph_binding.h"
+#include "memory/meter.h"
 #include "memory/recorder.h"
 
 #include <stdlib.h>
@@ -119,10 +120,17 @@ static void mark_results(const perix_graph *self, bool filled) {
       span->storage->flags = (span->storage->flags & ~(uint32_t)STORAGE_UNFILLED) | (filled ? 0 : STORAGE_UNFILLED);
 }
 
+static double bytes_moved(const perix_graph *self) {
+  double bytes = 0;
+  for (const recorded *each = self->recording.first; each; each = each->next)
+    bytes += meter_bytes(&each->command, each->spans, each->span_count);
+  return bytes;
+}
+
 static peri_status order_and_queue(perix_graph *self, peri_stream *stream) {
   if (!self->called) mark_results(self, true);
   peri_status status = access_order(stream, self->spans, self->span_count);
-  if (!status) status = queue(self, stream);
+  if (!status) status = METERED(meter_begin("graph", "graph", stream, bytes_moved(self)), queue(self, stream));
   self->called |= !status;
   if (!self->called) mark_results(self, false);
   return status;

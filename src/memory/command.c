@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/runtime.h"
+#include "memory/meter.h"
 #include "memory/recorder.h"
 #include "memory/registry.h"
 
@@ -47,7 +48,8 @@ void command_describe(text *out, const command *self) {
 peri_status command_submit(const command *self, peri_stream *stream, const access_span *spans, int count) {
   const bool recording = recorder_current();
   TRY(recording ? recorder_add(self, stream, spans, count) : access_order(stream, spans, count));
-  if (!recording) TRY(command_issue(self, stream, stream->handle));
+  if (!recording)
+    TRY(METERED(meter_begin_command(self, stream, spans, count), command_issue(self, stream, stream->handle)));
   if (self->kind == COMMAND_LAUNCH && command_journal) command_describe(command_journal, self);
   if (recording) return PERI_OK;
   if (self->kind == COMMAND_LAUNCH) counters.launches++;

@@ -6,6 +6,7 @@
 #include "base/team.h"
 #include "memory/alarm.h"
 #include "memory/loan.h"
+#include "memory/meter.h"
 #include "memory/recorder.h"
 #include "memory/registry.h"
 #include "memory/staging.h"
@@ -50,9 +51,7 @@ bool host_is_faster(access_span target, access_span source, int64_t bytes) {
   return access_is_idle(target) && access_is_idle(source);
 }
 
-static peri_status copy_by_host(access_span target, access_span source, size_t bytes) {
-  TRY(access_from_host(source));
-  TRY(access_from_host(target));
+static peri_status move_bytes(access_span target, access_span source, size_t bytes) {
   if (bytes <= LOCKED_COPY_BYTES) {
     memcpy(address(target), address(source), bytes);
     return PERI_OK;
@@ -64,6 +63,12 @@ static peri_status copy_by_host(access_span target, access_span source, size_t b
   runtime_relock();
   for (int i = 0; i < 2; i++) ends[i]->waiters--;
   return PERI_OK;
+}
+
+static peri_status copy_by_host(access_span target, access_span source, size_t bytes) {
+  TRY(access_from_host(source));
+  TRY(access_from_host(target));
+  return METERED(meter_begin_copy(target.storage, source.storage, bytes, "", NULL), move_bytes(target, source, bytes));
 }
 
 static bool is_pageable_to(const device *engine, const peri_storage *storage) {
@@ -99,14 +104,18 @@ static peri_status copy_by_engine(const access_span spans[2], size_t bytes) {
   /* What follows cannot be interrupted, so wait here for the work ahead of it. */
   TRY(mark_wait(stream_end(stream)));
   if (!upload && bytes <= BACKEND_FETCH_BYTES && source->kind == PERI_MEMORY_DEVICE && engine->backend->fetch) {
-    TRY(device_report(engine, engine->backend->fetch(stream->handle, address(spans[0]), address(spans[1]), bytes)));
+    const peri_status status =
+        METERED(meter_begin_copy(target, source, bytes, "", stream),
+                engine->backend->fetch(stream->handle, address(spans[0]), address(spans[1]), bytes));
+    TRY(device_report(engine, status));
     return alarm_check();
   }
   if (bytes >= (upload ? STAGING_LEAST_UP_BYTES : STAGING_LEAST_DOWN_BYTES) &&
       (upload ? target : source)->kind != PERI_MEMORY_HOST && staging_available(engine))
-    TRY(staging_copy(stream, address(spans[0]), address(spans[1]), bytes, upload));
+    TRY(METERED(meter_begin_copy(target, source, bytes, " (staged)", stream),
+                staging_copy(stream, address(spans[0]), address(spans[1]), bytes, upload)));
   else
-    TRY(command_issue(&direct, stream, stream->handle));
+    TRY(METERED(meter_begin_command(&direct, stream, spans, 2), command_issue(&direct, stream, stream->handle)));
   TRY(access_commit(stream, NULL, spans, 2));
   TRY(mark_wait_fully(spans[0].storage->usage.write));
   return alarm_check();
@@ -148,6 +157,11 @@ peri_status copy_flat(access_span target, access_span source) {
   return PERI_OK;
 }
 
+static peri_status repeat_pattern(char *target, uint32_t pattern, size_t width, size_t bytes) {
+  for (size_t at = 0; at < bytes; at += width) memcpy(target + at, &pattern, width);
+  return PERI_OK;
+}
+
 peri_status fill_flat(access_span target, uint32_t pattern, int width) {
   TRY(access_prepare(&target, 1));
   const size_t bytes = (size_t)(target.end - target.begin);
@@ -157,8 +171,8 @@ peri_status fill_flat(access_span target, uint32_t pattern, int width) {
   const bool in_pieces = storage->loan && registry_run(table, address(target), bytes) < bytes;
   if (in_pieces || (bytes <= LOCKED_COPY_BYTES && host_is_faster(target, target, (int64_t)bytes))) {
     TRY(access_from_host(target));
-    for (size_t at = 0; at < bytes; at += (size_t)width) memcpy(address(target) + at, &pattern, (size_t)width);
-    return PERI_OK;
+    return METERED(meter_begin("fill", "fill", NULL, (double)bytes),
+                   repeat_pattern(address(target), pattern, (size_t)width, bytes));
   }
   const command fill = {
       .kind = COMMAND_FILL, .pure = true, .fill = {address(target), pattern, width, bytes / (size_t)width}};

@@ -3,6 +3,7 @@
 #include "base/runtime.h"
 #include "memory/alarm.h"
 #include "memory/loan.h"
+#include "memory/meter.h"
 #include "memory/pool.h"
 #include "memory/recorder.h"
 #include "memory/staging.h"
@@ -72,6 +73,7 @@ static peri_status reset(peri_device id) {
     sched_yield();
     runtime_relock();
   }
+  meters_leave_device(on);
   for (peri_stream *stream = on->streams; stream; stream = stream->next) stream_close(stream);
   loans_leave_device(on);
   staging_close(on);

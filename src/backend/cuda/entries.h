@@ -50,6 +50,10 @@ void cuda_graph_destroy(backend_graph *graph);
 /* fft.c. Ends the plans of a device that is about to close. */
 void cuda_fft_close(const backend_device *device);
 
+/* nvtx.c */
+void cuda_range_push(const char *name);
+void cuda_range_pop(void);
+
 /* compile.c */
 peri_status cuda_compiler_identity(text *out);
 peri_status cuda_compile(const compile_request *request, compile_result *out);

@@ -57,6 +57,8 @@ static const backend table = {
     .graph_end = cuda_graph_end,
     .graph_launch = cuda_graph_launch,
     .graph_destroy = cuda_graph_destroy,
+    .range_push = cuda_range_push,
+    .range_pop = cuda_range_pop,
 };
 
 #else

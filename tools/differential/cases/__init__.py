@@ -19,5 +19,5 @@ WITHOUT_COUNTERPART = {
     *("devices", "set_device", "with_device", "reset_device", "stream", "with_stream", "event", "sync"),
     *("stats", "reclaim", "scope", "free", "keep", "pointer_info", "unsafe_ptr", "unsafe_wrap"),
     *("load", "save"),
-    *("kernel", "module", "explain", "seed", "generator"),
+    *("kernel", "module", "explain", "profile", "annotate", "seed", "generator"),
 }
