@@ -27,8 +27,20 @@ getmetatable(held[0]).__gc = function(self)
   mailbox = nil
 end
 
+--- How many of the owners are DLPack tensors, which C holds for this state.
+local tensors = 0
+
+--- A deleter may be a Lua callback, and LuaJIT cannot enter one from compiled code.
+local function delete_tensors()
+  while mailbox and C.perix_mailbox_hand_back(mailbox) do
+    tensors, anchors.count = tensors - 1, anchors.count - 1
+  end
+end
+jit.off(delete_tensors)
+
 --- Lets go of the owners that the core has finished with.
 function anchors.drain()
+  if tensors > 0 then delete_tensors() end
   while anchors.count > 0 and mailbox do
     local key = C.perix_mailbox_take(mailbox)
     if key == 0 then return end
@@ -63,8 +75,22 @@ function anchors.wrap(owner, out, spec, data, strides, flags)
     held[key] = owner
     anchors.count = anchors.count + 1
   end
-  local code = C.peri_array_wrap(out, spec, data, strides, flags, ticket)
+  local code = C.perix_array_wrap(out, spec, data, strides, flags, ticket)
   if code ~= 0 and owned then C.perix_mailbox_cancel(ticket) end
+  anchors.drain()
+  return code
+end
+
+--- peri_array_from_dlpack, with the deleter left for this Lua state to run.
+---@param out perigee.Array
+---@param tensor ffi.cdata*|lightuserdata
+---@param stream ffi.cdata*?
+---@param flags integer
+---@return integer status
+function anchors.from_dlpack(out, tensor, stream, flags)
+  local code = C.perix_from_dlpack(out, tensor, stream, flags, mailbox)
+  if code ~= 0 then return code end
+  tensors, anchors.count = tensors + 1, anchors.count + 1
   anchors.drain()
   return code
 end

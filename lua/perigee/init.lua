@@ -32,6 +32,8 @@ local stream = late.functions("perigee.stream", "new with event")
 local wrap = late.functions("perigee.array.wrap", "wrap unsafe_wrap")
 local adapt = late.functions("perigee.array.adapt", "adapt asarray")
 local frequencies = late.functions("perigee.array.fft", "fftfreq rfftfreq")
+---@module "perigee.interop"
+local interop = late.functions("perigee.interop", "from_dlpack export import")
 local random = late.functions("perigee.array.random", "generator seed rand randn randint")
 ---@module "perigee.file.load"
 local loading = late.functions("perigee.file.load", "load")
@@ -50,6 +52,9 @@ local gpu = {
   unsafe_wrap = wrap.unsafe_wrap,
   load = loading.load,
   save = saving.save,
+  from_dlpack = interop.from_dlpack,
+  export = interop.export,
+  import = interop.import,
 
   elementwise = custom.define,
   kernel = kernel.kernel,

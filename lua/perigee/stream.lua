@@ -29,7 +29,7 @@ local boxes = setmetatable({}, { __mode = "k" })
 
 ---@param box any
 local function release_stream(box)
-  C.perix_stream_release(box[0])
+  C.peri_stream_release(box[0])
   box[0] = nil
 end
 
@@ -57,6 +57,10 @@ end
 ---@return ffi.cdata*
 function stream.pointer(where, value) return unbox(where, value, Stream) end
 
+---@param value any
+---@return boolean
+function stream.is(value) return getmetatable(value) == Stream end
+
 --- Calls C with an event's pointer first.
 ---@param where string
 ---@param event any
@@ -67,11 +71,12 @@ local function call_on(where, event, f, ...)
   collector.keep_alive(event)
 end
 
+--- Calls a C function whose first parameter takes a new reference to a stream, and gives that stream.
 ---@param where string
 ---@param open function|ffi.cdata*
 ---@param ... any
 ---@return perigee.Stream
-local function new_stream(where, open, ...)
+function stream.make(where, open, ...)
   local box = ffi.gc(ffi.new("peri_stream *[1]"), release_stream)
   status.call(where, open, box, ...)
   local self = setmetatable({ device = device.name(C.perix_stream_device(box[0])) }, Stream)
@@ -83,7 +88,7 @@ end
 ---@param where string
 ---@param id integer
 ---@return perigee.Stream
-function stream.current(where, id) return new_stream(where, C.perix_stream_current, id) end
+function stream.current(where, id) return stream.make(where, C.peri_stream_get, id) end
 
 local STREAM_OPTIONS = { device = true, unsafe_handle = true }
 
@@ -97,7 +102,9 @@ function stream.new(given)
   if adopt and not (type(handle) == "userdata" or type(handle) == "cdata" and pcall(ffi.new, "void *", handle)) then
     errors.raise("stream: option 'unsafe_handle' takes a pointer, got %s", errors.describe(handle))
   end
-  return new_stream("stream", C.perix_stream_open, device.resolve("stream", chosen.device), adopt, handle)
+  local id = device.resolve("stream", chosen.device)
+  if adopt then return stream.make("stream", C.peri_stream_adopt, id, handle) end
+  return stream.make("stream", C.peri_stream_create, id)
 end
 
 --- Calls `fn` with the stream current on its device, and that device current, and gives `fn`'s results.
@@ -110,11 +117,10 @@ function stream.with(on, fn, ...)
   errors.check_function("with_stream", fn)
   local before, device_before = stream.current("with_stream", id), device.current("with_stream")
   local function restore()
-    C.perix_stream_use(boxes[before][0])
+    C.peri_stream_set(boxes[before][0])
     C.peri_device_set(device_before)
-    collector.keep_alive(on)
   end
-  status.call("with_stream", C.perix_stream_use, boxes[on][0])
+  status.call("with_stream", C.peri_stream_set, boxes[on][0])
   C.peri_device_set(id)
   return errors.finally(restore, pcall(fn, ...))
 end
@@ -132,7 +138,7 @@ function stream.event(on)
 end
 
 --- Waits for the stream's work.
-function Stream:sync() status.call("sync", C.perix_stream_sync, stream.pointer("sync", self)) end
+function Stream:sync() status.call("sync", C.peri_stream_sync, stream.pointer("sync", self)) end
 
 --- Whether the stream has no work left. Does not wait.
 ---@return boolean
@@ -149,7 +155,7 @@ function Stream:wait(event) call_on("wait", event, C.perix_event_precede, stream
 ---@return ffi.cdata*
 function Stream:unsafe_handle()
   local handle = ffi.new("void *[1]")
-  status.call("unsafe_handle", C.perix_stream_native, stream.pointer("unsafe_handle", self), handle)
+  status.call("unsafe_handle", C.peri_stream_native, stream.pointer("unsafe_handle", self), handle)
   return handle[0]
 end
 

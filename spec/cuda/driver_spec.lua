@@ -36,6 +36,19 @@ describe("the CUDA back end, over a fake driver #cpu", function()
       for _, d in ipairs(gpu.devices()) do if d.name:find("cuda") then print(d.name, d.model, d.target) end end]]))
   end)
 
+  it("gives DLPack the driver's numbers for the cards", function()
+    assert.equal("1\tcuda:0\n0\tcuda:1\nCUDA has no device 2; the last is 1\n", run([[
+      require("spec.interop.tensors")
+      local tensor
+      for _, name in ipairs({ "cuda:0", "cuda:1" }) do
+        tensor = gpu.empty(0, { device = name }):to_dlpack()
+        print(tensor.dl_tensor.device.device_id, gpu.from_dlpack(tensor).device)
+      end
+      tensor = gpu.empty(0):to_dlpack()
+      tensor.dl_tensor.device.device_id = 2
+      print((select(2, pcall(gpu.from_dlpack, tensor)):match("from_dlpack: (.*)")))]]))
+  end)
+
   it("refuses a driver that is too old", function()
     assert.matches("driver is for CUDA 11; install one", run("print(pcall(gpu.zeros, { 1 }))", "1"))
   end)

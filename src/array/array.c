@@ -3,6 +3,7 @@
 
 #include "base/runtime.h"
 #include "memory/loan.h"
+#include "memory/mailbox.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -140,6 +141,8 @@ static peri_status check_spec(const peri_array_spec *spec, device **on) {
   TRY(dtype_check(spec->dtype));
   if (spec->memory < 0 || spec->memory > PERI_MEMORY_UNIFIED)
     return FAIL(PERI_INVALID, "there is no memory kind %d", spec->memory);
+  if (spec->reserved[0] || spec->reserved[1])
+    return FAIL(PERI_INVALID, "the reserved members of a peri_array_spec must be zero");
   return device_get(spec->device, on);
 }
 
@@ -163,8 +166,8 @@ static peri_status set_strides(peri_array *self, const int64_t *strides) {
   return PERI_OK;
 }
 
-static peri_status wrap(peri_array *out, const peri_array_spec *spec, char *data, const int64_t *strides,
-                        uint32_t flags, peri_owner owner) {
+peri_status array_wrap(peri_array *out, const peri_array_spec *spec, char *data, const int64_t *strides, uint32_t flags,
+                       peri_owner owner) {
   device *on = NULL;
   peri_array made = {0};
   TRY(check_spec(spec, &on));
@@ -187,9 +190,30 @@ static peri_status wrap(peri_array *out, const peri_array_spec *spec, char *data
   return PERI_OK;
 }
 
+peri_status perix_array_wrap(peri_array *out, const peri_array_spec *spec, void *data, const int64_t *strides,
+                             uint32_t flags, peri_owner owner) {
+  return mailbox_deliver(LOCKED(array_wrap(out, spec, data, strides, flags, owner)));
+}
+
+peri_status array_abandon(peri_array *wrapped, peri_status failure) {
+  array_release(wrapped);
+  (void)loans_settle(SETTLE_UNOWNED);
+  return failure;
+}
+
+static peri_status wrap_foreign(peri_array *out, const peri_array_spec *spec, char *data, const int64_t *strides,
+                                uint32_t flags, peri_owner owner) {
+  peri_array made = {0};
+  TRY(array_wrap(&made, spec, data, strides, flags, (peri_owner){0}));
+  const peri_status status = owner.release ? mailbox_entrust(NULL, made._storage, owner) : PERI_OK;
+  if (status) return array_abandon(&made, status);
+  *out = made;
+  return PERI_OK;
+}
+
 peri_status peri_array_wrap(peri_array *out, const peri_array_spec *spec, void *data, const int64_t *strides,
                             uint32_t flags, peri_owner owner) {
-  return LOCKED(wrap(out, spec, data, strides, flags, owner));
+  return mailbox_deliver(LOCKED(wrap_foreign(out, spec, data, strides, flags, owner)));
 }
 
 static peri_status share(peri_array *out, const peri_array *array) {
@@ -204,6 +228,16 @@ void peri_array_release(peri_array *array) {
   array_release(array);
   runtime_unlock();
 }
+
+static peri_status describe(const peri_array *self, peri_array_spec *out) {
+  TRY(array_check(self));
+  *out = (peri_array_spec){
+      .dtype = self->_dtype, .memory = self->_storage->kind, .device = self->_storage->device->id, .rank = self->_rank};
+  memcpy(out->shape, self->_shape, (size_t)self->_rank * sizeof *out->shape);
+  return PERI_OK;
+}
+
+peri_status peri_array_describe(const peri_array *array, peri_array_spec *out) { return LOCKED(describe(array, out)); }
 
 peri_memory perix_array_memory(const peri_array *array) { return array->_storage->kind; }
 peri_device perix_array_device(const peri_array *array) { return array->_storage->device->id; }

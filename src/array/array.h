@@ -30,6 +30,11 @@ static inline char *array_data(const peri_array *self) {
 peri_status array_lay_out(peri_array *out, peri_dtype dtype, int rank, const int64_t *shape);
 peri_status array_create(peri_array *out, device *on, peri_memory kind, peri_dtype dtype, int rank,
                          const int64_t *shape);
+/* As peri_array_wrap, but the owner is released under the lock. mailbox_entrust takes one that may not be. */
+peri_status array_wrap(peri_array *out, const peri_array_spec *spec, char *data, const int64_t *strides, uint32_t flags,
+                       peri_owner owner);
+/* Undoes a wrap that has no owner yet, so that the caller may free the memory, and passes `failure` on. */
+peri_status array_abandon(peri_array *wrapped, peri_status failure);
 /* Hands `view`, which borrows its storage, to the caller with a reference of its own. */
 peri_status array_publish(peri_array *out, const peri_array *view);
 void array_release(peri_array *self);
@@ -42,6 +47,9 @@ bool array_same_view(const peri_array *a, const peri_array *b);
 bool array_may_overlap(const peri_array *a, const peri_array *b);
 /* Fails if two elements may share an address, as in a broadcast view. */
 peri_status array_check_writable(const peri_array *self);
+
+/* Readies the array for others' work on the stream, or with NULL on the host, and gives its first element. */
+peri_status array_hand_out(const peri_array *self, peri_stream *stream, void **out);
 
 /* The widest unsigned word, up to 8 bytes, in which the elements of both can be moved. They have one dtype and are not
  * pending; `b` may be NULL. */

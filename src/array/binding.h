@@ -6,6 +6,10 @@
 
 #pragma GCC visibility push(default)
 
+/* peri_array_wrap for an owner from perix_mailbox_owner, or none. */
+peri_status perix_array_wrap(peri_array *out, const peri_array_spec *spec, void *data, const int64_t *strides,
+                             uint32_t flags, peri_owner owner);
+
 /* ---- Asking ---- */
 
 peri_memory perix_array_memory(const peri_array *array);

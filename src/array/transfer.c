@@ -2,6 +2,7 @@
 #include "array/assign.h"
 #include "base/runtime.h"
 #include "memory/copy.h"
+#include "memory/recorder.h"
 
 #include <inttypes.h>
 
@@ -46,15 +47,35 @@ peri_status perix_element_set(const peri_array *array, int64_t offset, const voi
   return LOCKED(move_element(array, offset, value, true));
 }
 
-static peri_status hand_out(const peri_array *array, void **out) {
-  TRY(array_check(array));
-  TRY(storage_expose(array->_storage));
-  TRY(access_from_host(access_of(array, !(array->_storage->flags & STORAGE_READ_ONLY))));
-  *out = array_data(array);
+peri_status array_hand_out(const peri_array *self, peri_stream *stream, void **out) {
+  TRY(array_check(self));
+  if (stream) TRY(recorder_refuse("hand an array to another library"));
+  TRY(storage_expose(self->_storage));
+  const access_span span = access_of(self, !(self->_storage->flags & STORAGE_READ_ONLY));
+  TRY(stream ? access_order(stream, &span, 1) : access_from_host(span));
+  *out = array_data(self);
   return PERI_OK;
 }
 
-peri_status peri_array_pointer(const peri_array *array, void **out) { return LOCKED(hand_out(array, out)); }
+peri_status peri_array_pointer(const peri_array *array, void **out) { return LOCKED(array_hand_out(array, NULL, out)); }
+
+static peri_status begin_use(const peri_array *array, peri_stream *stream, void **out) {
+  TRY(stream_check(stream));
+  return array_hand_out(array, stream, out);
+}
+
+peri_status peri_array_begin_use(const peri_array *array, peri_stream *stream, void **out) {
+  return LOCKED(begin_use(array, stream, out));
+}
+
+static peri_status end_use(const peri_array *array, peri_stream *stream) {
+  TRY(stream_check(stream));
+  TRY(array_check(array));
+  TRY(storage_expose(array->_storage));
+  return access_by_others(stream, access_of(array, true));
+}
+
+peri_status peri_array_end_use(const peri_array *array, peri_stream *stream) { return LOCKED(end_use(array, stream)); }
 
 static peri_status host_address(const peri_array *array, void **data, const int32_t **clearance) {
   TRY(array_check(array));

@@ -81,6 +81,8 @@ typedef struct backend {
   void (*versions)(text *out);
   /* Cheap: makes no context. */
   peri_status (*device_describe)(int ordinal, device_info *out);
+  /* The number that the vendor's own runtime gives a device that exists. NULL where `is_host`. */
+  int (*vendor_ordinal)(int ordinal);
   peri_status (*device_open)(int ordinal, backend_device **out);
   /* The caller has destroyed the streams, events, modules and memory that it made on the device. */
   void (*device_close)(backend_device *device);

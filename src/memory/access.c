@@ -114,8 +114,8 @@ peri_status access_order(peri_stream *stream, const access_span *spans, int coun
   return PERI_OK;
 }
 
-peri_status access_commit(peri_stream *stream, const char *kernel, const access_span *spans, int count) {
-  const mark now = stream_advance(stream, kernel);
+/* Gives the flags of all the storages together. */
+static inline uint32_t note_use(peri_stream *stream, mark now, const access_span *spans, int count) {
   uint32_t flags = 0;
   for (const access_span *span = spans; span < spans + count; span++) {
     peri_storage *storage = span->storage;
@@ -127,6 +127,19 @@ peri_status access_commit(peri_stream *stream, const char *kernel, const access_
     if (storage->kind == PERI_MEMORY_UNIFIED) storage->flags |= STORAGE_ON_DEVICE;
     flags |= storage->flags;
   }
+  return flags;
+}
+
+peri_status access_by_others(peri_stream *stream, access_span span) {
+  /* The new mark replaces the old ones, so it has to come after them. */
+  TRY(access_order(stream, &span, 1));
+  note_use(stream, stream_advance(stream, NULL), &span, 1);
+  return PERI_OK;
+}
+
+peri_status access_commit(peri_stream *stream, const char *kernel, const access_span *spans, int count) {
+  const mark now = stream_advance(stream, kernel);
+  const uint32_t flags = note_use(stream, now, spans, count);
   if (!(flags & (STORAGE_RAW | STORAGE_BLOCKING)) && !settings.debug) return PERI_OK;
   TRY(flags & STORAGE_RAW ? mark_wait_fully(now) : mark_wait(now));
   return alarm_check();

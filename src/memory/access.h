@@ -23,6 +23,8 @@ peri_status access_prepare(const access_span *spans, int count);
 peri_status access_order(peri_stream *stream, const access_span *spans, int count);
 /* Records the work just queued, and waits for it if a storage asks for that. `kernel` is as for stream_advance. */
 peri_status access_commit(peri_stream *stream, const char *kernel, const access_span *spans, int count);
+/* Records that whatever is now queued on the stream, Perigee's or not, may use the span, which is exposed. */
+peri_status access_by_others(peri_stream *stream, access_span span);
 
 /* Whether the host could use the span now. Does not wait. */
 bool access_is_idle(access_span span);

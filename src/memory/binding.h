@@ -29,17 +29,8 @@ peri_status perix_device_reset(peri_device id);
 
 /* ---- Streams and events ---- */
 
-/* Makes a stream, or with `adopt` uses the host program's `native` one. */
-peri_status perix_stream_open(peri_stream **out, peri_device id, bool adopt, void *native);
-/* A new reference to this thread's current stream on the device. */
-peri_status perix_stream_current(peri_stream **out, peri_device id);
-/* Makes the stream current on its device, for this thread. The caller keeps its reference meanwhile. */
-peri_status perix_stream_use(peri_stream *stream);
-peri_status perix_stream_sync(peri_stream *stream);
 peri_status perix_stream_done(peri_stream *stream, bool *out);
-peri_status perix_stream_native(peri_stream *stream, void **out);
 peri_device perix_stream_device(const peri_stream *stream);
-void perix_stream_release(peri_stream *stream);
 
 typedef struct perix_event perix_event;
 
@@ -78,7 +69,11 @@ peri_status perix_mailbox_owner(perix_mailbox *mailbox, int32_t key, peri_owner 
 void perix_mailbox_cancel(const peri_owner *owner);
 /* The next key that was posted, or 0. */
 int32_t perix_mailbox_take(perix_mailbox *mailbox);
-/* For when the Lua state is about to free its objects: takes their memory away from the devices. */
+/* Releases one of the foreign owners that were left to this mailbox, if one is due. That may run any code, Lua
+ * callbacks too. */
+bool perix_mailbox_hand_back(perix_mailbox *mailbox);
+/* For when the Lua state is about to free its objects: takes their memory away from the devices. Foreign owners are
+ * released now, or like a C caller's if something outside the state still needs them. */
 void perix_mailbox_close(perix_mailbox *mailbox);
 
 #pragma GCC visibility pop

@@ -75,6 +75,18 @@ static peri_status find(const char *name, peri_device *out) {
   return PERI_OK;
 }
 
+peri_status device_from_cuda(int32_t vendor_ordinal, peri_device *out) {
+  int count = 0;
+  const peri_status status = probe(CUDA_INDEX, &count);
+  if (status) return FAIL(status, "CUDA's device %d is unavailable: %s", vendor_ordinal, peri_last_error());
+  for (int ordinal = 0; ordinal < count; ordinal++) {
+    if (cuda_backend()->vendor_ordinal(ordinal) != vendor_ordinal) continue;
+    *out = device_id(cuda_backend(), ordinal);
+    return PERI_OK;
+  }
+  return FAIL(PERI_INVALID, "CUDA has no device %d; the last is %d", vendor_ordinal, count - 1);
+}
+
 static peri_status choose_default(void) {
   const char *asked = getenv("PERIGEE_DEVICE");
   if (asked && *asked) {
@@ -141,6 +153,8 @@ peri_status device_explain_failure(const device *self) {
 }
 
 peri_status peri_device_find(const char *name, peri_device *out) { return LOCKED(find(name ? name : "", out)); }
+
+peri_status peri_device_from_cuda(int32_t ordinal, peri_device *out) { return LOCKED(device_from_cuda(ordinal, out)); }
 
 peri_status peri_device_get(peri_device *out) {
   peri_device id = PERI_CURRENT_DEVICE;

@@ -30,6 +30,7 @@ peri_status device_get(peri_device id, device **out);
 device *device_if_open(peri_device id);
 /* The device that `ordinal` stands for in that back end. */
 peri_device device_id(const backend *of, int ordinal);
+peri_status device_from_cuda(int32_t vendor_ordinal, peri_device *out);
 /* Replaces PERI_CURRENT_DEVICE, and checks that the device exists, without opening it. */
 peri_status device_resolve(peri_device *id);
 /* Lets the next use open the device anew. */

@@ -84,7 +84,7 @@ void perix_event_release(perix_event *event) {
 
 /* Others' work on a shared stream has no marks, so that one takes an event. */
 static peri_status sync_stream(peri_stream *stream) {
-  TRY(device_check(stream->device));
+  TRY(stream_check(stream));
   if (!stream->shared) return mark_wait(stream_end(stream));
   perix_event *end = NULL;
   TRY(record(stream, &end));
@@ -93,7 +93,7 @@ static peri_status sync_stream(peri_stream *stream) {
   return status;
 }
 
-peri_status perix_stream_sync(peri_stream *stream) { return LOCKED(heed(sync_stream(stream))); }
+peri_status peri_stream_sync(peri_stream *stream) { return LOCKED(heed(sync_stream(stream))); }
 
 static peri_status query_stream(peri_stream *stream, bool *out) {
   device *on = stream->device;

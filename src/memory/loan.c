@@ -178,6 +178,8 @@ peri_status loan_wrap(device *on, char *data, int64_t bytes, uint32_t flags, per
   return PERI_OK;
 }
 
+void loan_set_owner(loan *self, peri_owner owner) { self->owner = owner; }
+
 bool loan_is_foreign(const loan *self) { return self->foreign; }
 
 void loan_retire(loan *self) {

@@ -12,6 +12,8 @@
 /* Storage over host, unified or device memory, as the pointer turns out to be; host memory is registered with `on`.
  * `flags` are storage flags. */
 peri_status loan_wrap(device *on, char *data, int64_t bytes, uint32_t flags, peri_owner owner, peri_storage **out);
+/* Gives an owner to a loan that was made without one. */
+void loan_set_owner(struct loan *self, peri_owner owner);
 /* Registers the memory, where the loan needs that. */
 peri_status loan_map(struct loan *self);
 /* Whether another library had the memory from a back end. */

@@ -1,21 +1,39 @@
-/* Queues, for one Lua state, the keys of the anchors that C no longer needs. */
+/* Queues what C no longer needs, to be let go outside the lock: the keys of a Lua state's anchors, and foreign owners.
+ */
+#include "memory/mailbox.h"
+
 #include "base/error.h"
 #include "base/heap.h"
 #include "base/runtime.h"
 #include "memory/loan.h"
+#include "memory/pool.h"
 
-/* Made with the owner, so that releasing it cannot fail. */
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+
+/* Only a compiler's messages are longer. */
+enum { KEPT_MESSAGE_BYTES = 1024 };
+
+/* Made with the owner, so that releasing it cannot fail. It holds a key or a foreign owner. */
 typedef struct letter {
   perix_mailbox *mailbox;
   struct letter *next;
   int32_t key;
+  peri_owner foreign;
+  double pressure;
 } letter;
 
 struct perix_mailbox {
   letter *posted;
-  int64_t letters; /* Posted or not. */
+  letter *_Atomic due; /* Those with foreign owners. It is looked at without the lock. */
+  int64_t letters;     /* Posted or not. */
+  int64_t foreign_letters;
   bool closed;
 };
+
+/* For the owners that any thread may release. */
+static perix_mailbox common;
 
 static int32_t take(perix_mailbox *self) {
   letter *first = self->posted;
@@ -38,6 +56,58 @@ static void post(void *context) {
   self->next = self->mailbox->posted;
   self->mailbox->posted = self;
   dispose_if_closed(self->mailbox);
+}
+
+static void post_foreign(void *context) {
+  letter *self = context;
+  perix_mailbox *reader = self->mailbox->closed ? &common : self->mailbox;
+  counters.pressure -= self->pressure;
+  self->next = reader->due;
+  reader->due = self;
+}
+
+peri_status mailbox_entrust(perix_mailbox *mailbox, peri_storage *wrapped, peri_owner owner) {
+  letter *self = heap_alloc(sizeof *self);
+  if (!self) return PERI_OUT_OF_MEMORY;
+  /* The collector cannot see these bytes either. */
+  *self = (letter){.mailbox = mailbox ? mailbox : &common, .foreign = owner, .pressure = pool_pressure(wrapped)};
+  self->mailbox->letters++;
+  self->mailbox->foreign_letters++;
+  counters.pressure += self->pressure;
+  loan_set_owner(wrapped->loan, (peri_owner){post_foreign, self});
+  return PERI_OK;
+}
+
+static peri_owner take_foreign(perix_mailbox *self) {
+  letter *first = self->due;
+  if (!first) return (peri_owner){0};
+  const peri_owner owner = first->foreign;
+  self->due = first->next;
+  first->mailbox->letters--;
+  first->mailbox->foreign_letters--;
+  dispose_if_closed(first->mailbox);
+  heap_free(first);
+  return owner;
+}
+
+bool perix_mailbox_hand_back(perix_mailbox *mailbox) {
+  if (!mailbox->due || !runtime_enter()) return false;
+  const peri_owner owner = take_foreign(mailbox);
+  runtime_unlock();
+  if (!owner.release) return false;
+  /* The caller may have a failure to report, and the owner's own calls may replace its message. */
+  char message[KEPT_MESSAGE_BYTES];
+  snprintf(message, sizeof message, "%s", peri_last_error());
+  owner.release(owner.context);
+  /* That may have dropped the last reference to another loan, as when an array has been out and come back. */
+  if (!mailbox->due) (void)LOCKED(loans_settle(SETTLE_QUICK));
+  if (strncmp(message, peri_last_error(), sizeof message - 1) != 0) error_set("%s", message);
+  return true;
+}
+
+peri_status mailbox_deliver(peri_status status) {
+  while (perix_mailbox_hand_back(&common)) continue;
+  return status;
 }
 
 peri_status perix_mailbox_open(perix_mailbox **out) {
@@ -78,6 +148,12 @@ static bool posts_to(peri_owner owner, const void *mailbox) {
 void perix_mailbox_close(perix_mailbox *mailbox) {
   if (!mailbox || !runtime_enter()) return;
   loans_revoke(posts_to, mailbox);
+  if (mailbox->foreign_letters > 0) (void)loans_settle(SETTLE_ALL);
+  while (mailbox->due) {
+    runtime_unlock();
+    perix_mailbox_hand_back(mailbox);
+    runtime_relock();
+  }
   mailbox->closed = true;
   dispose_if_closed(mailbox);
   runtime_unlock();

@@ -218,13 +218,17 @@ static peri_status open_pools(device *on) {
   return PERI_OK;
 }
 
+double pool_pressure(const peri_storage *storage) {
+  const bool in_host_ram = storage->kind != PERI_MEMORY_DEVICE || storage->device->backend->is_host;
+  return (double)storage->bytes * (in_host_ram ? HOST_RAM_WEIGHT : 1);
+}
+
 static void count_use(const peri_storage *storage, int sign) {
   segment *home = storage->block->segment;
   home->used += sign;
   home->pool->used += sign * home->block_bytes;
   counters.live_bytes += (double)(sign * storage->bytes);
-  const bool in_host_ram = storage->kind != PERI_MEMORY_DEVICE || storage->device->backend->is_host;
-  counters.pressure += (double)(sign * storage->bytes) * (in_host_ram ? HOST_RAM_WEIGHT : 1);
+  counters.pressure += sign * pool_pressure(storage);
   if (counters.live_bytes > counters.peak_bytes) counters.peak_bytes = counters.live_bytes;
 }
 

@@ -10,6 +10,8 @@
 /* Gives the storage its data and block. */
 peri_status pool_take(peri_storage *storage);
 void pool_give(peri_storage *storage);
+/* What the storage's memory adds to the `pressure` counter. */
+double pool_pressure(const peri_storage *storage);
 
 /* Returns the device's unused memory to the back end, after waiting for the work that last used it. */
 peri_status pool_trim(device *on);

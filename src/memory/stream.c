@@ -105,8 +105,10 @@ static peri_status open_on(peri_device id, bool adopt, void *native, peri_stream
   return stream_open(on, adopt, native, out);
 }
 
-peri_status perix_stream_open(peri_stream **out, peri_device id, bool adopt, void *native) {
-  return LOCKED(open_on(id, adopt, native, out));
+peri_status peri_stream_create(peri_stream **out, peri_device id) { return LOCKED(open_on(id, false, NULL, out)); }
+
+peri_status peri_stream_adopt(peri_stream **out, peri_device id, void *native) {
+  return LOCKED(open_on(id, true, native, out));
 }
 
 static peri_status share_current(peri_device id, peri_stream **out) {
@@ -117,28 +119,35 @@ static peri_status share_current(peri_device id, peri_stream **out) {
   return PERI_OK;
 }
 
-peri_status perix_stream_current(peri_stream **out, peri_device id) { return LOCKED(share_current(id, out)); }
+peri_status peri_stream_get(peri_stream **out, peri_device id) { return LOCKED(share_current(id, out)); }
 
-static peri_status use(peri_stream *self) {
-  TRY(device_check(self->device));
-  current[self->device->id] = self;
+peri_status stream_check(const peri_stream *self) {
+  return self ? device_check(self->device) : FAIL(PERI_INVALID, "the stream is NULL");
+}
+
+static peri_status make_current(peri_stream *self) {
+  TRY(stream_check(self));
+  peri_stream **slot = &current[self->device->id];
+  self->refs++;
+  if (*slot) (*slot)->refs--;
+  *slot = self;
   return PERI_OK;
 }
 
-peri_status perix_stream_use(peri_stream *stream) { return LOCKED(use(stream)); }
+peri_status peri_stream_set(peri_stream *stream) { return LOCKED(make_current(stream)); }
 
 static peri_status get_native(peri_stream *self, void **out) {
-  TRY(device_check(self->device));
+  TRY(stream_check(self));
   self->shared = true;
   *out = self->device->backend->stream_native(self->handle);
   return PERI_OK;
 }
 
-peri_status perix_stream_native(peri_stream *stream, void **out) { return LOCKED(get_native(stream, out)); }
+peri_status peri_stream_native(peri_stream *stream, void **out) { return LOCKED(get_native(stream, out)); }
 
 peri_device perix_stream_device(const peri_stream *stream) { return stream->device->id; }
 
-void perix_stream_release(peri_stream *stream) {
+void peri_stream_release(peri_stream *stream) {
   if (!stream || !runtime_enter()) return;
   stream->refs--;
   runtime_unlock();

@@ -33,6 +33,8 @@ struct peri_stream {
   void *tickets;
 };
 
+/* Fails for NULL, and for a stream whose device is lost. */
+peri_status stream_check(const peri_stream *self);
 /* The stream that this thread's work on the device goes to. */
 peri_stream *stream_current(device *on);
 /* A stream with one reference: a new or released one, or with `adopt` the host program's `native` one. */

@@ -3,6 +3,7 @@
 #include "base/runtime.h"
 #include "memory/alarm.h"
 #include "memory/loan.h"
+#include "memory/mailbox.h"
 #include "memory/meter.h"
 #include "memory/pool.h"
 #include "memory/recorder.h"
@@ -28,9 +29,9 @@ static peri_status sync_all(void) {
   return alarm_check();
 }
 
-peri_status peri_sync(void) { return LOCKED(sync_all()); }
+peri_status peri_sync(void) { return mailbox_deliver(LOCKED(sync_all())); }
 
-peri_status perix_drain(void) { return LOCKED(each_device(device_wait)); }
+peri_status perix_drain(void) { return mailbox_deliver(LOCKED(each_device(device_wait))); }
 
 bool perix_busy(void) {
   bool busy = false;
@@ -41,7 +42,7 @@ bool perix_busy(void) {
   return busy;
 }
 
-peri_status perix_settle(void) { return LOCKED(loans_settle(SETTLE_QUICK)); }
+peri_status perix_settle(void) { return mailbox_deliver(LOCKED(loans_settle(SETTLE_QUICK))); }
 
 static peri_status trim(device *on) {
   staging_close(on);
@@ -55,7 +56,7 @@ static peri_status reclaim(void) {
   return each_device(trim);
 }
 
-peri_status perix_reclaim(void) { return LOCKED(reclaim()); }
+peri_status perix_reclaim(void) { return mailbox_deliver(LOCKED(reclaim())); }
 
 static peri_status reset(peri_device id) {
   TRY(device_resolve(&id));
@@ -84,4 +85,4 @@ static peri_status reset(peri_device id) {
   return PERI_OK;
 }
 
-peri_status perix_device_reset(peri_device id) { return LOCKED(reset(id)); }
+peri_status perix_device_reset(peri_device id) { return mailbox_deliver(LOCKED(reset(id))); }

@@ -31,6 +31,7 @@ for _, group in ipairs({
   late.functions("perigee.array.sort", "sort argsort topk unique searchsorted"),
   late.functions("perigee.array.tally", "bincount histogram"),
   late.functions("perigee.array.view", "reshape expand permute transpose t flip squeeze unsqueeze view field"),
+  late.functions("perigee.interop", "to_dlpack"),
 }) do
   for name, fn in pairs(group) do methods[name] = fn end
 end

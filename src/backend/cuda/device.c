@@ -85,6 +85,8 @@ int cuda_ordinal_of(int driver_ordinal) {
   return -1;
 }
 
+int cuda_vendor_ordinal(int ordinal) { return cards[ordinal].driver_ordinal; }
+
 static peri_status find_handle(int ordinal, CUdevice *out) {
   int count = 0;
   TRY(cuda_probe(&count));

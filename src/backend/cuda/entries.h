@@ -8,6 +8,7 @@
 peri_status cuda_probe(int *device_count);
 void cuda_versions(text *out);
 peri_status cuda_device_describe(int ordinal, device_info *out);
+int cuda_vendor_ordinal(int ordinal);
 peri_status cuda_device_open(int ordinal, backend_device **out);
 void cuda_device_close(backend_device *device);
 void cuda_enable_peer(backend_device *device, backend_device *peer);

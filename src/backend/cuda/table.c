@@ -19,6 +19,7 @@ static const backend table = {
     .probe = cuda_probe,
     .versions = cuda_versions,
     .device_describe = cuda_device_describe,
+    .vendor_ordinal = cuda_vendor_ordinal,
     .device_open = cuda_device_open,
     .device_close = cuda_device_close,
     .enable_peer = cuda_enable_peer,

@@ -20,4 +20,5 @@ WITHOUT_COUNTERPART = {
     *("stats", "reclaim", "scope", "free", "keep", "pointer_info", "unsafe_ptr", "unsafe_wrap"),
     *("load", "save"),
     *("kernel", "module", "explain", "profile", "annotate", "seed", "generator"),
+    *("from_dlpack", "to_dlpack", "export", "import"),
 }
