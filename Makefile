@@ -68,7 +68,7 @@ differential: all
 	@PERIGEE_CACHE_DIR=$(abspath $(BUILD))/cache tools/with-build $(OUTPUT) tools/python -m tools.differential $(CASES)
 
 docs:
-	@tools/packages build test ship
+	@tools/packages build test optional bench ship
 	@$(MAKE) types
 	@PERIGEE_CACHE_DIR=$(abspath $(BUILD))/cache tools/python -m tools.doc_blocks $(PAGES)
 

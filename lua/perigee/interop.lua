@@ -97,7 +97,7 @@ end
 
 --- The array or stream that a token holds. The token is spent.
 ---@param token integer|ffi.cdata*
----@return perigee.Array|perigee.Stream
+---@return any imported An array or a stream.
 function interop.import(token)
   token = args.integer("import", "the token", token)
   local held = ffi.new("peri_dtype[1]")

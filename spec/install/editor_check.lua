@@ -29,7 +29,7 @@ print(gpu.eye(3, { memory = "host" }):host()[0], gpu.range(1, 5, { dtype = "int3
 -- What the reference's rows call each kind of object.
 local OBJECTS = [[
 local m, s, e, g, graph = gpu.module(""), gpu.stream(), gpu.event(), gpu.generator(), gpu.graph(print)
-local k = m:kernel("k")
+local k, dist = m:kernel("k"), require("perigee.dist")
 ]]
 
 local function every_name()
@@ -47,9 +47,11 @@ describe("lua-language-server, with the installed types", function()
   local box = sandbox.new()
   local found = {}
 
-  local function complaints(pattern)
+  local function complaints(pattern, others)
     local list = {}
-    for _, complaint in ipairs(found) do list[#list + 1] = complaint:find(pattern) and complaint or nil end
+    for _, complaint in ipairs(found) do
+      if (complaint:find(pattern) == nil) == (others == true) then list[#list + 1] = complaint end
+    end
     return list
   end
 
@@ -70,7 +72,7 @@ describe("lua-language-server, with the installed types", function()
   end)
 
   it("knows every name in the reference, and finds no fault with right programs", function()
-    assert.same(complaints("^wrong.lua"), found)
+    assert.same({}, complaints("^wrong.lua", true))
   end)
 
   for i, mistake in ipairs(MISTAKES) do

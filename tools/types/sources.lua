@@ -9,6 +9,7 @@ local sources = {}
 ---@class types.Declaration
 ---@field comments string[] Of a class or an alias, without private fields.
 ---@field methods table<string, types.Signature>
+---@field functions table<string, types.Signature>
 
 ---@param path string
 ---@return string[]
@@ -18,6 +19,25 @@ local function lines_of(path)
   return lines
 end
 
+--- A closure with no annotations has the type that its maker says it returns.
+---@param lines string[]
+---@param at integer Where the closure starts.
+---@return types.Signature?
+local function promised_at(lines, at)
+  repeat at = at - 1 until at == 1 or lines[at]:find("^%-%-%-@")
+  local list, results = lines[at]:match("^%-%-%-@return fun(%b()):?%s*(.*)")
+  if not list then return nil end
+  local signature = { comments = {}, parameters = {} }
+  local function hide_commas(nested) return (nested:gsub(",", "\0")) end
+  list = list:sub(2, -2):gsub("%b()", hide_commas):gsub("%b{}", hide_commas):gsub("%b<>", hide_commas)
+  for name, kind in list:gmatch("([%w_.]+): ([^,]+)") do
+    table.insert(signature.parameters, name)
+    table.insert(signature.comments, ("---@param %s %s"):format(name, (kind:gsub("%z", ","))))
+  end
+  if results ~= "" then table.insert(signature.comments, "---@return " .. results) end
+  return signature
+end
+
 --- A parameter of type nil only serves to refuse an argument too many, which the editor does without it.
 ---@param lines string[]
 ---@param at integer Where the function starts.
@@ -25,6 +45,8 @@ end
 local function signature_at(lines, at)
   local first = at
   while first > 1 and lines[first - 1]:find("^%-%-%-") do first = first - 1 end
+  local promised = first == at and lines[at]:find("^return function") and promised_at(lines, at)
+  if promised then return promised end
   local signature, hidden = { comments = {}, parameters = {} }, {}
   for i = first, at - 1 do
     local refused = lines[i]:match("^%-%-%-@param (%S+) nil%f[%s%z]")
@@ -82,15 +104,15 @@ local function read_declarations(path, found)
   for at, line in ipairs(lines) do
     local name = line:match("^%-%-%-@class ([%w_.]+)") or line:match("^%-%-%-@alias ([%w_.]+)")
     if name then
-      current, prose = { comments = prose, methods = {} }, {}
+      current, prose = { comments = prose, methods = {}, functions = {} }, {}
       found[name] = current
     end
     if not line:find("^%-%-%-") then
       local variable = line:match("^local ([%w_]+) =")
       if current and variable then bound[variable] = current end
       current, prose = nil, {}
-      local owner, method = line:match("^function ([%w_]+):([%w_]+)")
-      if bound[owner] then bound[owner].methods[method] = signature_at(lines, at) end
+      local owner, mark, key = line:match("^function ([%w_]+)([.:])([%w_]+)")
+      if bound[owner] then bound[owner][mark == ":" and "methods" or "functions"][key] = signature_at(lines, at) end
     elseif not is_private(line) then
       table.insert(current and current.comments or prose, line)
     end

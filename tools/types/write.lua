@@ -47,20 +47,14 @@ local function as_method(signature)
 end
 
 ---@param out string[]
----@param path string
----@param members table<string, any>
-local function add_members(out, path, members)
-  for _, key in ipairs(sorted_keys(members)) do
-    local value, name = members[key], path .. "." .. key
+local function add_gpu(out)
+  for _, key in ipairs(sorted_keys(gpu)) do
+    local value, name = gpu[key], "gpu." .. key
     local summary = summaries[name] or summaries["a:" .. key]
     if type(value) == "function" then
       add_function(out, name, sources.signature(value), summary)
-    elseif type(value) == "table" and not summary then
-      out[#out + 1] = ("---@class perigee.%s\n%s = {}\n"):format(key, name)
-      add_members(out, name, value)
     else
-      local kind = type(value) == "cdata" and "ffi.cdata*" or type(value)
-      out[#out + 1] = ("--- %s.\n---@type %s\n%s = nil\n"):format(summary or key, kind, name)
+      out[#out + 1] = ("--- %s.\n---@type %s\n%s = nil\n"):format(summary or key, type(value), name)
     end
   end
 end
@@ -96,18 +90,34 @@ local function add_declarations(out)
 end
 
 ---@param module string
----@param variable string What the manual calls it.
----@param members table<string, any>
-local function write(module, variable, members)
-  local out = {
-    ("---@meta %s\n-- Written by tools/types from Perigee's sources.\n"):format(module),
-    ("---@class %s\nlocal %s = {}\n"):format(module, variable),
-  }
-  add_members(out, variable, members)
-  add_declarations(out)
+---@param text string
+local function write(module, text)
   local file = assert(io.open(("%s/%s.lua"):format(arg[1], module), "w"))
-  assert(file:write(table.concat(out, "\n"), "\nreturn ", variable, "\n"))
+  assert(file:write(("---@meta %s\n-- Written by tools/types from Perigee's sources.\n\n%s\n"):format(module, text)))
   assert(file:close())
 end
 
-write("perigee", "gpu", gpu)
+---@param module string
+---@param variable string What the manual calls it.
+---@param add_members fun(out: string[])
+local function write_module(module, variable, add_members)
+  local out = { ("---@class %s\nlocal %s = {}\n"):format(module, variable) }
+  add_members(out)
+  add_declarations(out)
+  write(module, table.concat(out, "\n") .. "\nreturn " .. variable)
+end
+
+write_module("perigee", "gpu", add_gpu)
+write("perigee.busted", 'return require("perigee")')
+
+-- Another public module is a class of its own name. It is only read, as loading perigee.dist would join a job.
+for _, module in ipairs(sorted_keys(declarations)) do
+  local variable, functions = module:match("^perigee%.(%l+)$"), declarations[module].functions
+  if variable then
+    write_module(module, variable, function(out)
+      for _, key in ipairs(sorted_keys(functions)) do
+        add_function(out, variable .. "." .. key, functions[key], summaries[variable .. "." .. key])
+      end
+    end)
+  end
+end
