@@ -23,6 +23,7 @@ b[{ 1, {} }], b[b:gt(0)] = a[1], 0
 print(#b, b.shape[1], b:sum() + 1, b:sum({ dims = 1 }):sqrt(), "b is " .. b, gpu.where(b:lt(1), 0, b):t())
 local replay = gpu.graph(function() b:add_(1) end)
 replay()
+b:copy_from({ { 1, 2, 3 }, { 4, 5, 6 } }):take({ -2, 1 })
 print(gpu.eye(3, { memory = "host" }):host()[0], gpu.range(1, 5, { dtype = "int32" }):eval():topk(2))
 ]]
 

@@ -59,31 +59,51 @@ local function add_gpu(out)
   end
 end
 
+--- As fields, an array's properties would be demanded of each table that is passed where an array would do too.
+---@param out string[]
+---@param declaration types.Declaration
+local function add_array(out, declaration)
+  local properties = {}
+  for _, line in ipairs(declaration.comments) do
+    local key, kind = line:match("^%-%-%-@field (%w+) (.*)")
+    if key then
+      properties[#properties + 1] = ("--- %s.\n---@type %s\nArray.%s = nil\n"):format(summaries["a." .. key], kind, key)
+    else
+      out[#out + 1] = line
+    end
+  end
+  out[#out + 1] = "local Array = {}\n\n" .. table.concat(properties, "\n")
+  for _, key in ipairs(sorted_keys(array_methods)) do
+    add_function(out, "Array:" .. key, as_method(sources.signature(array_methods[key])), summaries["a:" .. key])
+  end
+end
+
+---@param out string[]
+---@param declaration types.Declaration
+---@param variable string
+local function add_type(out, declaration, variable)
+  local methods = declaration.methods
+  for _, line in ipairs(declaration.comments) do out[#out + 1] = line end
+  if methods.__call then
+    out[#out + 1] = ("---@overload fun(%s): ..."):format(table.concat(methods.__call.parameters, ", "))
+  end
+  out[#out + 1] = next(methods) and ("local %s = {}\n"):format(variable) or ""
+  for _, key in ipairs(sorted_keys(methods)) do
+    if not key:find("^_") then add_function(out, variable .. ":" .. key, methods[key]) end
+  end
+end
+
 local declared = {}
 
 --- Adds the types that the text mentions, and those that they mention in turn.
 ---@param out string[]
 local function add_declarations(out)
-  local i = 0
-  while i < #out do
-    i = i + 1
-    for name in (out[i]:find("^%-%-%-[@|]") and out[i] or ""):gmatch("perigee%.%u[%w_]*") do
-      local declaration = not declared[name] and declarations[name]
-      declared[name] = true
-      if declaration then
-        local variable, methods = name:match("[%w_]+$"), declaration.methods
-        if name == "perigee.Array" then
-          for key, fn in pairs(array_methods) do methods[key] = as_method(sources.signature(fn)) end
-        end
-        for _, line in ipairs(declaration.comments) do out[#out + 1] = line end
-        if methods.__call then
-          out[#out + 1] = ("---@overload fun(%s): ..."):format(table.concat(methods.__call.parameters, ", "))
-        end
-        out[#out + 1] = next(methods) and ("local %s = {}\n"):format(variable) or ""
-        for _, key in ipairs(sorted_keys(methods)) do
-          local summary = name == "perigee.Array" and summaries["a:" .. key] or nil
-          if not key:find("^_") then add_function(out, variable .. ":" .. key, methods[key], summary) end
-        end
+  for _, text in ipairs(out) do
+    for name, variable in text:gmatch("(perigee%.(%u[%w_]*))") do
+      if declarations[name] and not declared[name] then
+        declared[name] = true
+        local add = variable == "Array" and add_array or add_type
+        add(out, declarations[name], variable)
       end
     end
   end
