@@ -25,7 +25,7 @@ endif
 MAKEOVERRIDES :=
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all types install install-rock uninstall demo test test-install differential docs bench lint clean FORCE
+.PHONY: all types install install-rock uninstall demo test test-install differential fuzz docs bench lint clean FORCE
 
 all: $(BUILD)/Makefile $(BUILD)/embedded.c
 	@mkdir -p $(OUTPUT) $(addprefix $(BUILD)/obj/$(CONFIG)/,perigee floors bare_context)
@@ -66,6 +66,11 @@ test-install:
 
 differential: all
 	@PERIGEE_CACHE_DIR=$(abspath $(BUILD))/cache tools/with-build $(OUTPUT) tools/python -m tools.differential $(CASES)
+
+fuzz:
+	@tools/packages build optional fuzz
+	@$(MAKE) all
+	@tools/with-build $(OUTPUT) tools/fuzz/run $(BUILD) $(or $(FUZZ_SECONDS),60)
 
 docs:
 	@tools/packages build test optional bench ship

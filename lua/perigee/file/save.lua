@@ -54,7 +54,9 @@ end
 ---@param what string
 ---@param value any
 local function check_string(where, what, value)
-  if type(value) ~= "string" then errors.raise("%s: %s must be a string, got %s", where, what, errors.describe(value)) end
+  if type(value) ~= "string" then
+    errors.raise("%s: %s must be a string, got %s", where, what, errors.describe(value))
+  end
   if value:find("%z") then errors.raise("%s: %s cannot hold a zero byte", where, what) end
 end
 

@@ -1,0 +1,22 @@
+-- Writes the fuzzer's first inputs into the folder that is given: small valid files, and the forms that we only read.
+
+local gpu = require("perigee")
+
+local folder, all = assert(arg[1]), {}
+
+for i, dtype in ipairs({ "bool", "int16", "uint64", "float32", "complex64" }) do
+  all[dtype] = gpu.empty(({ {}, { 3 }, { 2, 0 }, { 1, 2, 2 }, { 1, 1, 1, 1, 1, 1, 1, 1 } })[i], { dtype = dtype })
+  gpu.save(("%s/%s.npy"):format(folder, dtype), all[dtype])
+  gpu.save(("%s/%s.safetensors"):format(folder, dtype), { x = all[dtype] })
+end
+gpu.save(folder .. "/all.safetensors", all, { metadata = { key = "value" } })
+
+for i, header in ipairs({
+  [[{u"shape": (2L, 1L), "fortran_order": True, "descr": ">u2"}]],
+  [[{'descr': [('a\'', '<i2'), ('b', [('c', '|u1', (2,))])], 'fortran_order': False, 'shape': ()}]],
+  [[{'descr': '<f16', 'fortran_order': False, 'shape': (4294967296, 4294967296, 9223372036854775807)}]],
+}) do
+  local file = assert(io.open(("%s/foreign%d.npy"):format(folder, i), "wb"))
+  assert(file:write("\147NUMPY\2\0", string.char(#header, 0, 0, 0), header, "data"))
+  assert(file:close())
+end
