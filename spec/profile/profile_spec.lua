@@ -41,7 +41,9 @@ describe("gpu.profile", function()
 
     it("copies and fills, whoever makes them", function()
       local n = 2 ^ 20
-      local a, b, buffer = gpu.empty(n), gpu.empty(n), ffi.new("float[?]", n)
+      local a, buffer = gpu.empty(n), ffi.new("float[?]", n)
+      -- The host would make a smaller copy on the CPU, and a kernel a larger one on a GPU.
+      local from, to = gpu.empty(30000), gpu.empty(30000)
       local pinned, twin = gpu.zeros(8, { memory = "host" }), gpu.zeros(8, { memory = "host" })
       gpu.sync()
       local function only(method, array, argument)
@@ -52,7 +54,7 @@ describe("gpu.profile", function()
       end
       local device = support.device
       assert.same({ "fill", "fill", device, 4 * n }, only(a.fill_, a, 0))
-      assert.same({ "copy", "copy device to device", device, 8 * n }, only(a.copy_from, b, a))
+      assert.same({ "copy", "copy device to device", device, 8 * 30000 }, only(a.copy_from, to, from))
       assert.same({ "copy", "copy pageable to device (staged)", device, 4 * n }, only(a.copy_from, a, buffer))
       assert.same({ "copy", "copy device to pageable (staged)", device, 4 * n }, only(a.copy_to, a, buffer))
       local reader = support.on_gpu and device or "host"
