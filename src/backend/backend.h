@@ -165,6 +165,9 @@ typedef struct backend {
    * where there are no such tools. */
   void (*range_push)(const char *name);
   void (*range_pop)(void);
+
+  /* NULL where `is_host`, as MPI carries that memory. */
+  const struct backend_collectives *collectives;
 } backend;
 
 /* In a build without the toolkit, only `name`, `probe`, `versions`, `compiler_identity` and `compile` are set. */

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/heap.h"
+#include "base/launcher.h"
 #include "base/runtime.h"
 #include "memory/binding.h"
 #include "memory/stream.h"
@@ -87,16 +88,26 @@ peri_status device_from_cuda(int32_t vendor_ordinal, peri_device *out) {
   return FAIL(PERI_INVALID, "CUDA has no device %d; the last is %d", vendor_ordinal, count - 1);
 }
 
+/* Unless the name has a number, the ranks that mpirun starts on one machine take its devices in turn. */
+static peri_status find_default(const char *name) {
+  peri_device first = 0;
+  int count = 1;
+  TRY(find(name, &first));
+  if (!strchr(name, ':')) TRY(probe(first / BACKEND_MAX_DEVICES, &count));
+  default_id = first + launcher_find().local_rank % count;
+  return PERI_OK;
+}
+
 static peri_status choose_default(void) {
   const char *asked = getenv("PERIGEE_DEVICE");
   if (asked && *asked) {
-    const peri_status status = find(asked, &default_id);
+    const peri_status status = find_default(asked);
     return status ? FAIL(status, "PERIGEE_DEVICE: %s", peri_last_error()) : PERI_OK;
   }
   int count = 0;
-  if (probe(CUDA_INDEX, &count) == PERI_OK) return find("cuda", &default_id);
+  if (probe(CUDA_INDEX, &count) == PERI_OK) return find_default("cuda");
   snprintf(fallback_reason, sizeof fallback_reason, "%s", peri_last_error());
-  const peri_status status = find("cpu", &default_id);
+  const peri_status status = find_default("cpu");
   return status ? FAIL(status, "no device: %s; and %s", fallback_reason, peri_last_error()) : PERI_OK;
 }
 

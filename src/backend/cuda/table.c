@@ -10,6 +10,7 @@ double perix_cuda_calls(void) { return (double)cuda_calls; }
 
 #ifdef PERI_HAVE_CUDA
 
+#include "backend/collective.h"
 #include "backend/cuda/entries.h"
 #include "backend/fft.h"
 
@@ -60,6 +61,7 @@ static const backend table = {
     .graph_destroy = cuda_graph_destroy,
     .range_push = cuda_range_push,
     .range_pop = cuda_range_pop,
+    .collectives = &cuda_collectives,
 };
 
 #else

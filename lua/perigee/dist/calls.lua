@@ -1,0 +1,236 @@
+-- The functions of perigee.dist. They check arguments and pack arrays; C talks to the other ranks.
+--
+-- Each step is a call of its own, so that one which runs out of memory is tried again without repeating a transfer.
+
+local C = require("perigee.library")
+local args = require("perigee.array.args")
+local cells = require("perigee.cells")
+local collector = require("perigee.collector")
+local errors = require("perigee.errors")
+local handle = require("perigee.array.handle")
+local move = require("perigee.array.move")
+local scope = require("perigee.scope")
+local slab = require("perigee.array.slab")
+local status = require("perigee.status")
+local wire = require("perigee.dist.wire")
+
+---@class perigee.dist
+local dist = {}
+
+---@alias perigee.ReduceOp "sum"|"prod"|"min"|"max"
+local OPS = { sum = 0, prod = 1, min = 2, max = 3 }
+
+status.call("joining the job", C.perix_dist_join, cells.int, cells.int + 1)
+local rank, size = cells.int[0], cells.int[1]
+
+---@param where string
+---@param value any
+---@return integer
+local function check_rank(where, value)
+  local given = args.integer(where, "the rank", value)
+  if given < 0 or given >= size then
+    errors.raise("%s: there is no rank %d; the ranks are 0 to %d", where, given, size - 1)
+  end
+  return given
+end
+
+---@param array perigee.Array
+---@return boolean
+local function is_packed(array)
+  return C.perix_array_is_contiguous(array) and C.perix_array_memory(array) == C.PERI_MEMORY_DEVICE
+end
+
+--- The array, or a copy of it that can travel.
+---@param where string
+---@param array perigee.Array
+---@return perigee.Array
+local function packed(where, array)
+  handle.check(where, array)
+  if is_packed(array) then return array end
+  return handle.make(where, C.perix_duplicate, array, array._dtype, C.PERI_MEMORY_DEVICE, C.perix_array_device(array))
+end
+
+---@param where string
+---@param array perigee.Array
+local function check_target(where, array)
+  handle.check(where, array)
+  status.call(where, C.perix_dist_check_target, array)
+  collector.before_write(array)
+end
+
+--- Where the values for an array can arrive: in itself, or in a new one that `deliver` copies from.
+---@param where string
+---@param array perigee.Array
+---@return perigee.Array
+local function landing(where, array)
+  check_target(where, array)
+  return is_packed(array) and array or slab.allocate(where, handle.shape(array), array)
+end
+
+---@param where string
+---@param array perigee.Array
+---@param arrived perigee.Array
+---@return perigee.Array array
+local function deliver(where, array, arrived)
+  if not rawequal(array, arrived) then status.call(where, C.peri_array_copy, array, arrived) end
+  return array
+end
+
+---@param where "all_reduce"|"all_reduce_"|"reduce_scatter"
+---@param array perigee.Array
+---@param op any
+---@return perigee.Array
+local function reduce(where, array, op)
+  handle.check(where, array)
+  if type(op) == "nil" then op = "sum" end
+  if not OPS[op] then
+    errors.raise('%s: the operation is "sum", "prod", "min" or "max", got %s', where, errors.describe(op))
+  end
+  local in_place, scatter, shape = where == "all_reduce_", where == "reduce_scatter", handle.shape(array)
+  if scatter then
+    if not shape[1] or shape[1] % size ~= 0 then
+      errors.raise("%s: the first extent of {%s} must be a multiple of the number of ranks, %d", where,
+        table.concat(shape, ", "), size)
+    end
+    shape[1] = shape[1] / size
+  end
+  if in_place then check_target(where, array) end
+  local source = packed(where, wire.encode(where, array, op))
+  local target = in_place and source or slab.allocate(where, shape, source)
+  status.call(where, C.perix_dist_reduce, target, source, OPS[op], array._dtype, scatter)
+  local result = wire.decode(target, handle.dtype(array), op)
+  return in_place and deliver(where, array, result) or result
+end
+
+---@param value number
+---@param op any
+---@return number
+local function reduce_number(value, op)
+  return (reduce("all_reduce", move.array(value, { dtype = "float64" }), op):item())
+end
+
+---@param array perigee.Array
+---@return perigee.Array
+local function gather(array)
+  local source = packed("all_gather", array)
+  local shape = handle.shape(source)
+  shape[1] = (shape[1] or 1) * size
+  local target = slab.allocate("all_gather", shape, source)
+  status.call("all_gather", C.perix_dist_all_gather, target, source)
+  return target
+end
+
+---@param where "broadcast"|"broadcast_"
+---@param array perigee.Array
+---@param root any
+---@return perigee.Array
+local function broadcast(where, array, root)
+  handle.check(where, array)
+  root = type(root) == "nil" and 0 or check_rank(where, root)
+  local source = root == rank and packed(where, array)
+  local target = where == "broadcast" and slab.allocate(where, handle.shape(array), array)
+    or source
+    or landing(where, array)
+  status.call(where, C.perix_dist_broadcast, target, source or target, root)
+  if where == "broadcast" then return target end
+  return source and array or deliver(where, array, target)
+end
+
+---@param where string
+---@param target perigee.Array?
+---@param from integer?
+---@param source perigee.Array?
+---@param to integer?
+local function exchange(where, target, from, source, to)
+  if (from == rank) ~= (to == rank) then
+    errors.raise("%s: rank %d would wait for itself; only exchange_ both from and to it can work", where, rank)
+  end
+  local leaving, arriving = to and packed(where, source --[[@as any]]), from and landing(where, target --[[@as any]])
+  if leaving and arriving and C.perix_array_device(leaving) ~= C.perix_array_device(arriving) then
+    errors.raise("%s: the arrays are on %s and %s, and must be on one device", where, arriving.device, leaving.device)
+  end
+  status.call(where, C.perix_dist_exchange, arriving, from or 0, leaving, to or 0)
+  if arriving then deliver(where, target --[[@as any]], arriving) end
+end
+
+--- This process's number, from 0.
+---@return integer
+function dist.rank() return rank end
+
+--- How many ranks the job has.
+---@return integer
+function dist.size() return size end
+
+--- Waits until every rank has finished its launched work and has come here.
+function dist.barrier()
+  collector.before_wait()
+  status.call("barrier", C.perix_dist_barrier)
+end
+
+--- Combines the ranks' arrays element by element, or their numbers, and gives every rank the result.
+---@generic T: perigee.Array|number
+---@param value T
+---@param op perigee.ReduceOp? By default "sum".
+---@return T
+function dist.all_reduce(value, op)
+  if type(value) == "number" then return (scope.run(reduce_number, value, op)) end
+  return (scope.run(reduce, "all_reduce", value, op))
+end
+
+--- As all_reduce, into the array itself.
+---@param array perigee.Array
+---@param op perigee.ReduceOp?
+---@return perigee.Array array
+function dist.all_reduce_(array, op) return (scope.run(reduce, "all_reduce_", array, op)) end
+
+--- Combines the ranks' arrays, cuts the first dimension into equal parts, and gives each rank its own.
+---@param array perigee.Array
+---@param op perigee.ReduceOp?
+---@return perigee.Array
+function dist.reduce_scatter(array, op) return (scope.run(reduce, "reduce_scatter", array, op)) end
+
+--- The ranks' arrays, joined in order along the first dimension.
+---@param array perigee.Array
+---@return perigee.Array
+function dist.all_gather(array) return (scope.run(gather, array)) end
+
+--- A copy of the root's array. The other ranks' arrays give only the shape, dtype and device.
+---@param array perigee.Array
+---@param root integer? By default 0.
+---@return perigee.Array
+function dist.broadcast(array, root) return (scope.run(broadcast, "broadcast", array, root)) end
+
+--- Copies the root's array into every other rank's.
+---@param array perigee.Array
+---@param root integer?
+---@return perigee.Array array
+function dist.broadcast_(array, root) return (scope.run(broadcast, "broadcast_", array, root)) end
+
+--- Sends an array to a rank, once that rank is receiving.
+---@param array perigee.Array
+---@param to integer
+function dist.send(array, to) scope.run(exchange, "send", nil, nil, array, check_rank("send", to)) end
+
+--- Fills an array with what a rank sends.
+---@param array perigee.Array
+---@param from integer
+---@return perigee.Array array
+function dist.receive_(array, from)
+  scope.run(exchange, "receive_", array, check_rank("receive_", from))
+  return array
+end
+
+--- Receives and sends at once, so that ranks in a chain or a ring cannot deadlock. A nil rank leaves that half out.
+---@param target perigee.Array?
+---@param from integer?
+---@param source perigee.Array?
+---@param to integer?
+---@return perigee.Array? target
+function dist.exchange_(target, from, source, to)
+  if type(from) ~= "nil" then from = check_rank("exchange_", from) end
+  if type(to) ~= "nil" then to = check_rank("exchange_", to) end
+  if from or to then scope.run(exchange, "exchange_", target, from, source, to) end
+  return target
+end
+
+return dist

@@ -1,0 +1,8 @@
+-- perigee.dist: arrays that travel among the ranks of a job. The first require joins the job.
+
+require("perigee")
+
+-- By way of the running instance, because busted would load second copies of the modules that this one needs.
+---@module "perigee.dist.calls"
+local calls = debug.getregistry()["perigee.late"].require("perigee.dist.calls")
+return calls

@@ -1,0 +1,18 @@
+/* This process's membership of a job: joining it, the link among its GPUs, and leaving. */
+#ifndef PERI_INTEROP_JOB_H
+#define PERI_INTEROP_JOB_H
+
+#include "backend/collective.h"
+#include "memory/device.h"
+
+/* One call at a time may talk to the other ranks. This takes that right, and then the runtime lock. */
+peri_status job_enter(void);
+peri_status job_leave(peri_status status);
+#define IN_JOB(call) (job_enter() ? PERI_UNAVAILABLE : job_leave(call))
+
+/* The communicator for arrays on a GPU, or the reason why there is none. */
+peri_status job_communicator(const device *on, backend_communicator **out);
+/* For a failure after the ranks have agreed. The others count on this rank's part, so the job cannot go on. */
+peri_status job_break(void);
+
+#endif

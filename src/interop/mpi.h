@@ -1,0 +1,68 @@
+/* The part of MPI that Perigee uses, for both Open MPI's binary interface and MPICH's.
+ *
+ * A handle is a pointer in the one and an int in the other. On the 64-bit little-endian machines that Perigee runs on,
+ * a word that starts as 0 carries either, as an argument and as a result. MPI ends the job when one of its calls fails,
+ * so no result needs a look. */
+#ifndef PERI_INTEROP_MPI_H
+#define PERI_INTEROP_MPI_H
+
+#include "backend/collective.h"
+#include "base/launcher.h"
+
+typedef uintptr_t mpi_handle;
+
+typedef struct mpi_constants {
+  mpi_handle world;
+  mpi_handle errors_are_fatal;
+  mpi_handle byte;
+  mpi_handle types[TRANSFER_TYPES];
+  mpi_handle ops[TRANSFER_OPS];
+  void *in_place;
+  void *no_status;
+  int any_source;
+} mpi_constants;
+
+typedef struct mpi_library {
+  int (*Initialized)(int *answer);
+  int (*Finalized)(int *answer);
+  int (*Init_thread)(int *argc, char ***argv, int required, int *provided);
+  int (*Finalize)(void);
+  int (*Comm_dup)(mpi_handle comm, mpi_handle *out);
+  int (*Comm_set_errhandler)(mpi_handle comm, mpi_handle handler);
+  int (*Comm_rank)(mpi_handle comm, int *out);
+  int (*Comm_size)(mpi_handle comm, int *out);
+  int (*Bcast)(void *data, int count, mpi_handle type, int root, mpi_handle comm);
+  int (*Reduce)(const void *source, void *target, int count, mpi_handle type, mpi_handle op, int root, mpi_handle comm);
+  int (*Allreduce)(const void *source, void *target, int count, mpi_handle type, mpi_handle op, mpi_handle comm);
+  int (*Iallreduce)(const void *source, void *target, int count, mpi_handle type, mpi_handle op, mpi_handle comm,
+                    mpi_handle *request);
+  int (*Reduce_scatter_block)(const void *source, void *target, int count, mpi_handle type, mpi_handle op,
+                              mpi_handle comm);
+  int (*Allgather)(const void *source, int count, mpi_handle type, void *target, int target_count,
+                   mpi_handle target_type, mpi_handle comm);
+  int (*Isend)(const void *source, int count, mpi_handle type, int to, int tag, mpi_handle comm, mpi_handle *request);
+  int (*Irecv)(void *target, int count, mpi_handle type, int from, int tag, mpi_handle comm, mpi_handle *request);
+  int (*Iprobe)(int from, int tag, mpi_handle comm, int *found, void *status);
+  int (*Test)(mpi_handle *request, int *done, void *status);
+  int (*Wait)(mpi_handle *request, void *status);
+
+  mpi_constants is;
+  mpi_handle comm; /* A copy of the world, so that the host program's own messages never meet these. 0 until started. */
+  int rank;
+  int size;
+  bool owned; /* Perigee started MPI, and so ends it. */
+} mpi_library;
+
+extern mpi_library mpi;
+
+/* Tags 0 and 1 are the agreements'. */
+enum { MPI_DATA_TAG = 2 };
+
+/* Loads the launcher's library, and joins its job. */
+peri_status mpi_start(launcher by);
+/* Waits for a request, and calls `meanwhile` now and then, unless that is NULL. */
+void mpi_wait(mpi_handle *request, void (*meanwhile)(const void *context), const void *context);
+/* Carries out a transfer of host memory, of any size, before it returns. */
+void mpi_transfer(const transfer_request *request);
+
+#endif
