@@ -32,6 +32,7 @@ local function public_names()
   for name in pairs(gpu) do
     names[(pcall(function() return array[name] end) and "a:" or "gpu.") .. name] = true
   end
+  for name in pairs(require("perigee.dist")) do names["dist." .. name] = true end
   -- Lua cannot list these two kinds, so they come from the source.
   for name in read("lua/perigee/array/meta.lua"):match("local properties = (%b{})"):gmatch("\n  (%w+) =") do
     names["a." .. name] = true

@@ -13,7 +13,8 @@ local LAUNCHERS = {
   mpich = "mpirun.mpich -launcher fork -hosts 127.0.0.1 -localhost 127.0.0.1 -genv UCX_TLS self,posix,sysv",
 }
 
-local NCCL_ON_LOOPBACK = "NCCL_SOCKET_IFNAME=lo NCCL_NET=Socket NCCL_NET_PLUGIN=none NCCL_IB_DISABLE=1 NCCL_RAS_ENABLE=0"
+local NCCL_ON_LOOPBACK =
+  "NCCL_SOCKET_IFNAME=lo NCCL_NET=Socket NCCL_NET_PLUGIN=none NCCL_IB_DISABLE=1 NCCL_RAS_ENABLE=0"
 local TIMED_OUT = 124
 
 -- Runs a script file on `count` ranks; gives the output and the exit status. Options: mpi, env and arguments.

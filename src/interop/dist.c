@@ -48,6 +48,7 @@ static phrase describe(const peri_array *array, peri_dtype dtype) {
 
 static peri_status prepare(passage *self) {
   TRY(recorder_refuse("talk to other ranks"));
+  if (!self->source && !self->target) return FAIL(PERI_INVALID, "expected an array");
   if (self->source) TRY(array_check(self->source));
   if (self->target) TRY(array_check(self->target));
   const device *on = device_of(self);
@@ -62,7 +63,7 @@ static peri_status prepare(passage *self) {
 
 /* With one rank, every transfer is a copy. */
 static peri_status copy_alone(const passage *self) {
-  if (!self->target) return PERI_OK;
+  if (!self->source || !self->target) return PERI_OK;
   peri_array source = *self->target;
   source._storage = self->source->_storage;
   source._offset = self->source->_offset;

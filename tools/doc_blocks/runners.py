@@ -65,6 +65,14 @@ def install(prefix: Path) -> dict[str, str]:
         "OMPI_ALLOW_RUN_AS_ROOT": "1",
         "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
         "OMPI_MCA_rmaps_base_oversubscribe": "1",
+        "OMPI_MCA_mpi_yield_when_idle": "1",
+        # Shared memory and the loopback interface only.
+        "OMPI_MCA_plm": "isolated",
+        "OMPI_MCA_pml": "ob1",
+        "OMPI_MCA_btl": "self,vader",
+        "OMPI_MCA_btl_vader_single_copy_mechanism": "none",
+        "OMPI_MCA_osc": "^ucx",
+        "OMPI_MCA_oob_tcp_if_include": "lo",
     }
 
 
