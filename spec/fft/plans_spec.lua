@@ -1,13 +1,15 @@
 local gpu = require("perigee")
+local C = require("perigee.library")
 local slow = require("spec.support.slow")
 local support = require("spec.support")
 
 local MORE_THAN_ARE_KEPT = 70
 
--- Each length needs a plan of its own.
-local function push_out_plans()
-  local ones = gpu.ones({ MORE_THAN_ARE_KEPT + 1, 2 }, { dtype = "complex64" })
-  for rows = 1, MORE_THAN_ARE_KEPT do assert.equal(2, ones[{ { 1, rows } }]:fft()[{ rows, 1 }].re) end
+-- Each size of batch needs a plan of its own.
+local function push_out_plans(length)
+  length = length or 2
+  local ones = gpu.ones({ MORE_THAN_ARE_KEPT, length }, { dtype = "complex64" })
+  for rows = 1, MORE_THAN_ARE_KEPT do assert.equal(length, ones[{ { 1, rows } }]:fft()[{ rows, 1 }].re) end
 end
 
 describe("the plan of a Fourier transform", function()
@@ -45,6 +47,17 @@ describe("the plan of a Fourier transform", function()
       push_out_plans()
       gpu.reclaim()
     end
+  end)
+
+  it("is destroyed once it has left the cache", function()
+    local function blocks_after(length)
+      push_out_plans(length)
+      support.settle()
+      gpu.reclaim()
+      return C.perix_heap_blocks()
+    end
+    local before = blocks_after(2)
+    assert.is_true(blocks_after(4) - before < MORE_THAN_ARE_KEPT / 2)
   end)
 
   it("holds no memory of the pool", function()

@@ -8,7 +8,7 @@ describe("failing each allocation in turn #cpu #slow", function()
     always = "along with all later ones gives a clear error",
   }
   for _, mode in ipairs({ "once", "always" }) do
-    for workload in ("arrays wraps transfers expressions streams graphs modules profiles"):gmatch("%a+") do
+    for workload in ("arrays wraps transfers expressions fft streams graphs modules profiles"):gmatch("%a+") do
       it(("%s, and leaks nothing, for %s"):format(outcomes[mode], workload), function()
         child("starve.lua", workload .. " " .. mode, "all survived")
       end)

@@ -68,6 +68,11 @@ function workloads.expressions(again)
   expect(column[4] + other_column[4], 5)
 end
 
+function workloads.fft()
+  local a = gpu.full({ 3, 7 }, 2, { dtype = "float64" })
+  expect(math.floor(a:rfftn({ s = { 4, 7 } }):irfftn({ s = { 4, 7 } })[{ 3, 7 }] + 0.5), 2)
+end
+
 function workloads.streams(again)
   local stream, a = gpu.stream(), gpu.full(QUEUED, 1)
   local start = gpu.event()

@@ -46,6 +46,8 @@ def transform(case: Case) -> None:
     elif name.startswith("irfft"):
         lengths[-1] = 2 * (lengths[-1] - 1)
     norm = case.pick([None, None, "backward", "ortho", "forward"])
+    given: dict[str, Any]
+    how: dict[str, Any]
     if many:
         given, how = {"s": lengths if sized else None, "dims": dims}, {"s": lengths, "axes": axes}
     else:
