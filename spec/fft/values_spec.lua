@@ -116,6 +116,27 @@ describe("a Fourier transform", function()
     end
   end)
 
+  it("keeps a NaN in one real signal from the others of its batch", function()
+    for _, n in ipairs({ 15, 64, 131, 262 }) do
+      local a = gpu.ones({ 4, n }, { dtype = "float64" })
+      a[{ 1, 2 }], a[{ 4, 2 }] = 0 / 0, 0 / 0
+      local spectrum = a:rfft()
+      local back = spectrum:irfft({ n = n })
+      for row = 2, 3 do
+        assert.near(n, spectrum[{ row, 1 }].re, 1e-11)
+        assert.near(1, back[{ row, n }], 1e-11)
+      end
+    end
+  end)
+
+  it("does a large real matrix as it does a small one", function()
+    local a = gpu.zeros({ 2048, 2048 })
+    a[{ 2, 4 }] = 1
+    local term, angle = a:rfftn()[{ 101, 8 }], -2 * math.pi * (100 + 3 * 7) / 2048
+    assert.near(math.cos(angle), term.re, 1e-5)
+    assert.near(math.sin(angle), term.im, 1e-5)
+  end)
+
   it("cuts or pads with zeros", function()
     local a = counting({ 3 }, "float64")
     assert_close({ { 3, 0 }, { -1, 0 } }, a:rfft({ n = 2 }))

@@ -162,7 +162,7 @@ peri_status peri_array_copy(const peri_array *target, const peri_array *source) 
   return LOCKED(array_copy(target, source));
 }
 
-static peri_status update(const peri_array *target, op_code op, const peri_array *b, const perix_scalar *scalars) {
+peri_status array_update(const peri_array *target, op_code op, const peri_array *b, const perix_scalar *scalars) {
   const peri_array *const arrays[MOST_OPERANDS] = {target, b};
   expression value;
   TRY(expression_describe(&value, op, arrays, scalars));
@@ -186,7 +186,7 @@ static peri_status update(const peri_array *target, op_code op, const peri_array
 }
 
 peri_status perix_update(const peri_array *target, int32_t op, const peri_array *b, const perix_scalar *scalars) {
-  return LOCKED(update(target, (op_code)op, b, scalars));
+  return LOCKED(array_update(target, (op_code)op, b, scalars));
 }
 
 /* The shortest of 1, 2 and 4 bytes that the value repeats, or 0. */

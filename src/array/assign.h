@@ -3,11 +3,14 @@
 #define PERI_ARRAY_ASSIGN_H
 
 #include "array/array.h"
+#include "array/op.h"
 
 /* peri_array_copy, under the lock. */
 peri_status array_copy(const peri_array *target, const peri_array *source);
 /* perix_fill, under the lock. */
 peri_status array_fill(const peri_array *target, const void *value);
+/* perix_update, under the lock. */
+peri_status array_update(const peri_array *target, op_code op, const peri_array *b, const perix_scalar *scalars);
 /* A row-major copy in device memory. */
 peri_status array_clone(peri_array *out, const peri_array *source, device *on);
 

@@ -1,180 +1,100 @@
-/* Splits a Fourier transform into stages that a back end can do, and lays out the elements for each. */
+/* Splits a Fourier transform into stages that a back end can do. */
 #include "array/assign.h"
-#include "array/op.h"
 #include "base/runtime.h"
-#include "ops/fft_binding.h"
-#include "ops/fft_plans.h"
+#include "ops/fft_stage.h"
 
-static const double ZERO[2];
+/* From this many elements, cuFFT does a real matrix sooner as rows and then columns than as one plan. */
+enum { LEAST_SPLIT_ELEMENTS = 1 << 22 };
 
-/* What has been computed so far. Its dimensions stay in the caller's order, however they lie in memory. */
-typedef struct progress {
-  const perix_fft_call *call;
-  peri_dtype complex_dtype;
-  peri_array value; /* Holds a reference. */
-  bool owned;       /* Nothing else sees it, so it may be overwritten. */
-} progress;
-
-typedef struct stage {
-  fft_kind kind;
-  int rank;
-  int dims[FFT_MOST_RANK];
-} stage;
-
-static void replace(progress *self, const peri_array *value) {
-  array_release(&self->value);
-  self->value = *value;
-  self->owned = true;
+/* How many independent transforms there are. */
+static int64_t batch_of(const fft_progress *self) {
+  int64_t batch = 1;
+  for (int d = 0; d < self->value._rank; d++)
+    if (!self->call.lengths[d]) batch *= self->value._shape[d];
+  return batch;
 }
 
-/* The extent of the input, or of the result, along a dimension that is transformed. */
-static int64_t extent_of(const perix_fft_call *call, int dim, bool input) {
-  return dim == call->real_dim && input == call->inverse ? call->lengths[dim] / 2 + 1 : call->lengths[dim];
+/* Lists the dimensions that are transformed, but for the real one, and gives their number. */
+static int complex_dims(const fft_progress *self, int dims[PERI_MAX_RANK]) {
+  int count = 0;
+  for (int d = 0; d < self->value._rank; d++)
+    if (self->call.lengths[d] && d != self->call.real_dim) dims[count++] = d;
+  return count;
 }
 
-/* The dimensions from the slowest in memory to the fastest, with the stage's own first or last. */
-static void order_dims(int order[PERI_MAX_RANK], int rank, const stage *next, bool first) {
-  unsigned taken = 0;
-  for (int i = 0; i < next->rank; i++) {
-    order[first ? i : rank - next->rank + i] = next->dims[i];
-    taken |= 1U << (unsigned)next->dims[i];
-  }
-  for (int d = 0, at = first ? next->rank : 0; d < rank; d++)
-    if (!(taken & 1U << (unsigned)d)) order[at++] = d;
-}
-
-static bool is_dense(const peri_array *array, const int *order) {
-  peri_array view = *array;
-  for (int d = 0; d < array->_rank; d++) {
-    view._shape[d] = array->_shape[order[d]];
-    view._strides[d] = array->_strides[order[d]];
-  }
-  return array_is_contiguous(&view);
-}
-
-/* A new array that is dense in that order, with the value's shape but for the stage's dimensions. */
-static peri_status create_dense(peri_array *out, const progress *self, const stage *next, const int *order,
-                                bool input) {
-  peri_array like = self->value;
-  for (int i = 0; i < next->rank; i++) like._shape[next->dims[i]] = extent_of(self->call, next->dims[i], input);
-  int64_t shape[PERI_MAX_RANK];
-  for (int d = 0; d < like._rank; d++) shape[d] = like._shape[order[d]];
-  const bool real = next->kind == (input ? FFT_FROM_REAL : FFT_TO_REAL);
-  peri_array made = {0};
-  TRY(array_create(&made, like._storage->device, PERI_MEMORY_DEVICE,
-                   real ? dtype_real(self->complex_dtype) : self->complex_dtype, like._rank, shape));
-  *out = made;
-  for (int d = 0; d < like._rank; d++) {
-    out->_shape[order[d]] = made._shape[d];
-    out->_strides[order[d]] = made._strides[d];
+/* Takes the list from its end, as many at a time as a back end can. Only the first stage has that kind. */
+static peri_status run_dims(fft_progress *self, const int *dims, int count, fft_kind kind) {
+  for (; count > 0; kind = FFT_COMPLEX) {
+    fft_stage next = {.kind = kind, .rank = count < FFT_MOST_RANK ? count : FFT_MOST_RANK};
+    count -= next.rank;
+    for (int i = 0; i < next.rank; i++) next.dims[i] = dims[count + i];
+    TRY(fft_run_stage(self, &next));
   }
   return PERI_OK;
 }
 
-/* Whether the back end could take the value's elements where they are, if their order suits it. */
-static bool is_usable(const progress *self, const stage *next) {
-  const peri_array *value = &self->value;
-  for (int i = 0; i < next->rank; i++)
-    if (value->_shape[next->dims[i]] != extent_of(self->call, next->dims[i], true)) return false;
-  const uint64_t address = (uintptr_t)value->_storage->data + (uint64_t)value->_offset;
-  return value->_dtype == (next->kind == FFT_FROM_REAL ? dtype_real(self->complex_dtype) : self->complex_dtype) &&
-         value->_storage->kind == PERI_MEMORY_DEVICE && address % (uint64_t)dtype_size(self->complex_dtype) == 0 &&
-         (self->owned || next->kind != FFT_TO_REAL);
-}
-
-/* Converts, pads and transposes in one copy. */
-static peri_status rearrange(progress *self, const stage *next, const int *order) {
-  peri_array copy = {0};
-  TRY(create_dense(&copy, self, next, order, true));
-  peri_array corner = copy;
-  for (int d = 0; d < copy._rank; d++) corner._shape[d] = self->value._shape[d];
-  peri_array flat = {._storage = copy._storage, ._dtype = copy._dtype, ._rank = 1};
-  flat._shape[0] = array_count(&copy);
-  flat._strides[0] = dtype_size(copy._dtype);
-  peri_status status = array_same_shape(&corner, &copy) ? PERI_OK : array_fill(&flat, ZERO);
-  if (!status) status = array_copy(&corner, &self->value);
-  if (status)
-    array_release(&copy);
-  else
-    replace(self, &copy);
-  return status;
-}
-
-/* NumPy ignores the imaginary parts of the terms that are their own mirror images, and cuFFT does not. */
-static peri_status make_ends_real(const peri_array *half, int dim, int64_t length) {
-  peri_array ends = *half;
-  ends._dtype = dtype_real(half->_dtype);
-  ends._offset += dtype_size(ends._dtype);
-  ends._shape[dim] = length % 2 ? 1 : 2;
-  ends._strides[dim] *= length / 2;
-  return array_fill(&ends, ZERO);
-}
-
-static fft_problem describe(const progress *self, const stage *next, bool interleaved) {
-  fft_problem problem = {.outer = 1, .inner = 1, .rank = next->rank, .kind = next->kind, .dtype = self->complex_dtype};
-  int64_t batch = array_count(&self->value);
-  for (int i = 0; i < next->rank; i++) {
-    problem.lengths[i] = self->call->lengths[next->dims[i]];
-    batch /= self->value._shape[next->dims[i]];
-  }
-  *(interleaved ? &problem.inner : &problem.outer) = batch;
-  return problem;
-}
-
-static peri_status run_stage(progress *self, const stage *next) {
-  int order[PERI_MAX_RANK] = {0};
-  const int rank = self->value._rank;
-  const bool usable = is_usable(self, next);
-  order_dims(order, rank, next, true);
-  const bool interleaved = usable && next->kind == FFT_COMPLEX && is_dense(&self->value, order);
-  if (!interleaved) order_dims(order, rank, next, false);
-  if (!usable || !is_dense(&self->value, order)) TRY(rearrange(self, next, order));
-  const fft_problem problem = describe(self, next, interleaved);
-  if (next->kind == FFT_TO_REAL) TRY(make_ends_real(&self->value, next->dims[0], problem.lengths[0]));
-  if (self->owned && next->kind == FFT_COMPLEX)
-    return fft_submit(&problem, self->call->inverse, &self->value, &self->value);
-  peri_array target = {0};
-  TRY(create_dense(&target, self, next, order, false));
-  const peri_status status = fft_submit(&problem, self->call->inverse, &self->value, &target);
-  if (status)
-    array_release(&target);
-  else
-    replace(self, &target);
-  return status;
-}
-
-/* A forward real transform comes first, with the last dimensions. An inverse one comes last, and alone: only once the
- * other dimensions are done can any input be given the symmetry that it needs. */
-static peri_status run_stages(progress *self) {
-  const perix_fft_call *call = self->call;
-  const bool real = call->real_dim >= 0;
+static peri_status run_complex(fft_progress *self) {
   int dims[PERI_MAX_RANK];
-  int count = 0;
-  for (int d = 0; d < self->value._rank; d++)
-    if (call->lengths[d] && d != call->real_dim) dims[count++] = d;
-  fft_kind kind = real && !call->inverse ? FFT_FROM_REAL : FFT_COMPLEX;
-  if (kind == FFT_FROM_REAL) dims[count++] = call->real_dim;
-  for (; count > 0; kind = FFT_COMPLEX) {
-    stage next = {.kind = kind, .rank = count < FFT_MOST_RANK ? count : FFT_MOST_RANK};
-    count -= next.rank;
-    for (int i = 0; i < next.rank; i++) next.dims[i] = dims[count + i];
-    TRY(run_stage(self, &next));
-  }
-  return real && call->inverse ? run_stage(self, &(stage){FFT_TO_REAL, 1, {call->real_dim}}) : PERI_OK;
+  const int count = complex_dims(self, dims);
+  return run_dims(self, dims, count, FFT_COMPLEX);
 }
 
-/* The transform of no elements is empty, or all padding. */
-static peri_status make_zeros(progress *self) {
-  const perix_fft_call *call = self->call;
-  peri_array like = self->value;
-  for (int d = 0; d < like._rank; d++)
-    if (call->lengths[d]) like._shape[d] = extent_of(call, d, false);
-  const bool real = call->real_dim >= 0 && call->inverse;
-  peri_array zeros = {0};
-  TRY(array_create(&zeros, like._storage->device, PERI_MEMORY_DEVICE,
-                   real ? dtype_real(self->complex_dtype) : self->complex_dtype, like._rank, like._shape));
-  replace(self, &zeros);
-  return array_fill(&zeros, ZERO);
+/* At an odd length, cuFFT may do two real lines as one complex line. One's NaN or rounding errors would then reach the
+ * other, so independent transforms are done as complex ones. */
+static bool lines_could_mix(const fft_progress *self) {
+  return self->call.lengths[self->call.real_dim] % 2 == 1 && batch_of(self) > 1;
+}
+
+static peri_status run_from_real(fft_progress *self) {
+  const int dim = self->call.real_dim;
+  if (lines_could_mix(self)) {
+    self->call.real_dim = -1;
+    TRY(run_complex(self));
+    self->value._shape[dim] = self->call.lengths[dim] / 2 + 1;
+    return PERI_OK;
+  }
+  int dims[PERI_MAX_RANK];
+  const int count = complex_dims(self, dims);
+  dims[count] = dim;
+  const bool split =
+      count == 1 && dims[0] < dim && batch_of(self) == 1 && array_count(&self->value) >= LEAST_SPLIT_ELEMENTS;
+  if (!split) return run_dims(self, dims, count + 1, FFT_FROM_REAL);
+  TRY(run_dims(self, &dim, 1, FFT_FROM_REAL));
+  return run_complex(self);
+}
+
+/* At an odd length each term but the first has a mirror image, which doubles its real part in the result. */
+static peri_status run_to_real_as_complex(fft_progress *self, int dim) {
+  static const perix_scalar half[] = {[1] = {.kind = PERIX_SCALAR_NUMBER, .number = 0.5}};
+  const fft_stage last = {FFT_COMPLEX, 1, {dim}};
+  self->call.real_dim = -1;
+  TRY(fft_take_copy(self, &last));
+  TRY(fft_make_ends_real(&self->value, dim, self->call.lengths[dim]));
+  peri_array first = self->value;
+  first._dtype = dtype_real(first._dtype);
+  first._shape[dim] = 1;
+  TRY(array_update(&first, OP_multiply, NULL, half));
+  TRY(fft_run_stage(self, &last));
+  self->value._dtype = first._dtype;
+  self->call.scale *= 2;
+  return PERI_OK;
+}
+
+/* The real dimension comes last, and alone: only then can any input be given the symmetry that it needs. */
+static peri_status run_to_real(fft_progress *self) {
+  const int dim = self->call.real_dim;
+  TRY(run_complex(self));
+  return lines_could_mix(self) ? run_to_real_as_complex(self, dim) : run_dims(self, &dim, 1, FFT_TO_REAL);
+}
+
+static peri_status run(fft_progress *self) {
+  if (array_count(&self->value) == 0) return fft_make_zeros(self);
+  for (int d = 0; d < self->value._rank; d++) {
+    const int64_t wanted = fft_extent(&self->call, d, true);
+    if (self->call.lengths[d] && wanted < self->value._shape[d]) self->value._shape[d] = wanted;
+  }
+  if (self->call.real_dim < 0) return run_complex(self);
+  return self->call.inverse ? run_to_real(self) : run_from_real(self);
 }
 
 static peri_status check_dtype(peri_dtype dtype, const perix_fft_call *call) {
@@ -185,18 +105,16 @@ static peri_status check_dtype(peri_dtype dtype, const perix_fft_call *call) {
   return PERI_OK;
 }
 
-/* Leaves the scale to the caller, and then the order of the elements too. */
-static peri_status transform(peri_array *out, const peri_array *array, const perix_fft_call *call) {
+/* Leaves the scaling to the caller, and if there is any, the order of the elements too. */
+static peri_status transform(peri_array *out, double *scale, const peri_array *array, const perix_fft_call *call) {
   TRY(array_check(array));
   TRY(check_dtype(array->_dtype, call));
-  progress self = {.call = call,
-                   .complex_dtype = dtype_real(array->_dtype) == PERI_FLOAT64 ? PERI_COMPLEX128 : PERI_COMPLEX64};
+  fft_progress self = {.call = *call,
+                       .complex_dtype = dtype_real(array->_dtype) == PERI_FLOAT64 ? PERI_COMPLEX128 : PERI_COMPLEX64};
   TRY(array_publish(&self.value, array));
-  for (int d = 0; d < array->_rank; d++)
-    if (call->lengths[d] && extent_of(call, d, true) < array->_shape[d])
-      self.value._shape[d] = extent_of(call, d, true);
-  peri_status status = array_count(array) ? run_stages(&self) : make_zeros(&self);
-  if (!status && call->scale == 1 && !array_is_contiguous(&self.value))
+  peri_status status = run(&self);
+  *scale = self.call.scale;
+  if (!status && *scale == 1 && !array_is_contiguous(&self.value))
     status = array_clone(out, &self.value, array->_storage->device);
   else if (!status)
     status = array_publish(out, &self.value);
@@ -205,11 +123,14 @@ static peri_status transform(peri_array *out, const peri_array *array, const per
 }
 
 peri_status perix_fft(peri_array *out, const peri_array *array, const perix_fft_call *call) {
-  if (call->scale == 1) return LOCKED(transform(out, array, call));
   peri_array unscaled = {0};
-  TRY(LOCKED(transform(&unscaled, array, call)));
+  perix_scalar scalars[3] = {[1] = {.kind = PERIX_SCALAR_NUMBER}};
+  TRY(LOCKED(transform(&unscaled, &scalars[1].number, array, call)));
+  if (scalars[1].number == 1) {
+    *out = unscaled;
+    return PERI_OK;
+  }
   /* As an expression, the scaling fuses with whatever uses the result. */
-  const perix_scalar scalars[3] = {[1] = {.kind = PERIX_SCALAR_NUMBER, .number = call->scale}};
   const peri_status status = perix_apply(out, OP_multiply, &unscaled, NULL, NULL, scalars);
   peri_array_release(&unscaled);
   return status;
