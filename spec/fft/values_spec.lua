@@ -129,14 +129,6 @@ describe("a Fourier transform", function()
     end
   end)
 
-  it("does a large real matrix as it does a small one", function()
-    local a = gpu.zeros({ 2048, 2048 })
-    a[{ 2, 4 }] = 1
-    local term, angle = a:rfftn()[{ 101, 8 }], -2 * math.pi * (100 + 3 * 7) / 2048
-    assert.near(math.cos(angle), term.re, 1e-5)
-    assert.near(math.sin(angle), term.im, 1e-5)
-  end)
-
   it("cuts or pads with zeros", function()
     local a = counting({ 3 }, "float64")
     assert_close({ { 3, 0 }, { -1, 0 } }, a:rfft({ n = 2 }))

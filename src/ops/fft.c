@@ -3,9 +3,6 @@
 #include "base/runtime.h"
 #include "ops/fft_stage.h"
 
-/* From this many elements, cuFFT does a real matrix sooner as rows and then columns than as one plan. */
-enum { LEAST_SPLIT_ELEMENTS = 1 << 22 };
-
 /* How many independent transforms there are. */
 static int64_t batch_of(const fft_progress *self) {
   int64_t batch = 1;
@@ -56,11 +53,7 @@ static peri_status run_from_real(fft_progress *self) {
   int dims[PERI_MAX_RANK];
   const int count = complex_dims(self, dims);
   dims[count] = dim;
-  const bool split =
-      count == 1 && dims[0] < dim && batch_of(self) == 1 && array_count(&self->value) >= LEAST_SPLIT_ELEMENTS;
-  if (!split) return run_dims(self, dims, count + 1, FFT_FROM_REAL);
-  TRY(run_dims(self, &dim, 1, FFT_FROM_REAL));
-  return run_complex(self);
+  return run_dims(self, dims, count + 1, FFT_FROM_REAL);
 }
 
 /* At an odd length each term but the first has a mirror image, which doubles its real part in the result. */
