@@ -114,6 +114,6 @@ $(OUTPUT)/types/perigee.lua: $(shell find lua src tools/types -type f) docs/refe
 	@mkdir -p $(@D)
 	@LUA_PATH='./?.lua' tools/with-build $(OUTPUT) bin/perigee tools/types/write.lua $(@D)
 
-$(BUILD)/embedded.c: tools/embed.lua $(KERNELS) $(BUILDERS) $(FFI_HEADERS) $(BUILD)/inputs
+$(BUILD)/embedded.c: tools/embed.lua docs/reference.md $(KERNELS) $(BUILDERS) $(FFI_HEADERS) $(BUILD)/inputs
 	@$(CC) -E -P -DPERI_FFI -Isrc $(addprefix -include ,$(FFI_HEADERS)) -x c /dev/null -o $(BUILD)/cdef.h
 	@$(LUAJIT) tools/embed.lua $@ $(BUILD)/cdef.h "$$(cat $(BUILDERS) $(KERNELS) | sha256sum)" $(KERNELS)

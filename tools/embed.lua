@@ -1,4 +1,4 @@
--- Writes the C file that embeds the FFI declarations and the files under kernels/.
+-- Writes the C file that embeds the FFI declarations, the API reference and the files under kernels/.
 -- Usage: luajit tools/embed.lua OUTPUT CDEF BUILDER_CHECKSUM KERNEL_FILE...
 
 ---@param path string
@@ -23,6 +23,7 @@ local cdef = read(arg[2]):gsub("#pragma[^\n]*", "")
 local lines = {
   '#include "base/embedded.h"',
   "const char embedded_cdef[] = " .. literal(cdef) .. ";",
+  "const char embedded_reference[] = " .. literal(read("docs/reference.md")) .. ";",
   "const char embedded_builder_checksum[] = " .. literal(arg[3]) .. ";",
   "const embedded_file embedded_files[] = {",
 }

@@ -16,6 +16,11 @@ function errors.is_own(source)
   return source:sub(1, #OWN_SOURCE) == OWN_SOURCE or source:sub(1, #errors.GENERATED) == errors.GENERATED
 end
 
+--- Whether a frame runs Lua code from outside the library.
+---@param frame debuginfo
+---@return boolean
+function errors.is_users(frame) return not errors.is_own(frame.source) and frame.what ~= "C" end
+
 --- The stack level, as the caller counts it, of the nearest Lua frame outside the library.
 ---@return integer level
 ---@return debuginfo? frame
@@ -24,7 +29,7 @@ function errors.user_level()
   while true do
     local frame = debug.getinfo(level, "Sl")
     if not frame then return 0 end
-    if not errors.is_own(frame.source) and frame.what ~= "C" then return level - 1, frame end
+    if errors.is_users(frame) then return level - 1, frame end
     level = level + 1
   end
 end

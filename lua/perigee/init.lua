@@ -18,6 +18,8 @@ local scope = require("perigee.scope")
 local custom = late.functions("perigee.array.custom", "define")
 ---@module "perigee.graph"
 local graph = late.functions("perigee.graph", "record explain")
+---@module "perigee.help"
+local help = late.functions("perigee.help", "show")
 ---@module "perigee.array.join"
 local join = late.functions("perigee.array.join", "concat stack")
 ---@module "perigee.kernel"
@@ -72,6 +74,7 @@ local gpu = {
   explain = graph.explain,
   profile = profile.run,
   annotate = profile.annotate,
+  help = help.show,
 }
 
 for _, group in ipairs({ adapt, create, frequencies, methods, random, runtime }) do

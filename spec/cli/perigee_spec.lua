@@ -38,7 +38,7 @@ describe("bin/perigee", function()
   end)
 
   it("starts a REPL with gpu loaded when it has no arguments", function()
-    assert.matches("> 42\n", (perigee("", "echo 'print(gpu.array({ 41, 42 })[2])' |")))
+    assert.matches("^42\n", (perigee("", "echo 'print(gpu.array({ 41, 42 })[2])' |")))
   end)
 
   it("fails on a script that is not there", function()

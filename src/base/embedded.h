@@ -17,4 +17,7 @@ extern const char embedded_builder_checksum[];
 /* perigee.h and every binding.h, preprocessed. */
 extern const char embedded_cdef[];
 
+/* docs/reference.md, for gpu.help. */
+extern const char embedded_reference[];
+
 #endif

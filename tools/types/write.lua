@@ -10,10 +10,7 @@ local declarations = sources.declarations("lua")
 
 --- The manual's one line on each name, such as "gpu.zeros" or "a:sum".
 local summaries = {}
-for line in io.lines("docs/reference.md") do
-  local name, summary = line:match("^| %[`([%w_.:]+)[^`]*`%]%b() | (.*) |$")
-  if name then summaries[name] = summary end
-end
+for _, row in ipairs(require("perigee.manual").rows) do summaries[row.name] = row.summary end
 
 ---@param map table<string, any>
 ---@return string[]

@@ -17,7 +17,7 @@ __all__ = [
 # These compute no elements, so NumPy has nothing to say about them. The specs cover them.
 WITHOUT_COUNTERPART = {
     *("devices", "set_device", "with_device", "reset_device", "stream", "with_stream", "event", "sync"),
-    *("stats", "reclaim", "scope", "free", "keep", "pointer_info", "unsafe_ptr", "unsafe_wrap"),
+    *("help", "stats", "reclaim", "scope", "free", "keep", "pointer_info", "unsafe_ptr", "unsafe_wrap"),
     *("load", "save"),
     *("kernel", "module", "explain", "profile", "annotate", "seed", "generator"),
     *("from_dlpack", "to_dlpack", "export", "import"),

@@ -1,0 +1,97 @@
+local support = require("spec.support")
+
+-- Pipes lines into the REPL; gives its output and exit status.
+local function repl(...)
+  local path = support.write(os.tmpname(), table.concat({ ... }, "\n"))
+  local output, status = support.shell("timeout 300 bin/perigee < " .. support.quote(path))
+  os.remove(path)
+  return output, status
+end
+
+local function prints(expected, ...) assert.same({ expected, 0 }, { repl(...) }) end
+
+describe("the REPL, fed from a pipe,", function()
+  it("prints the values of expressions, and nothing else", function()
+    prints("3\n1\tnil\tx\n4\n5\nnil\nside\n", "1 + 2", '1, nil, "x" -- why', "=4", "return 5", "x = 6", "", "y",
+      "x + 1;", 'print("side");')
+  end)
+
+  it("prints arrays as print does, each on its own lines", function()
+    local shown = tostring(support.counting({ 2, 2 }))
+    prints(("%s\n%s\n7\n"):format(shown, shown), "a = gpu.array({ { 1, 2 }, { 3, 4 } })", "a", "a, 7")
+  end)
+
+  it("prints tables in order, within bounds", function()
+    prints('{ 2, 3 }\n{ 1, [5] = true, a = { "x\\n" }, ["b c"] = {} }\n{ t = <cycle> }\n{ { { { {...} } } } }\n',
+      "gpu.empty({ 2, 3 }).shape", '{ 1, ["b c"] = {}, a = { "x\\n" }, [5] = true }', "t = {}; t.t = t", "t",
+      "{ { { { { 1 } } } } }")
+    assert.matches("^{\n  anchors = 0,\n.*\n  launches = 0,\n.*\n}\n$", (repl("gpu.stats()")))
+    local long = repl("t = {} for i = 1, 1000 do t[i] = i end", "t")
+    assert.matches("^{\n  1, 2, 3, .* 200,%s+%.%.%. 800 more,\n}\n$", long)
+  end)
+
+  it("waits for the rest of a block, a string or an expression", function()
+    prints("3\na\nb\n5\n", "function f(x)", "  return x + 1", "end", "f(2)", "[[a", "b]]", "2 +", "3")
+  end)
+
+  it("keeps outermost locals for the session, apart from the globals", function()
+    prints("1\t2\tnil\tnil\n3\tnil\n120\nnil\tnil\n", "local a, b = 1, 2 local c", "a, b, c, _G.a", "c = 3", "c, _G.c",
+      "local function fact(n) local m = n; return m < 2 and 1 or m * fact(m - 1) end", "fact(5)",
+      "do local inner = 1 end", "inner, m")
+    prints("1\t{ 2 }\nnil\t9\n", "local print = print", "local type, table = 1", "type, gpu.empty(2).shape",
+      "g = 9", "local g", "g, _G.g")
+  end)
+
+  it("leaves strings, comments and dumped functions as they were written", function()
+    prints('local x do "end"\tdo ]] goto a\n3\n', [==['local x do "end"', [=[do ]] goto a]=] --[[ do ]]]==],
+      "load(string.dump(function() for i = 1, 3 do n = i end return n end))()")
+  end)
+
+  it("still compiles loops", function()
+    prints("true\n", "jit.flush() for i = 1, 1e4 do end", 'require("jit.util").traceinfo(1).linktype == "loop"')
+  end)
+
+  it("reports each error at its line, goes on, and fails in the end", function()
+    local output, status = repl("function f()", "  gpu.zeros('x')", "end", "f()", "1 + * 2", "x = = 1", "if ) then",
+      "error({ code = 7 })", "error()", "42", "for i = 1, 2 do")
+    assert.matches("^stdin:2: zeros: [^\n]*\n  at stdin:2 in f\n  at stdin:1\n", output)
+    assert.matches("near '%*'\n[^\n]*near '='\n[^\n]*near '%)'\n{ code = 7 }\nnil\n42\n[^\n]*'end' expected", output)
+    assert.equal(1, status)
+  end)
+
+  it("survives a stack overflow and a value that cannot be shown", function()
+    local output = repl("function f() return 1 + f() end", "f()", "bad = setmetatable({}, { __tostring = error })",
+      "bad", "error(bad)", "42")
+    assert.matches("stack overflow.*\n42\n$", output)
+  end)
+
+  it("ends at SIGINT", function()
+    local output, status = repl('ffi = require("ffi"); ffi.cdef("int raise(int);")', "ffi.C.raise(2) print(1)", "2")
+    assert.same({ "\ninterrupted\n", 130 }, { output, status })
+  end)
+end)
+
+describe("completion", function()
+  local function offers(expected, setup, ...)
+    local lines = { setup, 'local complete = require("perigee.cli.complete")' }
+    for _, typed in ipairs({ ... }) do lines[#lines + 1] = ("table.concat(complete(%q), ' ')"):format(typed) end
+    prints(table.concat(expected, "\n") .. "\n", unpack(lines))
+  end
+
+  it("offers globals, locals, keywords and fields", function()
+    offers({ "whale while whim", "zeros zeros_like", "one only", "only", "deep", "upper" },
+      "whale = 'x'; local whim = { one = 1, only = print, _own = 2, ['a b'] = 3, { k = { deep = 1 } } }", "x = 1 .. wh",
+      "f(gpu.zer", "whim.", "whim:", "whim[1]['k'].", "whale:up")
+  end)
+
+  it("offers an array's methods, and after a dot its properties too", function()
+    offers({ "", "shape", "reshape", "reshape", "reshape" }, "t = { a = gpu.empty(0) }; t.a:free()", "t.a:sha",
+      "t.a.sha", "t.a:resh", "t.a[1]:resh", "gpu.ones(3):resh")
+  end)
+
+  it("follows __index tables, but runs no code", function()
+    offers({ "done", "", "", "", "" },
+      "s = gpu.stream(); trap = setmetatable({}, { __index = os.exit, __call = os.exit })", "s:do", "trap.x.",
+      "trap().x.zz", "'gpu.ze", "-- gpu.ze")
+  end)
+end)
