@@ -88,7 +88,7 @@ end
 ---@param where string
 ---@param real boolean
 ---@param inverse boolean
----@return fun(array: perigee.Array, how: perigee.FftOptions?): perigee.Array
+---@return fun(array: perigee.Array, how: perigee.FftOptions?, ...: nil): perigee.Array
 local function along_one(where, real, inverse)
   return function(array, how, ...)
     local chosen = read_options(where, array, how, ONE_OPTIONS, ...)
@@ -122,7 +122,7 @@ end
 ---@param where string
 ---@param real boolean
 ---@param inverse boolean
----@return fun(array: perigee.Array, how: perigee.FftnOptions?): perigee.Array
+---@return fun(array: perigee.Array, how: perigee.FftnOptions?, ...: nil): perigee.Array
 local function along_many(where, real, inverse)
   return function(array, how, ...)
     local chosen = read_options(where, array, how, MANY_OPTIONS, ...)
