@@ -11,7 +11,8 @@ local CONFIGS = {
     compile = { "-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-fno-omit-frame-pointer" },
     link = { "-fsanitize=address,undefined" },
   },
-  { name = "tsan", compile = { "-O1", "-fsanitize=thread" }, link = { "-fsanitize=thread" } },
+  -- GCC warns that TSan cannot follow a fence. The only one orders the host's writes before a GPU's.
+  { name = "tsan", compile = { "-O1", "-fsanitize=thread", "-Wno-tsan" }, link = { "-fsanitize=thread" } },
 }
 
 local function when(name)
