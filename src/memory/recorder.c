@@ -145,5 +145,6 @@ peri_status recorder_tickets(device *on, void **out) {
 void recorder_clear(recorder *self) {
   while (self->last) drop(self, self->last);
   storage_release(self->tickets);
-  self->tickets = NULL;
+  storage_release(self->workspace);
+  self->tickets = self->workspace = NULL;
 }

@@ -22,6 +22,7 @@ typedef struct recorder {
   int64_t count;
   int64_t prune_at;
   peri_storage *tickets;
+  peri_storage *workspace; /* Shared by the libraries' calls, which run one after another. */
 } recorder;
 
 /* How many threads are recording, which spares the others a look at their own state. */

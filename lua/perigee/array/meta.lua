@@ -22,6 +22,7 @@ for _, group in ipairs({
   late.functions("perigee.array.compare", "equal allclose"),
   late.functions("perigee.array.fft", "fft ifft rfft irfft fftn ifftn rfftn irfftn fftshift ifftshift"),
   late.functions("perigee.array.join", "roll tile"),
+  late.functions("perigee.array.linalg", "matmul solve inv cholesky qr svd eigh"),
   late.functions("perigee.array.move", "astype clone contiguous copy_from copy_to fill_ to"),
   late.functions("perigee.array.pad", "pad"),
   late.functions("perigee.array.random", "rand_ randn_ randint_"),

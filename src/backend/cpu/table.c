@@ -1,6 +1,7 @@
 /* The CPU back end's table. */
 #include "backend/cpu/compile.h"
 #include "backend/cpu/device.h"
+#include "backend/cpu/linalg.h"
 #include "backend/cpu/memory.h"
 #include "backend/cpu/module.h"
 #include "backend/cpu/stream.h"
@@ -39,6 +40,7 @@ const backend *cpu_backend(void) {
       .event_seconds = cpu_event_seconds,
       .copy = cpu_copy,
       .fill = cpu_fill,
+      .linalg = &cpu_linalg,
       .compiler_identity = cpu_compiler_identity,
       .compile = cpu_compile,
       .is_kernel_symbol = cpu_is_kernel_symbol,

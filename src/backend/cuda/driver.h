@@ -95,6 +95,7 @@ struct backend_device {
   bool maps_in_place;    /* Kernels reach registered memory at its host address. */
   bool overlaps_kernels; /* It has programmatic dependent launch. */
   struct beacon *beacon;
+  struct cuda_libraries *_Atomic libraries;
   atomic_bool may_print; /* A module that calls printf has been loaded. */
 };
 

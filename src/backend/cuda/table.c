@@ -12,6 +12,7 @@ double perix_cuda_calls(void) { return (double)cuda_calls; }
 
 #include "backend/collective.h"
 #include "backend/cuda/entries.h"
+#include "backend/cuda/linalg.h"
 #include "backend/fft.h"
 
 static const backend table = {
@@ -45,6 +46,7 @@ static const backend table = {
     .fetch = cuda_fetch,
     .watch = cuda_watch,
     .fill = cuda_fill,
+    .linalg = &cuda_linalg,
     .compiler_identity = cuda_compiler_identity,
     .compile = cuda_compile,
     .is_kernel_symbol = cuda_is_kernel_symbol,

@@ -1,11 +1,12 @@
 """The builders of cases, by family. Importing one registers it."""
 
-from . import elementwise, fourier, making, moving, reductions, selection, sorting, views
+from . import elementwise, fourier, linalg, making, moving, reductions, selection, sorting, views
 
 __all__ = [
     "WITHOUT_COUNTERPART",
     "elementwise",
     "fourier",
+    "linalg",
     "making",
     "moving",
     "reductions",

@@ -1,0 +1,154 @@
+/* Matrix products by cuBLAS, and the handles that a device keeps for it and for cuSOLVER. */
+#include "backend/cuda/linalg.h"
+#include "backend/cuda/toolkit.h"
+#include "base/dtype.h"
+#include "base/error.h"
+#include "base/heap.h"
+
+/* From cublas_api.h. */
+enum { NO_MEMORY = 3, DEFAULT_ALGORITHM = -1, FULL_PRECISION_REDUCTION = 16 };
+enum { COMPUTE_32F = 68, COMPUTE_64F = 70, COMPUTE_TF32 = 77 };
+
+/* The larger is what NVIDIA advises for Hopper. It holds partial sums, which a small product has few of. */
+enum { LARGE_WORKSPACE = 32 << 20, SMALL_WORKSPACE = 1 << 20, SMALL_PRODUCT = 1 << 21 };
+
+static struct {
+  int (*create)(void **handle);
+  int (*destroy)(void *handle);
+  int (*set_stream)(void *handle, CUstream stream);
+  int (*set_workspace)(void *handle, void *data, size_t bytes);
+  int (*set_math_mode)(void *handle, int mode);
+  int (*gemm)(void *handle, int a_op, int b_op, int64_t m, int64_t n, int64_t k, const void *alpha, const void *a,
+              int a_type, int64_t a_lead, const void *b, int b_type, int64_t b_lead, const void *beta, void *c,
+              int c_type, int64_t c_lead, int compute, int algorithm);
+  int (*gemm_batch)(void *handle, int a_op, int b_op, int64_t m, int64_t n, int64_t k, const void *alpha, const void *a,
+                    int a_type, int64_t a_lead, int64_t a_step, const void *b, int b_type, int64_t b_lead,
+                    int64_t b_step, const void *beta, void *c, int c_type, int64_t c_lead, int64_t c_step,
+                    int64_t batch, int compute, int algorithm);
+  int (*getrf_batch[LINALG_TYPES])(void *handle, int n, void **a, int lead, int *pivots, int *outcomes, int batch);
+  int (*getrs_batch[LINALG_TYPES])(void *handle, int op, int n, int columns, void **a, int a_lead, const int *pivots,
+                                   void **b, int b_lead, int *bad_argument, int batch);
+} cublas;
+
+#define EACH_TYPE(table, name) LINALG_SLOTS(table, "cublasS" name, "cublasD" name, "cublasC" name, "cublasZ" name)
+
+static peri_status load(void) {
+  static const symbol_slot slots[] = {{"cublasCreate_v2", &cublas.create},
+                                      {"cublasDestroy_v2", &cublas.destroy},
+                                      {"cublasSetStream_v2", &cublas.set_stream},
+                                      {"cublasSetWorkspace_v2", &cublas.set_workspace},
+                                      {"cublasSetMathMode", &cublas.set_math_mode},
+                                      {"cublasGemmEx_64", &cublas.gemm},
+                                      {"cublasGemmStridedBatchedEx_64", &cublas.gemm_batch},
+                                      EACH_TYPE(cublas.getrf_batch, "getrfBatched"),
+                                      EACH_TYPE(cublas.getrs_batch, "getrsBatched")};
+  static optional_library library = {.name = "cuBLAS",
+                                     .package = "the CUDA toolkit's package libcublas",
+                                     .files = {"libcublas.so.13", "libcublas.so.12"},
+                                     .slots = slots,
+                                     .slot_count = sizeof slots / sizeof *slots};
+  return cuda_toolkit_load(&library);
+}
+
+int cuda_data_type(peri_dtype dtype) {
+  static const int codes[] = {[PERI_FLOAT16] = 2, [PERI_BFLOAT16] = 14, [PERI_FLOAT32] = 0,
+                              [PERI_FLOAT64] = 1, [PERI_COMPLEX64] = 4, [PERI_COMPLEX128] = 5};
+  return codes[dtype];
+}
+
+peri_status cuda_library_check(const char *library, int code, int no_memory) {
+  if (code == 0) return PERI_OK;
+  if (code == no_memory) return FAIL(PERI_OUT_OF_MEMORY, "%s is out of memory", library);
+  const CUresult health = cuda.cuStreamQuery(NULL);
+  if (cuda_is_fault(health)) return cuda_fail(health, "call a library");
+  return FAIL(PERI_DEVICE_ERROR, "%s failed with status %d", library, code);
+}
+
+static peri_status check(int code) { return cuda_library_check("cuBLAS", code, NO_MEMORY); }
+
+peri_status cuda_libraries_enter(backend_device *device, cuda_libraries **out) {
+  cuda_libraries *self = device->libraries;
+  if (!self) {
+    cuda_libraries *made = heap_copy(&(cuda_libraries){.lock = PTHREAD_MUTEX_INITIALIZER}, sizeof *made);
+    if (!made) return PERI_OUT_OF_MEMORY;
+    if (atomic_compare_exchange_strong(&device->libraries, &self, made))
+      self = made;
+    else
+      heap_free(made);
+  }
+  pthread_mutex_lock(&self->lock);
+  self->set_aside = cuda_enter(device);
+  *out = self;
+  return PERI_OK;
+}
+
+peri_status cuda_libraries_leave(cuda_libraries *self, peri_status status) {
+  cuda_leave(self->set_aside, CUDA_SUCCESS);
+  pthread_mutex_unlock(&self->lock);
+  return status;
+}
+
+void cuda_libraries_close(backend_device *device) {
+  cuda_libraries *self = NULL;
+  if (!device->libraries || cuda_libraries_enter(device, &self)) return;
+  cuda_solver_close(self);
+  if (self->blas) cublas.destroy(self->blas);
+  (void)cuda_libraries_leave(self, PERI_OK);
+  heap_free(self);
+}
+
+peri_status cuda_blas_open(cuda_libraries *self) {
+  if (self->blas) return PERI_OK;
+  TRY(load());
+  void *handle = NULL;
+  TRY(check(cublas.create(&handle)));
+  self->blas = handle;
+  /* Otherwise the partial sums of a 16-bit product may be added in 16 bits. */
+  return check(cublas.set_math_mode(handle, FULL_PRECISION_REDUCTION));
+}
+
+peri_status cuda_blas_solve(cuda_libraries *self, CUstream stream, const factor_request *f, void **tables,
+                            int *pivots) {
+  const int type = linalg_type(f->dtype);
+  const int n = (int)f->n;
+  int bad_argument = 0;
+  TRY(cuda_blas_open(self));
+  TRY(check(cublas.set_stream(self->blas, stream)));
+  TRY(check(cublas.getrf_batch[type](self->blas, n, tables, n, pivots, f->outcomes, (int)f->batch)));
+  return check(cublas.getrs_batch[type](self->blas, LIBRARY_PLAIN, n, (int)f->columns, tables, n, pivots,
+                                        tables + f->batch, n, &bad_argument, (int)f->batch));
+}
+
+static peri_status plan_product(backend_device *device, product_request *p) {
+  const double work = (double)p->batch * (double)p->m * (double)p->n * (double)p->k;
+  p->work.bytes = work <= SMALL_PRODUCT ? SMALL_WORKSPACE : LARGE_WORKSPACE;
+  cuda_libraries *self = NULL;
+  TRY(cuda_libraries_enter(device, &self));
+  return cuda_libraries_leave(self, cuda_blas_open(self));
+}
+
+static peri_status queue_product(void *handle, CUstream stream, const product_request *p) {
+  TRY(check(cublas.set_stream(handle, stream)));
+  /* With a workspace of the caller's, streams share nothing, and a graph allocates nothing. */
+  TRY(check(cublas.set_workspace(handle, p->work.data, (size_t)p->work.bytes)));
+  const int type = cuda_data_type(p->dtype);
+  const peri_dtype real = dtype_real(p->dtype);
+  const int compute = real == PERI_FLOAT64 ? COMPUTE_64F : real == PERI_FLOAT32 && p->tf32 ? COMPUTE_TF32 : COMPUTE_32F;
+  const int a_op = p->a.transposed ? LIBRARY_TRANSPOSED : LIBRARY_PLAIN;
+  const int b_op = p->b.transposed ? LIBRARY_TRANSPOSED : LIBRARY_PLAIN;
+  const void *one = linalg_one(p->dtype);
+  if (p->batch == 1)
+    return check(cublas.gemm(handle, a_op, b_op, p->m, p->n, p->k, one, p->a.data, type, p->a.lead, p->b.data, type,
+                             p->b.lead, linalg_beta(p), p->c.data, type, p->c.lead, compute, DEFAULT_ALGORITHM));
+  return check(cublas.gemm_batch(handle, a_op, b_op, p->m, p->n, p->k, one, p->a.data, type, p->a.lead, p->a.step,
+                                 p->b.data, type, p->b.lead, p->b.step, linalg_beta(p), p->c.data, type, p->c.lead,
+                                 p->c.step, p->batch, compute, DEFAULT_ALGORITHM));
+}
+
+static peri_status multiply(backend_stream *stream, const void *request) {
+  cuda_libraries *self = NULL;
+  TRY(cuda_libraries_enter(stream->device, &self));
+  return cuda_libraries_leave(self, queue_product(self->blas, stream->handle, request));
+}
+
+const backend_linalg cuda_linalg = {plan_product, multiply, cuda_plan_factor, cuda_factor};

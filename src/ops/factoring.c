@@ -1,0 +1,157 @@
+/* Runs the steps of a factorisation. No library is given NaN or infinity, on which some routines never return. */
+#include "ops/factoring.h"
+
+#include "array/assign.h"
+#include "array/layout.h"
+#include "kernel/builtin.h"
+#include "memory/copy.h"
+#include "memory/recorder.h"
+
+#include <limits.h>
+#include <string.h>
+
+/* Enough elements for a thread to repay its two 64-bit divisions. */
+enum { SCREENED_BY_THREAD = 8 };
+
+typedef struct screen_parameters {
+  void *data;
+  int32_t *marks;
+  int64_t count;
+  uint32_t rows, columns;
+  uint32_t changes;
+  int32_t mark;
+} screen_parameters;
+
+static peri_status hold(factoring *self, peri_array *out, peri_memory kind, peri_dtype dtype, int rank,
+                        const int64_t *shape) {
+  TRY(array_create(out, self->device, kind, dtype, rank, shape));
+  self->held[self->held_count++] = out->_storage;
+  return PERI_OK;
+}
+
+peri_status factoring_begin(factoring *self, device *on, peri_dtype dtype, const peri_array *like) {
+  TRY(recorder_refuse("check a factorisation"));
+  if (dtype_is_inexact(dtype) && dtype_size(dtype) == 2)
+    return FAIL(PERI_INVALID, "%s is too coarse to factor in; convert with astype(\"float32\")", dtype_name(dtype));
+  self->device = on;
+  self->dtype = dtype_is_inexact(dtype) ? dtype : PERI_FLOAT32;
+  TRY(array_lay_out(&self->batch, self->dtype, like->_rank, like->_shape));
+  const int64_t count = array_count(like) ? matrix_count(like) : 0;
+  TRY(hold(self, &self->outcomes, PERI_MEMORY_DEVICE, PERI_INT32, 1, &count));
+  TRY(hold(self, &self->report, PERI_MEMORY_HOST, PERI_INT32, 2, (const int64_t[]){2, count}));
+  TRY(access_from_host(access_of(&self->report, true)));
+  if (count) memset(array_data(&self->report), 0, (size_t)array_bytes(&self->report));
+  return PERI_OK;
+}
+
+peri_status factoring_end(factoring *self, peri_status status, peri_array *const *out) {
+  for (int i = 0; i < self->result_count && !status; i++) (void)array_publish(out[i], &self->results[i]);
+  for (int i = 0; i < self->held_count; i++) storage_release(self->held[i]);
+  return status;
+}
+
+peri_status factoring_make(factoring *self, peri_array *out, peri_dtype dtype, const peri_array *like, int64_t rows,
+                           int64_t columns) {
+  if (rows > INT_MAX || columns > INT_MAX) return FAIL(PERI_INVALID, "a matrix's extents must be below 2^31");
+  peri_array stored = *like;
+  stored._shape[stored._rank - 2] = columns;
+  stored._shape[stored._rank - 1] = rows;
+  TRY(hold(self, &stored, PERI_MEMORY_DEVICE, dtype, stored._rank, stored._shape));
+  *out = matrix_transposed(&stored);
+  return PERI_OK;
+}
+
+peri_status factoring_load(factoring *self, peri_array *out, const peri_array *source, unsigned changes) {
+  TRY(factoring_make(self, out, self->dtype, &self->batch, matrix_rows(source), matrix_columns(source)));
+  TRY(array_copy(out, source));
+  return factoring_screen(self, out, changes, MARK_BAD_INPUT);
+}
+
+static void write_source(text *source, const void *key) {
+  const peri_dtype dtype = *(const peri_dtype *)key;
+  text_printf(source,
+              "#include \"perigee/detail/matrices.cuh\"\nusing namespace perigee::detail;\n\n"
+              "extern \"C\" __global__ void __launch_bounds__(%d) screen_matrices(const ScreenParameters p) {\n"
+              "  screen<%s, %d, %d>(p);\n}\n",
+              BLOCK_THREADS, dtype_table[dtype_real(dtype)].kernel_type, dtype_is_complex(dtype) ? 2 : 1,
+              SCREENED_BY_THREAD);
+}
+
+peri_status factoring_screen(factoring *self, const peri_array *matrices, unsigned changes, screen_mark meaning) {
+  const int64_t count = array_count(matrices);
+  if (count == 0) return PERI_OK;
+  builtin *kernel = NULL;
+  TRY(builtin_get(self->device, "screen_matrices", &matrices->_dtype, sizeof(peri_dtype), write_source, &kernel));
+  const access_span spans[] = {access_of(matrices, true), access_of(&self->report, true)};
+  screen_parameters parameters = {.data = array_data(matrices),
+                                  .marks = (int32_t *)array_data(&self->report),
+                                  .count = count,
+                                  .rows = (uint32_t)matrix_rows(matrices),
+                                  .columns = (uint32_t)matrix_columns(matrices),
+                                  .changes = changes,
+                                  .mark = meaning};
+  const int64_t in_block = (int64_t)BLOCK_THREADS * SCREENED_BY_THREAD;
+  const launch_shape shape = {{(uint32_t)((count + in_block - 1) / in_block), 1, 1}, {BLOCK_THREADS, 1, 1}, 0};
+  return builtin_launch(kernel, &shape, &parameters, spans, meaning ? 2 : 1);
+}
+
+peri_status factoring_plan(const factoring *self, factor_request *request) {
+  device *on = self->device;
+  request->dtype = self->dtype;
+  request->batch = array_count(&self->outcomes);
+  if (request->batch == 0) return PERI_OK;
+  TRY(device_check(on));
+  return device_report(on, on->backend->linalg->plan_factor(on->handle, request));
+}
+
+peri_status factoring_call(factoring *self, const char *name, factor_request *request,
+                           const peri_array *const arrays[4]) {
+  if (request->batch == 0) return PERI_OK;
+  char **const places[] = {&request->a, &request->x, &request->y, &request->values};
+  access_span spans[6] = {access_of(&self->outcomes, true)};
+  int count = 1;
+  for (int i = 0; i < 4; i++) {
+    if (!arrays[i]) continue;
+    *places[i] = array_data(arrays[i]);
+    spans[count++] = access_of(arrays[i], true);
+  }
+  request->outcomes = (int32_t *)array_data(&self->outcomes);
+  const command call = {COMMAND_CALL, true, name, NULL,
+                        .call = {self->device->backend->linalg->factor, request, sizeof *request}};
+  return matrix_submit(&call, self->device, &request->work, spans, count);
+}
+
+peri_status factoring_give(factoring *self, const peri_array *view) {
+  peri_array *result = &self->results[self->result_count++];
+  if (array_is_contiguous(view) && array_bytes(view) == view->_storage->bytes) {
+    TRY(array_lay_out(result, view->_dtype, view->_rank, view->_shape));
+    result->_storage = view->_storage;
+    return PERI_OK;
+  }
+  TRY(hold(self, result, PERI_MEMORY_DEVICE, view->_dtype, view->_rank, view->_shape));
+  return array_copy(result, view);
+}
+
+static peri_status blame(const factoring *self, int64_t index, const char *problem) {
+  const int rank = self->batch._rank - 2;
+  if (matrix_count(&self->batch) == 1) return FAIL(PERI_INVALID, "the matrix %s", problem);
+  int64_t place[PERI_MAX_RANK];
+  for (int d = rank - 1; d >= 0; index /= self->batch._shape[d--]) place[d] = index % self->batch._shape[d] + 1;
+  return FAIL(PERI_INVALID, "matrix %s of the batch %s", phrase_shape(rank, place).chars, problem);
+}
+
+peri_status factoring_judge(factoring *self, const char *problem) {
+  const int64_t count = array_count(&self->outcomes);
+  if (count == 0) return PERI_OK;
+  const access_span whole = access_of(&self->report, true);
+  TRY(copy_flat((access_span){whole.storage, whole.end / 2, whole.end, true}, access_of(&self->outcomes, false)));
+  TRY(access_from_host(whole));
+  const int32_t *marks = (const int32_t *)array_data(&self->report);
+  for (int64_t i = 0; i < count; i++)
+    if (marks[i] == MARK_BAD_INPUT) return blame(self, i, "holds NaN or infinity");
+  for (int64_t i = 0; i < count; i++) {
+    self->unsolved = marks[i] || marks[count + i];
+    if (self->unsolved) return blame(self, i, problem);
+  }
+  return PERI_OK;
+}

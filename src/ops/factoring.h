@@ -1,0 +1,54 @@
+/* The steps that every factorisation takes: copy the matrices in, screen them, call the library, and learn the outcome.
+ *
+ * A job owns the arrays that it makes, so a step that fails can simply return. They are column-major, as views with the
+ * shape that the user would see. */
+#ifndef PERI_OPS_FACTORING_H
+#define PERI_OPS_FACTORING_H
+
+#include "ops/matrices.h"
+
+enum { FACTORING_MOST_ARRAYS = 10, FACTORING_MOST_RESULTS = 3 };
+
+typedef struct factoring {
+  device *device;
+  peri_dtype dtype;
+  peri_array batch;    /* Its shape, but for the last two extents, is the batch's. */
+  peri_array outcomes; /* The library's. */
+  peri_array report;   /* In host memory: the screen's mark for each matrix, and then a copy of the outcomes. */
+  peri_storage *held[FACTORING_MOST_ARRAYS];
+  int held_count;
+  peri_array results[FACTORING_MOST_RESULTS];
+  int result_count;
+  bool unsolved; /* It has failed because the library could not factor a finite matrix. */
+} factoring;
+
+/* As in detail/matrices.cuh. */
+enum { SCREEN_LOWER = 1, SCREEN_UPPER = 2, SCREEN_REAL_DIAGONAL = 4, SCREEN_CONJUGATE = 8, SCREEN_IDENTITY = 16 };
+/* What an element that is not finite means. */
+typedef enum screen_mark { MARK_NOTHING, MARK_BAD_INPUT, MARK_BAD_RESULT } screen_mark;
+
+/* Starts from {0}, for matrices that `like` has the batch of. Call factoring_end whatever the status. */
+peri_status factoring_begin(factoring *self, device *on, peri_dtype dtype, const peri_array *like);
+/* Hands over the results if the status is good, and releases everything else. */
+peri_status factoring_end(factoring *self, peri_status status, peri_array *const *out);
+
+/* Matrices with the batch of `like`. */
+peri_status factoring_make(factoring *self, peri_array *out, peri_dtype dtype, const peri_array *like, int64_t rows,
+                           int64_t columns);
+/* A copy of `source` in the job's batch and dtype, screened for bad input. */
+peri_status factoring_load(factoring *self, peri_array *out, const peri_array *source, unsigned changes);
+/* Changes, in place, the whole of an array that the job made. */
+peri_status factoring_screen(factoring *self, const peri_array *matrices, unsigned changes, screen_mark meaning);
+
+/* Completes the request. With an empty matrix or batch, this and the next do nothing. */
+peri_status factoring_plan(const factoring *self, factor_request *request);
+/* The arrays are the request's `a`, `x`, `y` and `values`, or NULL. */
+peri_status factoring_call(factoring *self, const char *name, factor_request *request,
+                           const peri_array *const arrays[4]);
+
+/* Adds a row-major copy of the view, or the view itself if it is that already, to the results. */
+peri_status factoring_give(factoring *self, const peri_array *view);
+/* Waits, and fails if any matrix did. `problem` is what a failure of the library says about it: "is singular". */
+peri_status factoring_judge(factoring *self, const char *problem);
+
+#endif

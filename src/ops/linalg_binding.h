@@ -1,0 +1,22 @@
+/* What the Lua module needs for linear algebra. A matrix is the last two dimensions, and the rest are a batch. */
+#ifndef PERI_OPS_LINALG_BINDING_H
+#define PERI_OPS_LINALG_BINDING_H
+
+#include "perigee.h"
+
+#pragma GCC visibility push(default)
+
+peri_status perix_matmul(peri_array *out, const peri_array *a, const peri_array *b, bool tf32);
+
+/* These wait for the device, to learn whether they have worked. */
+
+/* With no `b`, the inverse. */
+peri_status perix_solve(peri_array *out, const peri_array *a, const peri_array *b);
+peri_status perix_cholesky(peri_array *out, const peri_array *a);
+peri_status perix_qr(peri_array *q, peri_array *r, const peri_array *a, bool complete);
+peri_status perix_eigh(peri_array *values, peri_array *vectors, const peri_array *a);
+peri_status perix_svd(peri_array *u, peri_array *s, peri_array *vh, const peri_array *a, bool full);
+
+#pragma GCC visibility pop
+
+#endif
