@@ -61,6 +61,11 @@ OPERATIONS = {
     **dict.fromkeys(["fftn", "ifftn"], Operation("complex")),
     "rfftn": Operation("floats"),
     "irfftn": Operation("spectrum"),
+    "matmul": Operation("floats floats"),
+    **{f"matmul-{dtype}": Operation(f"{dtype} {dtype}") for dtype in ("float16", "float64")},
+    "solve": Operation("definite floats"),
+    **dict.fromkeys(["inv", "cholesky", "eigh"], Operation("definite")),
+    **dict.fromkeys(["qr", "svd"], Operation("floats")),
     "montecarlo": Operation("shape", "item", rank=1),
     "launch": Operation("floats", "batch", rank=1),
     "launch-add": Operation("floats floats", "batch"),
@@ -93,6 +98,17 @@ def heat(u: Any, spare: Any, step: Function = heat_step) -> Any:
         step(u, spare)
         step(spare, u)
     return u
+
+
+def linear_algebra(linalg: Any) -> dict[str, Function]:
+    """Of several results, each gives the one that is the same in every library."""
+    return {
+        **dict.fromkeys(["matmul", "matmul-float16", "matmul-float64"], lambda a, b: a @ b),
+        **{name: getattr(linalg, name) for name in ("solve", "inv", "cholesky")},
+        "qr": lambda a: linalg.qr(a)[1],
+        "eigh": lambda a: linalg.eigh(a)[0],
+        "svd": lambda a: linalg.svd(a)[1],
+    }
 
 
 # What every library spells alike.

@@ -19,6 +19,8 @@ WARM_UP = 0.012
 BATCH = 200
 # A row that is this slow is far from the fastest, or is a copy of a gigabyte: the better of two calls will do.
 SLOW_SECONDS = 0.05
+# And of one this slow, a single call.
+LENGTHY_SECONDS = 1
 
 MOMENTS = {"rand": (0.5, 1 / 12), "randn": (0, 1), "randint": (base.HIGHEST / 2, base.HIGHEST**2 / 12)}
 
@@ -38,6 +40,10 @@ def make_arguments(peer: Peer, name: str, matrix: Shape) -> list[Any]:
             arguments.append(shape)
         elif kind == "same":
             arguments.append(peer.clone(arguments[0]))
+        elif kind == "definite":
+            a, diagonal = peer.random("floats", shape), list(range(shape[0]))
+            arguments.append(a + a.T)
+            arguments[-1][diagonal, diagonal] += 2 * math.sqrt(shape[0])
         elif kind == "complex":
             arguments.append(peer.random("floats", shape) * (1 + 2j))
         elif kind == "spectrum":
@@ -75,6 +81,8 @@ def sampler(peer: Peer, name: str, arguments: list[Any]) -> Callable[[int], floa
 def measure(peer: Peer, name: str, arguments: list[Any]) -> float:
     sample, in_batches = sampler(peer, name, arguments), base.OPERATIONS[name].wait == "batch"
     first = sample(1)
+    if first > LENGTHY_SECONDS and name == "svd":
+        return 1e6 * first
     if first > SLOW_SECONDS and (second := sample(1)) > SLOW_SECONDS:
         return 1e6 * min(first, second)
     calls, began = BATCH if in_batches else 1, time.perf_counter()

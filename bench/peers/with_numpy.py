@@ -58,7 +58,7 @@ class NumPy(base.Peer):
     def __init__(self, on_gpu: bool) -> None:
         self.versions = {"NumPy": np.__version__}
         self.generator = np.random.default_rng()
-        self.functions = numpy_functions(np, self.generator)
+        self.functions = numpy_functions(np, self.generator) | base.linear_algebra(np.linalg)
 
     def random(self, kind: str, shape: Shape) -> Any:
         assert kind == "floats", "the rows on one core take nothing else"

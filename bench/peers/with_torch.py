@@ -11,7 +11,7 @@ from .base import Function, Shape
 
 # The compiler has nothing to add to these: it would call the same kernel or copy as eager PyTorch, more slowly.
 EAGER_ONLY = ("construct", "slice", "findall-bool", "mask", "sort", "scalar-reads", "copy-into", *base.TRANSFORMS)
-EAGER_ONLY_GROUPS = ("upload", "download", "launch", "sync")
+EAGER_ONLY_GROUPS = ("upload", "download", "launch", "sync", *base.linear_algebra(torch.linalg))
 # A compiled call costs the host tens of microseconds more. On a small array, only these can win that back.
 WORTH_IT_WHEN_SMALL = ("chain", "mapreduce", "cumsum-dim1", "findall-odd", "findfirst-odd", "heat", "kmeans", "monte")
 
@@ -65,6 +65,7 @@ class PyTorch(base.Peer):
             **dict.fromkeys(["upload", "upload-pinned"], lambda a, host: a.copy_(host)),
             **dict.fromkeys(["download", "download-pinned"], lambda a, host: host.copy_(a)),
             **{name: getattr(torch.fft, name) for name in base.TRANSFORMS},
+            **base.linear_algebra(torch.linalg),
             "kmeans": kmeans,
             "montecarlo": monte_carlo,
             "sync-stream": self.synchronize,
@@ -72,8 +73,9 @@ class PyTorch(base.Peer):
         }
 
     def random(self, kind: str, shape: Shape) -> Any:
-        if kind == "floats":
-            return torch.rand(shape, device=self.device).sub_(0.5)
+        if kind.startswith("float"):
+            floats = torch.rand(shape, device=self.device).sub_(0.5)
+            return floats if kind == "floats" else floats.to(getattr(torch, kind))
         high, dtype = (2, torch.bool) if kind == "bools" else (base.INTEGERS, torch.int64)
         return torch.randint(high, shape, dtype=dtype, device=self.device)
 
