@@ -37,6 +37,18 @@ describe("the examples", function()
     assert.is_true(tonumber(output:match("miss +(%S+)")) < 0.2, output)
   end)
 
+  it("digits.lua learns to read digits that it has not seen, and shows its progress", function()
+    local output = run("examples/digits.lua")
+    assert.matches("1438 to train on, 359 held out\nstep +50 of", output)
+    assert.is_true(tonumber(output:match("accuracy +([%d.]+)")) > 95, output)
+  end)
+
+  it("digits.lua says how to get its data", function()
+    local output, status = support.shell(support.command("examples/digits.lua") .. " no-such-file")
+    assert.equal(1, status)
+    assert.matches("Install scikit%-learn", output)
+  end)
+
   it("options.lua gives the textbook price of a call at the money, both ways", function()
     local simulated, formula = run("examples/options.lua"):match("\n +100 +(%S+) +%S+ +(%S+)\n")
     assert.near(10.4506, tonumber(formula), 2e-4)
