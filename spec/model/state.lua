@@ -18,7 +18,11 @@ gpu.set_device(devices[1])
 local source, target = ffi.new("int32_t[?]", STAGED, number), ffi.new("int32_t[?]", STAGED)
 local large = gpu.array(source)
 if number % 3 == 0 then gpu.reclaim() end
-large:copy_to(target)
+local function download() large:copy_to(target) end
+local function check(rows)
+  assert(#rows == 1 and rows[1].calls == 1 and rows[1].seconds > 0, "a profile saw other threads' work")
+end
+if number % 2 == 0 then download() else gpu.profile(download, { report = check }) end
 for at = 0, STAGED - 1, 1000 do assert(target[at] == number, "a large copy went wrong") end
 
 gpu.with_stream(gpu.stream(), function()
