@@ -136,8 +136,9 @@ local function rows_of_method(fn)
   local info = debug.getinfo(fn, "S")
   local file = errors.is_own(info.source) and io.open(info.source:sub(2))
   if not file then return nil end
-  for _ = 2, info.linedefined do file:read("*l") end
-  local class, method = (file:read("*l") or ""):match("^function (%w+)[:.]([%w_]+)")
+  local line = ""
+  for _ = 1, info.linedefined do line = file:read("*l") or "" end
+  local class, method = line:match("^function (%w+)[:.]([%w_]+)")
   file:close()
   return filter(manual.rows, function(row)
     local receiver, name = row.name:match("^(%a+):(.*)")
@@ -155,8 +156,9 @@ local function about(subject)
   local rows = filter(manual.rows, function(row) return rawequal(value_of(row.name), subject) end)
     or type(subject) == "function" and rows_of_method(subject)
   if rows then return entries(rows) end
-  for name, value in pairs(gpu) do
-    if rawequal(value, subject) then return about_name(name) end
+  for _, row in ipairs(manual.rows) do
+    local module = row.name:match("^(%a+)%.")
+    if module and rawequal(value_of(module), subject) then return about_name(module) end
   end
   errors.raise('help: expected a name, such as "sum", or one of Perigee\'s functions, got %s', errors.describe(subject))
   return ""

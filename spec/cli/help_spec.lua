@@ -49,6 +49,14 @@ describe("gpu.help", function()
     end
   end)
 
+  it("knows the other public modules, and their functions", function()
+    local dist = require("perigee.dist")
+    assert.matches("^dist\n  dist%.rank .*dist%.send", help("dist"))
+    assert.equal(help("dist"), help(dist))
+    assert.matches("^dist%.all_reduce%(.*docs/distributed%.md", help(dist.all_reduce))
+    assert.equal(help(dist.all_reduce), help("all_reduce"))
+  end)
+
   it("suggests names for an unknown one, by spelling and by meaning", function()
     support.raises(function() gpu.help("cumsun") end, "help: there is no name 'cumsun'", "did you mean 'cumsum'?")
     support.raises(function() gpu.help("logarithm") end, "a:log, ", "a:log10")

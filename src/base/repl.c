@@ -19,9 +19,9 @@ static perix_libedit libedit;
 
 #define SLOT(name)                                                                                                     \
   { #name, (void *)&libedit.name }
-static const symbol_slot slots[] = {SLOT(el_init),      SLOT(el_end),  SLOT(el_set),  SLOT(el_source),
-                                    SLOT(el_resize),    SLOT(el_gets), SLOT(el_line), SLOT(el_insertstr),
-                                    SLOT(history_init), SLOT(history)};
+static const symbol_slot slots[] = {SLOT(el_init),   SLOT(el_end),  SLOT(el_set),       SLOT(el_source),
+                                    SLOT(el_resize), SLOT(el_gets), SLOT(el_line),      SLOT(el_insertstr),
+                                    SLOT(el_cursor), SLOT(el_push), SLOT(history_init), SLOT(history)};
 
 static optional_library library = {.name = "libedit",
                                    .package = "the Debian or Ubuntu package libedit2",

@@ -19,6 +19,8 @@ typedef struct perix_libedit {
   const char *(*el_gets)(void *editor, int *count);
   const char *const *(*el_line)(void *editor); /* The line's start, the cursor and the line's end. */
   int (*el_insertstr)(void *editor, const char *text);
+  int (*el_cursor)(void *editor, int steps);
+  void (*el_push)(void *editor, const char *keys);
   void *(*history_init)(void);
   int (*history)(void *list, void *event, int what, ...);
 } perix_libedit;

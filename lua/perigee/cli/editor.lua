@@ -6,8 +6,8 @@ local complete = require("perigee.cli.complete")
 local history = require("perigee.cli.history")
 
 -- From histedit.h.
-local EL_PROMPT, EL_EDITOR, EL_SIGNAL, EL_BIND, EL_SETTY, EL_ADDFN, EL_HIST = 0, 2, 3, 4, 8, 9, 10
-local CC_NORM, CC_NEWLINE, CC_REFRESH, CC_ERROR, CC_REDISPLAY = 0, 1, 4, 6, 8
+local EL_PROMPT, EL_EDITOR, EL_SIGNAL, EL_BIND, EL_SETTY, EL_ADDFN, EL_HIST, EL_REFRESH = 0, 2, 3, 4, 8, 9, 10, 20
+local CC_NORM, CC_REFRESH, CC_ERROR = 0, 4, 6
 local H_SETSIZE, H_ENTER = 1, 10
 local EINTR = 4
 
@@ -27,6 +27,8 @@ local KEYS = {
 }
 --- Between these, a terminal marks what is pasted.
 local MARK_PASTES, STOP_MARKING = "\27[?2004h", "\27[?2004l"
+local CLEAR_BELOW = "\27[J"
+local TAKES_ESCAPES = (os.getenv("TERM") or "dumb") ~= "dumb"
 local WIDTH = 80
 
 ---@class perigee.Editor: perigee.Input
@@ -90,8 +92,9 @@ function Editor:tab()
   local rest = common_start(names):sub(#typed + 1)
   if rest ~= "" then return self:insert(rest) end
   if #names == 1 then return CC_NORM end
-  send("\n" .. columns(names) .. "\n")
-  return CC_REDISPLAY
+  send("\n" .. (TAKES_ESCAPES and CLEAR_BELOW or "") .. columns(names) .. "\n")
+  self.library.el_set(self.handle, EL_REFRESH) -- CC_REDISPLAY would erase as much of the list as the line has rows.
+  return CC_NORM
 end
 
 ---@param key string
@@ -120,7 +123,10 @@ function Editor:configure()
   library.el_set(handle, EL_SETTY, "-d", "-intr", nil)
   self:define("^C", "perigee-cancel", function()
     self.cancelled = true
-    return CC_NEWLINE
+    local line = library.el_line(handle)
+    library.el_cursor(handle, line[2] - line[1])
+    library.el_push(handle, "\n") -- libedit then moves below the line, however many rows it has.
+    return self:insert("^C")
   end)
   self:define("^I", "perigee-complete", function() return self:tab() end)
   for key, pasting in pairs({ ["\\e[200~"] = true, ["\\e[201~"] = false }) do
@@ -137,15 +143,15 @@ end
 ---@return boolean? cancelled
 function Editor:read(prompt, earlier)
   self.prompt, self.earlier, self.cancelled = prompt, earlier, false
-  local marks, count = (os.getenv("TERM") or "dumb") ~= "dumb", ffi.new("int[1]") --[[@as any]]
+  local count = ffi.new("int[1]") --[[@as any]]
   self.library.el_resize(self.handle) -- libedit hears of a new size only while it reads.
-  if marks then send(MARK_PASTES) end
+  if TAKES_ESCAPES then send(MARK_PASTES) end
   local line = self.library.el_gets(self.handle, count)
   local cancelled = self.cancelled or count[0] < 0 and ffi.errno() == EINTR
-  if marks then send(STOP_MARKING) end
+  if TAKES_ESCAPES then send(STOP_MARKING) end
+  if line == nil then send("\n") end
   if cancelled then
     self.pasting = false
-    send("^C")
     return nil, true
   end
   return line ~= nil and ffi.string(line):gsub("\n$", "") or nil, false

@@ -35,6 +35,7 @@ local function plain_input(prompts)
       prompts:flush()
     end
     local line, _, code = stdin:read("*l")
+    if prompts and not line then prompts:write("\n") end
     return line, code == EINTR
   end
   return { read = read, remember = function() end, close = function() end }
@@ -45,8 +46,7 @@ end
 local function open_input(interactive)
   if not interactive then return plain_input() end
   if not is_terminal(1) then return plain_input(stderr) end
-  stdout:write(("Perigee %s on %s. The module is gpu; gpu.help() lists it. Ctrl-D quits.\n"):format(gpu._VERSION,
-    jit.version))
+  stdout:write(("Perigee %s, loaded as gpu. gpu.help() lists it, and Ctrl-D quits.\n"):format(gpu._VERSION))
   local editor, problem = open_editor()
   if not editor then stderr:write("perigee: no line editing: ", problem, "\n") end
   return editor or plain_input(stdout)
@@ -99,15 +99,16 @@ end
 ---@return string? problem
 ---@return ("cancel"|"end")? event
 local function read_entry(input)
-  local earlier, entry, problem, unfinished = "", nil, nil, true
-  while unfinished do
+  local earlier = ""
+  local entry, problem, unfinished
+  repeat
     local line, cancelled = input:read(earlier == "" and "> " or ">> ", earlier)
     if cancelled then return nil, nil, "cancel" end
     if not line then return nil, problem, "end" end
     entry, problem, unfinished = session.compile(earlier .. line)
     if not unfinished then input:remember(earlier .. line) end
     earlier = earlier .. line .. "\n"
-  end
+  until not unfinished
   return entry, problem
 end
 
@@ -118,7 +119,6 @@ local function loop()
   local input = open_input(interactive)
   repeat
     local entry, problem, event = read_entry(input)
-    if event and interactive then stderr:write("\n") end
     if problem then complain(problem) end
     local ok = not problem and (not entry or run(entry))
     if not interactive and interrupt.came() then return STATUS_INTERRUPTED end
