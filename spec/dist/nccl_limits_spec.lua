@@ -13,6 +13,12 @@ describe("one rank under mpirun #gpu", function()
     assert.same({ "", 0 }, { output, status })
   end)
 
+  it("cannot share its GPU with another", function()
+    local output, status = ranks.run(2, "")
+    assert.is_true(status ~= 0)
+    assert.matches("each rank needs a GPU of its own", output)
+  end)
+
   it("names NCCL's package if it is missing, and still moves arrays on the CPU", function()
     local output, status = ranks.run(1, [[
       fails("install NVIDIA's package libnccl2", dist.all_reduce, 2)

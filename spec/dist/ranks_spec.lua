@@ -69,6 +69,28 @@ describe("ranks under mpirun #cpu", function()
       end]])
   end)
 
+  it("do not take a long chain of waits for a deadlock", function()
+    passes(4, [[
+      local a = gpu.array({ rank })
+      if rank == 3 then os.execute("sleep 1.2") else dist.receive_(a, rank + 1) end
+      if rank > 0 then dist.send(a, rank - 1) end
+      if rank == 0 then os.execute("sleep 0.7") end
+      dist.exchange_(a, (rank - 1) % size, a, (rank + 1) % size)
+      assert(a[1] == 3)]])
+  end)
+
+  it("leave MPI to a host program that has started it", function()
+    local start = [[
+      local ffi = require("ffi")
+      ffi.cdef("int MPI_Init(void *, void *); int MPI_Finalize(void);")
+      host = ffi.load("libmpi.so.40", true)
+      host.MPI_Init(nil, nil)]]
+    passes(2, [[
+      assert(dist.all_reduce(1) == 2)
+      host.MPI_Finalize()
+      fails("MPI has been finalized", dist.barrier)]], { env = { LUA_INIT = start } })
+  end)
+
   it("run out of memory on one rank without repeating a transfer", function()
     passes(2, [[
       local a = gpu.full({ 2 ^ 20 }, rank + 1)
@@ -108,7 +130,13 @@ describe("a job #cpu", function()
     it("fails with a message if a rank " .. failure[1], function() check(i % 2 == 0 and 4 or 2, "openmpi", failure) end)
   end
 
-  it("does so under MPICH too", function()
+  it("fails if its ranks wait in a circle, even if they catch the error", function()
+    local output, status = ranks.run(4, "print(pcall(dist.send, gpu.zeros(1), (rank + 1) % size))")
+    assert.is_true(status ~= 0, output)
+    assert.matches("rank 3 cannot end in order: .*deadlock: rank 3 waits for rank 0", output)
+  end)
+
+  it("fails with a message under MPICH too", function()
     check(2, "mpich", FAILURES[1])
     check(2, "mpich", FAILURES[2])
     check(2, "mpich", FAILURES[4])

@@ -1,15 +1,17 @@
 /* Finds ranks that disagree about a call, and those that wait for a rank that will never answer. */
 #include "interop/agreement.h"
 
+#include "base/binding.h"
 #include "base/error.h"
 #include "interop/mpi.h"
 
 #include <stdio.h>
 #include <string.h>
 
-/* What a rank tells a peer. It is answered by exactly one note from that peer. */
+/* What a rank tells a peer. It is answered by exactly one note from that peer, which tracers may precede. */
 typedef struct note {
   int rank;
+  uint64_t tracer; /* Not 0 in a tracer: the number of the exchange that `rank` was in when it sent this off. */
   phrase sends;    /* Empty if nothing goes to that peer. */
   phrase receives; /* Likewise. */
   phrase doing;    /* Set instead by a rank that is waiting for all the others. */
@@ -19,18 +21,26 @@ typedef struct note {
  * the present agreement from one that is already past it. */
 static int note_tag;
 
+static bool has_note_from(int rank) {
+  int found = 0;
+  mpi.Iprobe(rank, note_tag, mpi.comm, &found, mpi.is.no_status);
+  return found;
+}
+
+static void tell(int rank, const note *told) {
+  mpi_handle request = 0;
+  mpi.Isend(told, sizeof *told, mpi.is.byte, rank, note_tag, mpi.comm, &request);
+  mpi_wait(&request, NULL, NULL);
+}
+
 /* This rank cannot go on until the sender joins it, nor the sender until it has an answer. */
 static void turn_away(const void *doing) {
-  int found = 0;
-  mpi.Iprobe(mpi.is.any_source, note_tag, mpi.comm, &found, mpi.is.no_status);
-  if (!found) return;
+  if (!has_note_from(mpi.is.any_source)) return;
   note asked;
-  const note answer = {.rank = mpi.rank, .doing = *(const phrase *)doing};
   mpi_handle request = 0;
   mpi.Irecv(&asked, sizeof asked, mpi.is.byte, mpi.is.any_source, note_tag, mpi.comm, &request);
   mpi_wait(&request, NULL, NULL);
-  mpi.Isend(&answer, sizeof answer, mpi.is.byte, asked.rank, note_tag, mpi.comm, &request);
-  mpi_wait(&request, NULL, NULL);
+  tell(asked.rank, &(note){.rank = mpi.rank, .doing = *(const phrase *)doing});
 }
 
 /* Every rank calls this. It names rank 0, and the first that differs from it. */
@@ -79,28 +89,82 @@ static peri_status compare(const note *own, const note *other) {
   return match(other, own);
 }
 
-peri_status agree_with_peers(exchange_side *out, exchange_side *in) {
-  const int peers[2] = {out->peer, in->peer == out->peer ? NO_RANK : in->peer};
-  note own[2] = {{.rank = mpi.rank}, {.rank = mpi.rank}};
-  note other[2];
-  mpi_handle requests[2][2] = {0};
-  for (int i = 0; i < 2; i++) {
-    if (peers[i] == NO_RANK) continue;
-    if (peers[i] == out->peer) own[i].sends = out->array;
-    if (peers[i] == in->peer) own[i].receives = in->array;
-    other[i] = own[i];
-    if (peers[i] == mpi.rank) continue;
-    mpi.Irecv(&other[i], sizeof(note), mpi.is.byte, peers[i], note_tag, mpi.comm, &requests[i][0]);
-    mpi.Isend(&own[i], sizeof(note), mpi.is.byte, peers[i], note_tag, mpi.comm, &requests[i][1]);
+/* The exchange that this rank is in. It is not on the stack, as a deadlock leaves MPI with its addresses. */
+static struct {
+  uint64_t number;
+  double trace_at;
+  struct contact {
+    int peer;
+    bool awaited;
+    note own;
+    note other;
+    mpi_handle sending;
+    mpi_handle receiving;
+  } contacts[2];
+} present;
+
+/* Long enough that a healthy job seldom sends a tracer. */
+static const double TRACE_SECONDS = 0.5;
+
+/* A rank whose note lies unread here waits for this one. Hand a tracer on from each rank to those that wait for it, and
+ * if it comes home during the same exchange, they wait in a circle. */
+static void pass_on(const note *tracer) {
+  for (int rank = 0; rank < mpi.size; rank++) {
+    bool awaited = false; /* What lies here from such a rank is a tracer, or its answer. */
+    for (int i = 0; i < 2; i++) awaited |= present.contacts[i].awaited && present.contacts[i].peer == rank;
+    if (!awaited && has_note_from(rank)) tell(rank, tracer);
   }
+}
+
+static void trace(const void *unused) {
+  (void)unused;
+  if (perix_now() < present.trace_at) return;
+  present.trace_at = perix_now() + TRACE_SECONDS;
+  pass_on(&(note){.rank = mpi.rank, .tracer = present.number});
+}
+
+static void listen_to(struct contact *self) {
+  mpi.Irecv(&self->other, sizeof(note), mpi.is.byte, self->peer, note_tag, mpi.comm, &self->receiving);
+}
+
+static peri_status await_answer(struct contact *self) {
+  for (mpi_wait(&self->receiving, trace, NULL); self->other.tracer; mpi_wait(&self->receiving, trace, NULL)) {
+    if (self->other.rank == mpi.rank && self->other.tracer == present.number)
+      return FAIL(PERI_UNAVAILABLE,
+                  "deadlock: rank %d waits for rank %d, which through others waits for it; exchange_ sends and "
+                  "receives at once",
+                  mpi.rank, self->peer);
+    /* One rank of a circle is enough to find it: the highest. */
+    if (self->other.rank > mpi.rank) pass_on(&self->other);
+    listen_to(self);
+  }
+  self->awaited = false;
+  mpi_wait(&self->sending, NULL, NULL);
+  return PERI_OK;
+}
+
+static void approach(struct contact *self, int peer, const exchange_side *out, const exchange_side *in) {
+  *self = (struct contact){.peer = peer, .awaited = peer != NO_RANK && peer != mpi.rank, .own = {.rank = mpi.rank}};
+  if (peer == out->peer) self->own.sends = out->array;
+  if (peer == in->peer) self->own.receives = in->array;
+  self->other = self->own;
+  if (!self->awaited) return;
+  listen_to(self);
+  mpi.Isend(&self->own, sizeof(note), mpi.is.byte, peer, note_tag, mpi.comm, &self->sending);
+}
+
+peri_status agree_with_peers(exchange_side *out, exchange_side *in) {
+  present.number++;
+  present.trace_at = perix_now() + TRACE_SECONDS;
+  approach(&present.contacts[0], out->peer, out, in);
+  approach(&present.contacts[1], in->peer == out->peer ? NO_RANK : in->peer, out, in);
   peri_status status = PERI_OK;
-  for (int i = 0; i < 2; i++) {
-    if (peers[i] == NO_RANK) continue;
-    for (int r = 0; r < 2 && peers[i] != mpi.rank; r++) mpi_wait(&requests[i][r], NULL, NULL);
-    if (compare(&own[i], &other[i]) == PERI_OK) continue;
+  for (struct contact *self = present.contacts; self < present.contacts + 2; self++) {
+    if (self->awaited) TRY(await_answer(self));
+    if (self->peer == NO_RANK || compare(&self->own, &self->other) == PERI_OK) continue;
     status = PERI_INVALID;
-    if (peers[i] == out->peer) out->peer = NO_RANK;
-    if (peers[i] == in->peer) in->peer = NO_RANK;
+    if (self->peer == out->peer) out->peer = NO_RANK;
+    if (self->peer == in->peer) in->peer = NO_RANK;
   }
   return status;
 }

@@ -16,7 +16,8 @@ typedef struct exchange_side {
 } exchange_side;
 
 /* Waits for the peers. If one is not doing the opposite, this fails, as it does on that peer, and sets the side's peer
- * to NO_RANK. A side that still has its peer must be carried out, whatever the status. */
+ * to NO_RANK. A side that still has its peer must be carried out even so. PERI_UNAVAILABLE means a deadlock, after
+ * which this rank must make no more calls. */
 peri_status agree_with_peers(exchange_side *out, exchange_side *in);
 
 #endif

@@ -172,6 +172,7 @@ static peri_status exchange_apart(passage *self) {
   if (self->source) out = (exchange_side){self->request.to, describe(self->source, self->source->_dtype)};
   if (self->target) in = (exchange_side){self->request.from, describe(self->target, self->target->_dtype)};
   const peri_status agreed = UNLOCKED(agree_with_peers(&out, &in));
+  if (agreed == PERI_UNAVAILABLE) return job_break();
   if (out.peer == NO_RANK) self->source = NULL;
   if (in.peer == NO_RANK) self->target = NULL;
   TRY(carry(self));

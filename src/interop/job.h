@@ -12,7 +12,7 @@ peri_status job_leave(peri_status status);
 
 /* The communicator for arrays on a GPU, or the reason why there is none. */
 peri_status job_communicator(const device *on, backend_communicator **out);
-/* For a failure after the ranks have agreed. The others count on this rank's part, so the job cannot go on. */
+/* For a failure that leaves other ranks counting on this one, so that the job cannot go on. */
 peri_status job_break(void);
 
 #endif

@@ -20,8 +20,8 @@ local dist = {}
 ---@alias perigee.ReduceOp "sum"|"prod"|"min"|"max"
 local OPS = { sum = 0, prod = 1, min = 2, max = 3 }
 
-status.call("joining the job", C.perix_dist_join, cells.int, cells.int + 1)
-local rank, size = cells.int[0], cells.int[1]
+---@type integer, integer
+local rank, size
 
 ---@param where string
 ---@param value any
@@ -233,4 +233,10 @@ function dist.exchange_(target, from, source, to)
   return target
 end
 
-return dist
+--- Joins the job, unless this process has.
+---@return perigee.dist
+return function()
+  status.call("perigee.dist", C.perix_dist_join, cells.int, cells.int + 1)
+  rank, size = cells.int[0], cells.int[1]
+  return dist
+end
