@@ -55,6 +55,12 @@ describe("make install", function()
     assert.equal(tonumber(in_c), tonumber(in_lua))
   end)
 
+  it("builds and runs its copy of the embedding example through pkg-config", function()
+    box.run("cp -r usr/share/perigee/examples/embed .")
+    local output = box.run("PKG_CONFIG_PATH=$HOME/usr/lib64/pkgconfig make -s -C embed run")
+    assert.matches("the buffer is the host's again\n$", output)
+  end)
+
   it("does not take the place of a checkout's own library", function()
     support.write(box.path .. "/which.lua", [[
       print(require("ffi").string(require("perigee.library").perix_library_path()))]])

@@ -73,15 +73,16 @@ describe("gpu.from_dlpack", function()
     assert.same({ 1, 2 }, { tensor.deleted, seen })
   end)
 
+  -- In a new process, because LuaJIT stops compiling calls to a C function once it has seen one call back.
   it("runs a Lua deleter from a compiled loop", function()
-    local tensor = tensors.new({ 4 })
-    for i = 1, 600 do
-      if i % 200 == 0 then gpu.from_dlpack(tensor.pointer) end
-      if i % 200 == 100 then collectgarbage() end
-      gpu.sync()
-    end
-    support.settle()
-    assert.equal(3, tensor.deleted)
+    assert.same({ "1\n", 0 }, { support.run([[
+      local tensor = require("spec.interop.tensors").new({ 4 })
+      local a, release = gpu.from_dlpack(tensor.pointer), require("perigee.library").peri_array_release
+      for i = 1, 2000 do
+        gpu.sync()
+        if i == 1900 then release(a) end
+      end
+      print(tensor.deleted)]]) })
   end)
 
   it("collects for the sake of memory that only a tensor holds", function()

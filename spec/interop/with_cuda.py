@@ -45,7 +45,9 @@ class Shared:
 
     def test_every_dtype_goes_in_and_out(self):
         for name in self.dtypes:
-            x = self.xp.from_dlpack(lua.get(f"gpu.array({{ {'true' if name == 'bool' else 1} }}, {{ dtype = '{name}' }})"))
+            x = self.xp.from_dlpack(
+                lua.get(f"gpu.array({{ {'true' if name == 'bool' else 1} }}, {{ dtype = '{name}' }})")
+            )
             self.assertEqual((self.dtype(name), [1]), (x.dtype, x.tolist()))
             lua.put("a", x)
             self.assertEqual(f"{name} device cuda:0", lua.show("a.dtype .. ' ' .. a.memory .. ' ' .. a.device"))
