@@ -186,6 +186,7 @@ def write_png():
             ("wide", png_bytes(samples, 8, 0, interlaced, claimed=(1, 1000001)), "1 to 1000000 pixels"),
             ("late-rows", png_bytes(samples[:10], 8, 0, interlaced, claimed=(20, 20)), "the PNG is damaged"),
             ("late-crc", sound[:-13] + bytes([sound[-13] ^ 1]) + sound[-12:], "invalid chunk checksum"),
+            ("key", png_bytes(samples, 8, 0, interlaced, chunk(b"tRNS", b"ab")[:-4] + b"crc?"), "checksum"),
             ("half", sound[: len(sound) // 2], "cut short"),
         ]:
             (folder / f"{name}{interlaced}.png").write_bytes(data)

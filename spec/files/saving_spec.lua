@@ -127,7 +127,12 @@ describe("saving and loading", function()
     local output, code = support.run(([[
       local C, path = require("perigee.library"), %q
       local a = gpu.array({ { 1, 2 }, { 3, 4 } })
-      local function count_files() return io.popen("ls /proc/$PPID/fd | wc -l"):read("*n") end
+      ffi.cdef("int fcntl(int, int, ...);")
+      local function count_files()
+        local F_GETFD, count = 1, 0
+        for descriptor = 0, 255 do count = count + (ffi.C.fcntl(descriptor, F_GETFD) >= 0 and 1 or 0) end
+        return count
+      end
       for format, value in pairs({ npy = a, png = a, npz = { a = a, b = a }, safetensors = { a = a, b = a } }) do
         local function attempt(granted)
           C.perix_heap_refuse(granted, 1000)
@@ -144,7 +149,9 @@ describe("saving and loading", function()
         attempt(1000)
         local blocks, open, granted = C.perix_heap_blocks(), count_files(), 0
         while attempt(granted) do granted = granted + 1 end
-        assert(granted > 3 and C.perix_heap_blocks() == blocks and count_files() == open, format)
+        assert(granted > 3, format .. " made too few allocations to fail")
+        assert(C.perix_heap_blocks() == blocks, format .. " leaks memory")
+        assert(count_files() == open, format .. " leaks descriptors")
       end]]):format(at("starved")))
     assert.equal(0, code, output)
   end)

@@ -12,8 +12,8 @@
 
 /* ---- libspng ---- */
 
-enum { SPNG_IO_ERROR = -2, SPNG_EMEM = 2, SPNG_EOI = 75 };
-enum { SPNG_CTX_ENCODER = 2, SPNG_IMG_COMPRESSION_LEVEL = 2 };
+enum { SPNG_IO_ERROR = -2, SPNG_EMEM = 2, SPNG_ECHUNKAVAIL = 73, SPNG_EOI = 75 };
+enum { SPNG_CTX_ENCODER = 2, SPNG_CRC_ERROR = 0, SPNG_IMG_COMPRESSION_LEVEL = 2 };
 enum { SPNG_DECODE_TRNS = 1, SPNG_DECODE_PROGRESSIVE = 256, SPNG_ENCODE_PROGRESSIVE = 1, SPNG_ENCODE_FINALIZE = 2 };
 enum { SPNG_FMT_RGBA8 = 1, SPNG_FMT_RGBA16 = 2, SPNG_FMT_RGB8 = 4 };
 enum { SPNG_FMT_GA8 = 16, SPNG_FMT_GA16 = 32, SPNG_FMT_G8 = 64, SPNG_FMT_PNG = 256 };
@@ -38,6 +38,7 @@ struct spng_trns {
   X(void, ctx_free, (spng_ctx *)) \
   X(int, set_png_stream, (spng_ctx *, spng_rw_fn *, void *)) \
   X(int, set_option, (spng_ctx *, unsigned, int)) \
+  X(int, set_crc_action, (spng_ctx *, int, int)) \
   X(int, get_ihdr, (spng_ctx *, struct spng_ihdr *)) \
   X(int, set_ihdr, (spng_ctx *, struct spng_ihdr *)) \
   X(int, get_trns, (spng_ctx *, struct spng_trns *)) \

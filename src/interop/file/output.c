@@ -86,7 +86,10 @@ peri_status output_open(output *self, const char *path) {
   if (exists) inherit_permissions(descriptor, self->target, &old);
   self->unflushed = 0;
   self->stream = fdopen(descriptor, "wb");
-  if (self->stream) return PERI_OK;
+  if (self->stream) {
+    (void)setvbuf(self->stream, self->buffer, _IOFBF, sizeof self->buffer);
+    return PERI_OK;
+  }
   const int number = errno;
   close(descriptor);
   unlink(self->temporary);

@@ -13,6 +13,7 @@ typedef struct output {
   int64_t unflushed; /* Bytes that the disk has not been told to start on. */
   char target[PATH_MAX];
   char temporary[PATH_MAX];
+  char buffer[64 << 10]; /* libzip and libspng write 8 KiB at a time, and stdio's own buffer is smaller. */
 } output;
 
 /* Starts a temporary file beside what `path` leads to, with the permissions of the file that it will replace. */

@@ -67,10 +67,14 @@ static peri_status check_sides(int64_t height, int64_t width) {
 
 static peri_status read_header(codec *self) {
   TRY(start(self));
+  /* By default a damaged chunk of transparency would be dropped in silence. */
+  TRY(check(self, spng.set_crc_action(self->context, SPNG_CRC_ERROR, SPNG_CRC_ERROR)));
   TRY(check(self, spng.get_ihdr(self->context, &self->header)));
   TRY(check_sides(self->header.height, self->header.width));
   struct spng_trns key;
-  const bool keyed = spng.get_trns(self->context, &key) == 0;
+  const int code = spng.get_trns(self->context, &key);
+  if (code != SPNG_ECHUNKAVAIL) TRY(check(self, code));
+  const bool keyed = code == 0;
   const bool deep = self->header.bit_depth == 16;
   const int type = self->header.color_type;
   self->channels = (type == INDEXED ? 3 : SAMPLES[type]) + keyed;
