@@ -123,7 +123,7 @@ describe("saving and loading", function()
     assert.error_matches(function() gpu.graph(function() gpu.save(at("a.npy"), a) end) end, "cannot save a file while")
   end)
 
-  it("leak nothing, whichever allocation fails", function()
+  it("leak nothing, whichever allocation fails #cpu", function()
     local output, code = support.run(([[
       local C, path = require("perigee.library"), %q
       local a = gpu.array({ { 1, 2 }, { 3, 4 } })

@@ -146,7 +146,8 @@ end
 ---@param chosen perigee.SaveOptions
 local function save(where, path, value, chosen)
   local format = choose_format(where, path, chosen)
-  local request, held, arrays, names, metadata = ffi.new("perix_saving"), {}, {}, {}, {}
+  local request = ffi.new("perix_saving") --[[@as any]]
+  local held, arrays, names, metadata = {}, {}, {}, {}
   if format == "npy" or format == "png" then
     handle.check(where, value)
     arrays[1] = format == "png" and prepare_image(where, request, held, value, chosen) or value

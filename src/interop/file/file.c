@@ -117,7 +117,7 @@ peri_status perix_file_open(perix_file **out, const char *path, bool upright) {
 }
 
 void perix_file_close(perix_file *file) {
-  if (file->state) file->format->release(file->state);
+  if (file->format && file->state) file->format->release(file->state);
   if (file->descriptor >= 0) close(file->descriptor);
   contents_free(&file->contents);
   heap_free(file);
