@@ -170,6 +170,10 @@ describe("the REPL on a terminal", function()
       enter(terminal, "release = slow.hold(s, 100e9); slow.fill(s, a, 5, 0)")
       local wait = [[os.execute("(sleep 0.3; echo under 'way') &"); print(a)]]
       assert.matches("interrupted; the work is still queued", interrupt(terminal, wait))
+      -- This one comes inside Perigee, just before the wait.
+      enter(terminal, 'ffi = require("ffi"); ffi.cdef("int raise(int);")')
+      enter(terminal, [[early = load("ffi.C.raise(2); gpu.sync()", require("perigee.errors").GENERATED)]])
+      assert.matches("interrupted; the work is still queued", enter(terminal, "early()"))
       assert.equal("false", enter(terminal, "s:done()"))
       assert.equal("5", enter(terminal, "release() and a[4]"))
     end)

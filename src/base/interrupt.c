@@ -1,6 +1,8 @@
 /* Chains a SIGINT handler in front of the host program's for the length of a wait. */
 #include "base/interrupt.h"
 
+#include "base/repl_binding.h"
+
 #include <signal.h>
 #include <stdatomic.h>
 #include <stddef.h>
@@ -27,7 +29,8 @@ bool interrupt_watch(void) {
   return sigaction(SIGINT, &ours, NULL) == 0;
 }
 
-bool interrupt_seen(void) { return seen; }
+/* The REPL holds its error back until the library returns, so its signal may have come before the wait. */
+bool interrupt_seen(void) { return seen || perix_interrupt_pending(); }
 
 void interrupt_unwatch(void) {
   struct sigaction now;
