@@ -81,6 +81,16 @@ function dtype.of_layout(layout)
   return structs[layout.id]
 end
 
+--- By spelling, the nearest to "float" would be float16, and to "int" int8.
+local UNSIZED = {
+  half = "'float16'",
+  float = "'float32' or 'float64'",
+  double = "'float64'",
+  int = "'int32' or 'int64'",
+  long = "'int64'",
+  complex = "'complex64' or 'complex128'",
+}
+
 --- A dtype as users give it: a name, or a ctype.
 ---@param where string
 ---@param value any
@@ -89,7 +99,8 @@ function dtype.resolve(where, value)
   local found = dtype.by_name[value] or ctypes.is_ctype(value) and dtype.of_layout(ctypes.describe(value))
   if found then return found end
   if type(value) == "string" then
-    errors.raise("%s: unknown dtype '%s'%s", where, value, errors.suggest(value, dtype.by_name))
+    local hint = UNSIZED[value] and "; write " .. UNSIZED[value] or errors.suggest(value, dtype.by_name)
+    errors.raise("%s: unknown dtype '%s'%s", where, value, hint)
   end
   errors.raise(
     "%s: expected a dtype's name or the ctype of a struct of fixed size, got %s",

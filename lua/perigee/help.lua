@@ -1,6 +1,7 @@
 -- gpu.help: shows rows of the API reference.
 
 local errors = require("perigee.errors")
+local foreign = require("perigee.foreign")
 local manual = require("perigee.manual")
 
 local help = {}
@@ -112,7 +113,9 @@ local function about_name(name)
   name = name:gsub("%(.*", "")
   local rows, prefix = rows_named(name), unprefixed(name) .. "."
   local members = filter(manual.rows, function(row) return unprefixed(row.name):sub(1, #prefix) == prefix end)
-  if not rows and not members then errors.raise("help: there is no name '%s'%s", name, suggestions(name)) end
+  if not rows and not members then
+    errors.raise("help: there is no name '%s'%s", name, foreign.hint(last_part(name)) or suggestions(name))
+  end
   local listed = members and listing(name, members)
   return rows and entries(rows) .. (listed and "\n" .. listed or "") or listed or ""
 end

@@ -8,6 +8,8 @@ local ffi = require("ffi")
 local C = require("perigee.library")
 local create = require("perigee.array.create")
 local device = require("perigee.device")
+local dtype = require("perigee.dtype")
+local errors = require("perigee.errors")
 local late = require("perigee.late")
 local methods = require("perigee.array.meta")
 local null = require("perigee.kernel.null")
@@ -80,6 +82,15 @@ local gpu = {
 for _, group in ipairs({ adapt, create, frequencies, methods, random, runtime }) do
   for name, fn in pairs(group) do gpu[name] = fn end
 end
+
+-- Any other unknown name is nil, so that a program can ask whether this release has a function.
+setmetatable(gpu, {
+  __index = function(_, name)
+    local hint = dtype.by_name[name] and ('; write the string "%s"'):format(name)
+      or late.require("perigee.foreign").counterpart(name)
+    if hint then errors.raise("there is no gpu.%s%s", name, hint) end
+  end,
+})
 
 late.remember()
 registry["perigee.late"] = late

@@ -54,7 +54,8 @@ local function property(array, key)
     local known = {}
     for name in pairs(methods) do known[name] = true end
     for name in pairs(properties) do known[name] = true end
-    errors.raise("an array has no '%s'%s", key, errors.suggest(key, known))
+    local hint = late.require("perigee.foreign").hint(key) or errors.suggest(key, known)
+    errors.raise("an array has no '%s'%s", key, hint)
   end
   handle.check(key, array)
   return properties[key](array)
