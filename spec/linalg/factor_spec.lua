@@ -174,6 +174,16 @@ describe("a factorisation", function()
     raises(function() overflowing:cholesky() end, "not positive definite")
   end)
 
+  it("has the stack that OpenBLAS's threaded elimination takes #cpu", function()
+    local output, status = support.run([[
+      local n = 700
+      local x = gpu.eye(n):solve(gpu.ones({ n, n }))
+      for _, row in ipairs(x:totable()) do
+        for i = 1, n do assert(row[i] == 1) end
+      end]], { OPENBLAS_NUM_THREADS = "2" })
+    assert.same({ "", 0 }, { output, status })
+  end)
+
   it("refuses NaN and infinity, and keeps no memory", function()
     local a = gpu.eye(3):expand({ 2, 3, 3 }):clone()
     for _, bad in ipairs({ 0 / 0, -1 / 0 }) do
