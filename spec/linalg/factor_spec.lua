@@ -76,7 +76,7 @@ local function assert_eigh(a)
 end
 
 -- A GPU picks its routine by the batch and the size.
-local SIZES = ON_GPU and { { 1, 5 }, { 3, 5 }, { 2, 40 }, { 1, 140 } } or { { 1, 5 }, { 3, 4 } }
+local SIZES = ON_GPU and { { 1, 5 }, { 5, 4 }, { 2, 40 }, { 1, 140 } } or { { 1, 5 }, { 3, 4 } }
 
 for _, dtype in ipairs(ON_GPU and { "float32", "float64", "complex64", "complex128" } or { "float32", "complex128" }) do
   for _, size in ipairs(SIZES) do
@@ -211,10 +211,9 @@ describe("a factorisation", function()
 
   it("takes more matrices than a library does at once #gpu", function()
     local a = definite(1, 3, "float32") * gpu.linspace(1, 2, 70000):reshape({ -1, 1, 1 })
-    assert_close(eye_like(a), a:matmul(a:inv()))
-    local lower = a:cholesky()
-    assert_close(a, lower:matmul(adjoint(lower)))
-    local values, singular = a:eigh(), select(2, a:svd())
-    assert_close(values, singular:flip(-1))
+    local lower, close = a:cholesky(), { atol = 1e-4 }
+    assert.is_true(a:matmul(a:inv()):allclose(eye_like(a), close))
+    assert.is_true(lower:matmul(adjoint(lower)):allclose(a, close))
+    assert.is_true(a:eigh():allclose(select(2, a:svd()):flip(-1), close))
   end)
 end)

@@ -41,7 +41,7 @@ typedef enum factor_kind {
  * overwritten; for the two steps of QR it has room for `columns` columns too. */
 typedef struct factor_request {
   factor_kind kind;
-  peri_dtype dtype; /* float32, float64 or their complex types. */
+  peri_dtype dtype; /* float32, float64 or their complex types. The plan of an SVD may widen it. */
   int64_t batch, m, n;
   int64_t columns; /* The plan of an SVD may raise it to m. */
   bool careful;    /* An SVD's second try: use the surest method. */

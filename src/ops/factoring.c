@@ -95,13 +95,15 @@ peri_status factoring_screen(factoring *self, const peri_array *matrices, unsign
   return builtin_launch(kernel, &shape, &parameters, spans, meaning ? 2 : 1);
 }
 
-peri_status factoring_plan(const factoring *self, factor_request *request) {
+peri_status factoring_plan(factoring *self, factor_request *request) {
   device *on = self->device;
   request->dtype = self->dtype;
   request->batch = array_count(&self->outcomes);
   if (request->batch == 0) return PERI_OK;
   TRY(device_check(on));
-  return device_report(on, on->backend->linalg->plan_factor(on->handle, request));
+  TRY(device_report(on, on->backend->linalg->plan_factor(on->handle, request)));
+  self->dtype = request->dtype;
+  return PERI_OK;
 }
 
 peri_status factoring_call(factoring *self, const char *name, factor_request *request,
@@ -123,12 +125,13 @@ peri_status factoring_call(factoring *self, const char *name, factor_request *re
 
 peri_status factoring_give(factoring *self, const peri_array *view) {
   peri_array *result = &self->results[self->result_count++];
-  if (array_is_contiguous(view) && array_bytes(view) == view->_storage->bytes) {
+  const peri_dtype dtype = dtype_is_complex(view->_dtype) ? self->batch._dtype : dtype_real(self->batch._dtype);
+  if (view->_dtype == dtype && array_is_contiguous(view) && array_bytes(view) == view->_storage->bytes) {
     TRY(array_lay_out(result, view->_dtype, view->_rank, view->_shape));
     result->_storage = view->_storage;
     return PERI_OK;
   }
-  TRY(hold(self, result, PERI_MEMORY_DEVICE, view->_dtype, view->_rank, view->_shape));
+  TRY(hold(self, result, PERI_MEMORY_DEVICE, dtype, view->_rank, view->_shape));
   return array_copy(result, view);
 }
 

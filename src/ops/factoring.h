@@ -11,8 +11,8 @@ enum { FACTORING_MOST_ARRAYS = 10, FACTORING_MOST_RESULTS = 3 };
 
 typedef struct factoring {
   device *device;
-  peri_dtype dtype;
-  peri_array batch;    /* Its shape, but for the last two extents, is the batch's. */
+  peri_dtype dtype;    /* That the library works in. */
+  peri_array batch;    /* Its shape, but for the last two extents, is the batch's, and its dtype the results'. */
   peri_array outcomes; /* The library's. */
   peri_array report;   /* In host memory: the screen's mark for each matrix, and then a copy of the outcomes. */
   peri_storage *held[FACTORING_MOST_ARRAYS];
@@ -40,8 +40,8 @@ peri_status factoring_load(factoring *self, peri_array *out, const peri_array *s
 /* Changes, in place, the whole of an array that the job made. */
 peri_status factoring_screen(factoring *self, const peri_array *matrices, unsigned changes, screen_mark meaning);
 
-/* Completes the request. With an empty matrix or batch, this and the next do nothing. */
-peri_status factoring_plan(const factoring *self, factor_request *request);
+/* Completes the request, and takes on its dtype. With an empty matrix or batch, this and the next do nothing. */
+peri_status factoring_plan(factoring *self, factor_request *request);
 /* The arrays are the request's `a`, `x`, `y` and `values`, or NULL. */
 peri_status factoring_call(factoring *self, const char *name, factor_request *request,
                            const peri_array *const arrays[4]);

@@ -136,6 +136,7 @@ peri_status cuda_device_open(int ordinal, backend_device **out) {
   device->shares_unified = attribute(handle, CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS);
   device->maps_in_place = attribute(handle, CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM);
   device->overlaps_kernels = attribute(handle, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) >= 9;
+  device->quick_doubles = attribute(handle, CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO) == 2;
   beacon_open(device);
   *out = device;
   return PERI_OK;
