@@ -55,7 +55,7 @@ def close(value: Any, dtype: DType, order: int) -> Want:
 
 def well_conditioned(case: Case, dtype: DType, shape: Shape, definite: bool = False) -> Input:
     """Only the lower triangle of a definite one counts, so its upper one is left at random."""
-    values = draw.small(case.values, dtype, shape) + 12 * max(shape[-2:]) * np.eye(*shape[-2:])
+    values = draw.small(case.values, dtype, shape) + 12 * shape[-1] * np.eye(shape[-1])
     return case.given(convert(values if definite else values[..., case.values.permutation(shape[-2]), :], dtype))
 
 
