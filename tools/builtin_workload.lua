@@ -97,6 +97,12 @@ end
 
 -- The kernels for arrays that fill the device, at odd sizes and offsets.
 ---@param dtype string
+---@param a any
+local function use_matrices(a)
+  a:matmul(a)
+  if a.dtype == "float32" or a.dtype == "complex128" then a:qr() end
+end
+
 local function use_large_layouts(dtype)
   local a = gpu.ones({ 1201, 1203 }, { dtype = dtype })
   a:t():contiguous():eval()
@@ -115,6 +121,7 @@ for id = 0, #dtypes.by_id do
   use_folds(a)
   use_selections(a)
   use_sorts(a)
+  use_matrices(a)
   use_generators(dtype)
 end
 

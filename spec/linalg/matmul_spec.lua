@@ -131,6 +131,15 @@ describe("matmul", function()
     assert.matches("matmul: this needs " .. name .. ".*; install .*lib%l+blas", output)
   end)
 
+  it("lets a program end while products are queued", function()
+    local output, status = support.run([[
+      local a = gpu.ones({ 800, 800 })
+      local first = a:matmul(a)
+      for _ = 1, 8 do a:matmul(a) end
+      os.exit(first[1][1] == 800 and 0 or 1)]], { OPENBLAS_NUM_THREADS = "2" })
+    assert.same({ "", 0 }, { output, status })
+  end)
+
   it("takes extents and results past 32 bits #gpu", function()
     local half, n = { dtype = "float16" }, 2 ^ 32 + 8
     local v = gpu.zeros({ n }, half)

@@ -10,6 +10,9 @@
 
 #include <float.h>
 #include <limits.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <unistd.h>
 
 /* Fortran takes every argument by address, and then the length of each string. */
 typedef const void *in;
@@ -34,6 +37,18 @@ static struct {
 #define EACH_WIDTH(table, narrow, wide)                                                                                \
   {narrow, &blas.table[0]}, { wide, &blas.table[1] }
 
+static pid_t loader;
+
+/* OpenBLAS's destructor hangs if a call is under way. A forked child has no streams to wait for. */
+static void finish_calls(void) {
+  if (getpid() == loader) cpu_streams_drain();
+}
+
+static void prepare_exit(void) {
+  loader = getpid();
+  (void)atexit(finish_calls);
+}
+
 static peri_status load(void) {
   static const symbol_slot slots[] = {EACH_TYPE(gemm),
                                       EACH_TYPE(gesv),
@@ -51,7 +66,10 @@ static peri_status load(void) {
                                      .files = {"libopenblas.so.0"},
                                      .slots = slots,
                                      .slot_count = sizeof slots / sizeof *slots};
-  return optional_load(&library, NULL);
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  TRY(optional_load(&library, NULL));
+  pthread_once(&once, prepare_exit);
+  return PERI_OK;
 }
 
 #define INT(value) (&(int){(int)(value)})
