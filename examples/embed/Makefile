@@ -21,6 +21,7 @@ endif
 .PHONY: run
 
 $(HOST): host.c buffer.c buffer.h
+	@[ -n '$(MODULES)' ] || { echo 'Perigee was not found: build the checkout, or install it and pkg-config' >&2; exit 1; }
 	@$(CC) $(CFLAGS) $(LUAJIT_FLAGS) -E -include lauxlib.h -x c /dev/null > /dev/null 2>&1 || \
 	  { echo "LuaJIT's headers are missing: install libluajit-5.1-dev, or set LUAJIT_FLAGS" >&2; exit 1; }
 	$(CC) -std=c99 -Wall -Wextra $(CFLAGS) host.c buffer.c -o $@ $(PERIGEE_FLAGS) $(LUAJIT_FLAGS) $(CUDA_FLAGS)

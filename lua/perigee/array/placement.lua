@@ -18,6 +18,7 @@ local placement = {}
 ---@field device string?
 
 local OPTIONS = { dtype = true, memory = "string", device = true }
+local TAKES_SHAPE = { empty = true, zeros = true, ones = true, rand = true, randn = true }
 local FLOAT32, DEVICE_MEMORY = dtype.by_name.float32, C.PERI_MEMORY_DEVICE
 local spec, make_empty = cells.spec, C.peri_array_empty
 
@@ -36,6 +37,9 @@ for kind, name in pairs(handle.MEMORY_NAMES) do placement.MEMORY_KINDS[name] = k
 ---@return integer device
 function placement.read(where, given, like, allowed)
   if type(given) == "nil" and not like then return FLOAT32, DEVICE_MEMORY, device.resolve(where, nil) end
+  if type(given) == "number" and TAKES_SHAPE[where] then
+    errors.raise("%s: give the shape as one table, such as {2, 3}", where)
+  end
   local chosen = options.check(where, given, allowed or OPTIONS)
   local kind, memory, id = FLOAT32, DEVICE_MEMORY, nil
   if type(like) == "cdata" then
