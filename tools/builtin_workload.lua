@@ -95,14 +95,14 @@ local function use_generators(dtype)
   gpu.rand({ 8 }, options):randn_()
 end
 
--- The kernels for arrays that fill the device, at odd sizes and offsets.
----@param dtype string
 ---@param a any
 local function use_matrices(a)
   a:matmul(a)
   if a.dtype == "float32" or a.dtype == "complex128" then a:qr() end
 end
 
+-- The kernels for arrays that fill the device, at odd sizes and offsets.
+---@param dtype string
 local function use_large_layouts(dtype)
   local a = gpu.ones({ 1201, 1203 }, { dtype = dtype })
   a:t():contiguous():eval()
