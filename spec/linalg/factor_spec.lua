@@ -176,7 +176,7 @@ describe("a factorisation", function()
 
   it("has the stack that OpenBLAS's threaded elimination takes #cpu", function()
     local output, status = support.run([[
-      local n = 700
+      local n = 1200
       local x = gpu.eye(n):solve(gpu.ones({ n, n }))
       for _, row in ipairs(x:totable()) do
         for i = 1, n do assert(row[i] == 1) end
