@@ -174,6 +174,11 @@ describe("a factorisation", function()
     raises(function() overflowing:cholesky() end, "not positive definite")
   end)
 
+  it("refuses factors that overflow, which would give a finite but wrong solution", function()
+    local a = gpu.array({ { 3e38, 3e38 }, { 3e38, -3e38 } })
+    raises(function() a:solve(a[1]) end, "solve: the matrix could not be decomposed: a value overflowed")
+  end)
+
   it("has the stack that OpenBLAS's threaded elimination takes #cpu", function()
     local output, status = support.run([[
       local n = 1200

@@ -68,6 +68,8 @@ static peri_status solve(factoring *job, const peri_array *a, const peri_array *
     TRY(factoring_load(job, &factors, a, 0));
     TRY(b ? array_copy(&x, &sides) : factoring_screen(job, &x, SCREEN_IDENTITY, MARK_NOTHING));
     TRY(factoring_call(job, b ? "solve" : "inv", &request, ARRAYS(&factors, &x)));
+    /* Dividing by an infinite pivot gives a finite, wrong solution. */
+    TRY(factoring_screen(job, &factors, 0, MARK_OVERFLOW));
   }
   TRY(b && b->_rank == 1 ? give_vector(job, &x) : factoring_give(job, &x));
   return array_count(&x) > 0 ? factoring_judge(job, "is singular") : PERI_OK;
@@ -111,7 +113,7 @@ static peri_status qr(factoring *job, const peri_array *a, bool complete) {
   const peri_array top = corner(&room, inner, n);
   const peri_array r = matrix_transposed(&r_transposed);
   TRY(array_copy(&r, &top));
-  TRY(factoring_screen(job, &r_transposed, SCREEN_LOWER, MARK_BAD_RESULT));
+  TRY(factoring_screen(job, &r_transposed, SCREEN_LOWER, MARK_OVERFLOW));
 
   factor_request expand = {.kind = FACTOR_Q, .m = m, .n = n, .columns = inner};
   TRY(factoring_plan(job, &expand));
@@ -119,7 +121,7 @@ static peri_status qr(factoring *job, const peri_array *a, bool complete) {
   const peri_array q = corner(&room, m, inner);
   TRY(factoring_give(job, &q));
   TRY(factoring_give(job, &r));
-  return factoring_judge(job, "could not be decomposed: a value overflowed");
+  return factoring_judge(job, "could not be decomposed");
 }
 
 static peri_status eigh(factoring *job, const peri_array *a) {

@@ -154,7 +154,8 @@ peri_status factoring_judge(factoring *self, const char *problem) {
     if (marks[i] == MARK_BAD_INPUT) return blame(self, i, "holds NaN or infinity");
   for (int64_t i = 0; i < count; i++) {
     self->unsolved = marks[i] || marks[count + i];
-    if (self->unsolved) return blame(self, i, problem);
+    const bool overflowed = marks[i] == MARK_OVERFLOW && !marks[count + i];
+    if (self->unsolved) return blame(self, i, overflowed ? "could not be decomposed: a value overflowed" : problem);
   }
   return PERI_OK;
 }

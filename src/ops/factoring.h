@@ -23,9 +23,9 @@ typedef struct factoring {
 } factoring;
 
 /* As in detail/matrices.cuh. */
-enum { SCREEN_LOWER = 1, SCREEN_UPPER = 2, SCREEN_REAL_DIAGONAL = 4, SCREEN_CONJUGATE = 8, SCREEN_IDENTITY = 16 };
+enum { SCREEN_LOWER = 1, SCREEN_REAL_DIAGONAL = 2, SCREEN_CONJUGATE = 4, SCREEN_IDENTITY = 8 };
 /* What an element that is not finite means. */
-typedef enum screen_mark { MARK_NOTHING, MARK_BAD_INPUT, MARK_BAD_RESULT } screen_mark;
+typedef enum screen_mark { MARK_NOTHING, MARK_BAD_INPUT, MARK_BAD_RESULT, MARK_OVERFLOW } screen_mark;
 
 /* Starts from {0}, for matrices that `like` has the batch of. Call factoring_end whatever the status. */
 peri_status factoring_begin(factoring *self, device *on, peri_dtype dtype, const peri_array *like);

@@ -35,7 +35,7 @@ template <class T> PERIGEE_INLINE void multiply_integers(const ProductParameters
 }
 
 // As in src/ops/factoring.h.
-enum Screening : u32 { KEEP_LOWER = 1, KEEP_UPPER = 2, REAL_DIAGONAL = 4, CONJUGATE = 8, IDENTITY = 16 };
+enum Screening : u32 { KEEP_LOWER = 1, REAL_DIAGONAL = 2, CONJUGATE = 4, IDENTITY = 8 };
 
 struct ScreenParameters {
   void *data; // Column-major matrices, with no gaps.
@@ -53,7 +53,7 @@ template <class Part, u32 Parts, u32 Each> PERIGEE_INLINE void screen(const Scre
   u32 column = u32(index / p.rows % p.columns);
   for (u32 turn = 0; turn < Each && index < p.count; turn++, index += blockDim.x) {
     Part *parts = static_cast<Part *>(p.data) + index * Parts;
-    const bool dropped = (p.changes & KEEP_LOWER && row < column) || (p.changes & KEEP_UPPER && row > column);
+    const bool dropped = p.changes & KEEP_LOWER && row < column;
     for (u32 i = 0; i < Parts; i++) {
       if (dropped || p.changes & IDENTITY || (i == 1 && p.changes & REAL_DIAGONAL && row == column)) {
         parts[i] = Part(p.changes & IDENTITY && i == 0 && row == column);
