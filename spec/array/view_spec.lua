@@ -107,6 +107,8 @@ describe("views", function()
     raises(function() counting({ 2, 2 }):t():view("uint8") end, "contiguous last dimension")
     raises(function() bytes:permute({ 2 }) end, "dimension 2 is out of range")
     raises(function() counting({ 2, 2 }):permute({ 1, 1 }) end, "each of the 2 dimensions once")
+    raises(function() bytes:flip(1, 2) end, "flip: give several dimensions as one table")
+    raises(function() bytes:squeeze(1, 2) end, "squeeze: give several dimensions as one table")
     raises(function() bytes:squeeze(1) end, "has 9 elements, not 1")
   end)
 

@@ -77,8 +77,10 @@ end
 ---@param where string
 ---@param value any
 ---@param rank integer
+---@param extra any The caller's next argument, which would be a dimension that is ignored.
 ---@return table<integer, true>
-function args.dimensions(where, value, rank)
+function args.dimensions(where, value, rank, extra)
+  if type(extra) ~= "nil" then errors.raise("%s: give several dimensions as one table, such as {1, 2}", where) end
   local set = {}
   if type(value) == "nil" then
     for d = 1, rank do set[d] = true end

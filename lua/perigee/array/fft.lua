@@ -145,12 +145,12 @@ fft.rfftn, fft.irfftn = along_many("rfftn", true, false), along_many("irfftn", t
 
 ---@param where string
 ---@param sign integer
----@return fun(array: perigee.Array, dims: (integer|integer[])?): perigee.Array
+---@return fun(array: perigee.Array, dims: (integer|integer[])?, ...: nil): perigee.Array
 local function shifter(where, sign)
-  return function(array, dims)
+  return function(array, dims, ...)
     handle.check(where, array)
     local result = array
-    for d in pairs(args.dimensions(where, dims, array._rank)) do
+    for d in pairs(args.dimensions(where, dims, array._rank, ...)) do
       local before = result
       result = join.roll(before, sign * math.floor(handle.extent(array, d) / 2), d)
       if not rawequal(before, array) then before:free() end

@@ -81,10 +81,11 @@ end
 --- Reverses one dimension, a list of them, or all.
 ---@param array perigee.Array
 ---@param dims (integer|integer[])?
+---@param ... nil
 ---@return perigee.Array
-function view.flip(array, dims)
+function view.flip(array, dims, ...)
   handle.check("flip", array)
-  local flipped = args.dimensions("flip", dims, array._rank)
+  local flipped = args.dimensions("flip", dims, array._rank, ...)
   for d = 1, array._rank do
     local cut, extent = cells.cuts[d - 1], handle.extent(array, d)
     cut.start, cut.count, cut.step = flipped[d] and extent - 1 or 0, extent, flipped[d] and -1 or 1
@@ -95,10 +96,11 @@ end
 --- Drops the given dimensions, which have one element, or all those that do.
 ---@param array perigee.Array
 ---@param dims (integer|integer[])?
+---@param ... nil
 ---@return perigee.Array
-function view.squeeze(array, dims)
+function view.squeeze(array, dims, ...)
   handle.check("squeeze", array)
-  local dropped, shape = args.dimensions("squeeze", dims, array._rank), {}
+  local dropped, shape = args.dimensions("squeeze", dims, array._rank, ...), {}
   for d, extent in ipairs(handle.shape(array)) do
     if dims and dropped[d] and extent ~= 1 then
       errors.raise("squeeze: dimension %d has %.0f elements, not 1", d, extent)

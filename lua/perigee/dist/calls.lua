@@ -34,6 +34,14 @@ local function check_rank(where, value)
   return given
 end
 
+--- Other libraries take a dimension here, and one that was ignored would give a wrong result.
+---@param where string
+---@param extra any
+local function check_no_dimension(where, extra)
+  if type(extra) == "nil" then return end
+  errors.raise("%s: works along the first dimension only, and got the extra argument %s", where, errors.describe(extra))
+end
+
 ---@param array perigee.Array
 ---@return boolean
 local function is_packed(array)
@@ -186,13 +194,21 @@ function dist.all_reduce_(array, op) return (scope.run(reduce, "all_reduce_", ar
 --- Combines the ranks' arrays, cuts the first dimension into equal parts, and gives each rank its own.
 ---@param array perigee.Array
 ---@param op perigee.ReduceOp?
+---@param ... nil
 ---@return perigee.Array
-function dist.reduce_scatter(array, op) return (scope.run(reduce, "reduce_scatter", array, op)) end
+function dist.reduce_scatter(array, op, ...)
+  check_no_dimension("reduce_scatter", ...)
+  return (scope.run(reduce, "reduce_scatter", array, op))
+end
 
 --- The ranks' arrays, joined in order along the first dimension.
 ---@param array perigee.Array
+---@param ... nil
 ---@return perigee.Array
-function dist.all_gather(array) return (scope.run(gather, array)) end
+function dist.all_gather(array, ...)
+  check_no_dimension("all_gather", ...)
+  return (scope.run(gather, array))
+end
 
 --- A copy of the root's array. The other ranks' arrays give only the shape, dtype and device.
 ---@param array perigee.Array
