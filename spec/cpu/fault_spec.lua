@@ -85,6 +85,22 @@ describe("a kernel that goes wrong on the CPU #cpu", function()
     assert.same({ "7\n7\t0\n", 0 }, { output, status })
   end)
 
+  it("waits for a library's call on another stream, whose memory a reset would free", function()
+    local output, status = run([[
+      ffi.cdef("int usleep(unsigned);")
+      local a = gpu.ones({ 2000, 2000 }):eval()
+      run("none", false)
+      local product = a:matmul(a)
+      ffi.C.usleep(10000)
+      assert(not pcall(gpu.with_stream, gpu.stream(), function() run("trap", false) end))
+      gpu.reset_device()
+      a:free()
+      product:free()
+      print(run("none", false))
+      ffi.C.usleep(100000)]])
+    assert.same({ "7\n", 0 }, { output, status })
+  end)
+
   it("does not hide a crash of the host program", function()
     support.with_folder(function(folder)
       local code = 'local gpu, ffi = require("perigee"), require("ffi")\n' .. PREAMBLE

@@ -11,12 +11,13 @@ typedef struct queued_call {
   max_align_t request[];
 } queued_call;
 
-static void run_call(cpu_task *task, runner *on, backend_device *device) {
+static void make_call(runner *on, void *task) {
   (void)on;
-  (void)device;
-  const queued_call *self = (queued_call *)task;
+  const queued_call *self = task;
   self->call(self->request);
 }
+
+static void run_call(cpu_task *task, runner *on, backend_device *device) { runner_finish(on, device, make_call, task); }
 
 peri_status cpu_stream_call(backend_stream *stream, void (*call)(const void *request), const void *request,
                             size_t bytes) {

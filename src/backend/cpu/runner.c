@@ -169,19 +169,26 @@ static void report_escape(runner *self, backend_device *device) {
   cpu_device_fail(device, message);
 }
 
-void runner_guard(runner *self, backend_device *device, runner_body *body, void *context) {
-  if (sigsetjmp(self->escape, 0)) {
-    report_escape(self, device);
-    return;
-  }
+static void work_for(runner *self, backend_device *device, bool guarded, runner_body *body, void *context) {
   /* In this order, either runners_halt sees this runner or this runner sees the failure. */
   atomic_store(&self->device, device);
   if (CPU_DEVICE_HEALTHY(device)) {
-    self->guarded = true;
+    self->guarded = guarded;
     body(self, context);
     self->guarded = false;
   }
   atomic_store(&self->device, NULL);
+}
+
+void runner_guard(runner *self, backend_device *device, runner_body *body, void *context) {
+  if (sigsetjmp(self->escape, 0))
+    report_escape(self, device);
+  else
+    work_for(self, device, true, body, context);
+}
+
+void runner_finish(runner *self, backend_device *device, runner_body *body, void *context) {
+  work_for(self, device, false, body, context);
 }
 
 void runners_halt(const backend_device *device) {

@@ -35,6 +35,8 @@ peri_status runner_start(const char *name, runner_body *body, void *context);
 
 /* Calls `body` unless the device has failed. A fault in it fails the device. */
 void runner_guard(runner *self, backend_device *device, runner_body *body, void *context);
+/* The same for a library's code, which holds locks and cannot be left: a failing device waits for it to end. */
+void runner_finish(runner *self, backend_device *device, runner_body *body, void *context);
 /* Leaves the guarded body, from the thread's own stack. `cause` has been set. */
 _Noreturn void runner_escape(runner *self);
 /* Returns once no runner works for the device, which is no longer healthy. */
