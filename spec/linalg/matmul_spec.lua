@@ -140,6 +140,16 @@ describe("matmul", function()
     assert.same({ "", 0 }, { output, status })
   end)
 
+  it("keeps no program from ending, whatever else is queued #cpu", function()
+    local output, status = support.run([[
+      local a = gpu.ones({ 2, 2 })
+      gpu.kernel("__global__ void spin(volatile float* x) { while (*x) {} }"):launch({ threads = 1 }, a:matmul(a))
+      ffi.cdef("unsigned alarm(unsigned);")
+      ffi.C.alarm(10)
+      os.exit(3)]])
+    assert.same({ "", 3 }, { output, status })
+  end)
+
   it("takes extents and results past 32 bits #gpu", function()
     local half, n = { dtype = "float16" }, 2 ^ 32 + 8
     local v = gpu.zeros({ n }, half)

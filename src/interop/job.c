@@ -65,8 +65,9 @@ static peri_status part(void) {
   mpi.Finalized(&ended);
   if (ended) return PERI_OK;
   TRY(check_usable());
-  /* Other ranks may need this one's queued transfers. */
-  if (job.communicator) TRY(perix_drain());
+  /* Other ranks may need this one's queued transfers, but nothing of a CPU device, which the exit may have stopped. */
+  const peri_status drained = job.communicator ? perix_drain() : PERI_OK;
+  if (drained != PERI_FAULT || job.gpu->failure) TRY(drained);
   /* A rank that waits for this one instead gets an error. If it catches that, it comes here in the end. */
   while (agree_with_all("has ended") != PERI_OK) continue;
   if (job.communicator && !job.gpu->failure)

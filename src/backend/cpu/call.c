@@ -1,9 +1,15 @@
 /* Queues a call of a host library, such as BLAS, in its turn among a stream's kernels and copies. */
+#include "backend/cpu/machine.h"
 #include "backend/cpu/stream.h"
 #include "base/heap.h"
 
 #include <stddef.h>
 #include <string.h>
+
+enum { EXIT_POLL_NANOSECONDS = 1000 * 1000 };
+
+static atomic_int under_way;
+static atomic_bool stopped;
 
 typedef struct queued_call {
   cpu_task task;
@@ -17,7 +23,20 @@ static void make_call(runner *on, void *task) {
   self->call(self->request);
 }
 
-static void run_call(cpu_task *task, runner *on, backend_device *device) { runner_finish(on, device, make_call, task); }
+static void run_call(cpu_task *task, runner *on, backend_device *device) {
+  /* In this order, either cpu_calls_stop sees this call or this call sees that it has run. */
+  under_way++;
+  const bool refused = stopped;
+  if (!refused) runner_finish(on, device, make_call, task);
+  under_way--;
+  /* A later exit handler must not take the call for done. */
+  if (refused) cpu_device_fail(device, "the process is exiting");
+}
+
+void cpu_calls_stop(void) {
+  stopped = true;
+  while (under_way) machine_sleep(EXIT_POLL_NANOSECONDS);
+}
 
 peri_status cpu_stream_call(backend_stream *stream, void (*call)(const void *request), const void *request,
                             size_t bytes) {

@@ -39,9 +39,9 @@ static struct {
 
 static pid_t loader;
 
-/* OpenBLAS's destructor hangs if a call is under way. A forked child has no streams to wait for. */
+/* OpenBLAS's destructor hangs if a call is under way. A forked child has no calls to wait for. */
 static void finish_calls(void) {
-  if (getpid() == loader) cpu_streams_drain();
+  if (getpid() == loader) cpu_calls_stop();
 }
 
 static void prepare_exit(void) {
