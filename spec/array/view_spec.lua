@@ -125,3 +125,13 @@ describe("views", function()
     raises(function() row:copy_from(a) end, "has been freed")
   end)
 end)
+
+describe("a shape or a range", function()
+  it("is checked for stray keys in a program that does not export LuaJIT's C API", function()
+    local script = [[
+      package.loadlib = nil
+      local gpu = require("perigee")
+      print(#gpu.empty({ 2, 3 })[{ {}, 1 }], (pcall(gpu.empty, { 2, 3, x = 1 })), (pcall(gpu.empty, { 2, x = 1 })))]]
+    assert.equal("2\tfalse\tfalse\n", (support.shell((os.getenv("LUAJIT") or "luajit") .. " -e " .. support.quote(script))))
+  end)
+end)

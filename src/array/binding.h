@@ -19,10 +19,12 @@ bool perix_array_is_read_only(const peri_array *array);
 /* Whether someone else owns its memory. */
 bool perix_array_is_wrap(const peri_array *array);
 
-/* Whether the program exports LuaJIT's C API, which perix_finalize needs. That is a lua_CFunction that releases its
- * argument, an array. */
-bool perix_can_finalize(void);
+/* Whether the program exports LuaJIT's C API, which the next two need. They are lua_CFunctions. */
+bool perix_has_natives(void);
+/* Releases its argument, an array. */
 int perix_finalize(void *state);
+/* Gives the number of keys in its argument, a table. */
+int perix_count_keys(void *state);
 /* The file that this library was loaded from. */
 const char *perix_library_path(void);
 

@@ -4,6 +4,7 @@ local ffi = require("ffi")
 local C = require("perigee.library")
 local ctypes = require("perigee.ctypes")
 local errors = require("perigee.errors")
+local native = require("perigee.native")
 
 local args = {}
 
@@ -110,7 +111,7 @@ function args.shape(where, shape, cell)
   end
   -- A loop would keep the caller's own from being compiled, so the common ranks do without.
   local rank = #shape
-  if next(shape) == 1 and (rank == 1 or rank == 2 and next(shape, 1) == 2) and next(shape, rank) == nil then
+  if (rank == 1 or rank == 2) and rawget(shape, 1) and not native.has_more[rank](shape) then
     cell[0] = args.integer(where, "an extent", shape[1])
     if rank == 2 then cell[1] = args.integer(where, "an extent", shape[2]) end
     return rank

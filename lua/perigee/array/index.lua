@@ -8,6 +8,7 @@ local element = require("perigee.array.element")
 local errors = require("perigee.errors")
 local handle = require("perigee.array.handle")
 local late = require("perigee.late")
+local native = require("perigee.native")
 local status = require("perigee.status")
 
 ---@module "perigee.array.move"
@@ -17,16 +18,8 @@ local selection = late.functions("perigee.array.selection", "get set")
 
 local index = {}
 
-local cuts, floor = cells.cuts, math.floor
+local cuts, floor, has_keys = cells.cuts, math.floor, native.has_more[0]
 local WHOLE = {}
-
-local encode = require("string.buffer").encode
-local ENCODED_WHOLE = encode(WHOLE)
-
---- Asks without `next`, which LuaJIT before April 2022 compiles, in these long traces, to code that crashes.
----@param list table
----@return boolean
-local function is_empty(list) return select(2, pcall(encode, list)) == ENCODED_WHOLE end
 
 ---@param given any
 ---@param extent integer
@@ -48,7 +41,7 @@ end
 ---@param extent integer
 local function cut_range(range, d, extent)
   local cut, parts = cuts[d - 1], #range
-  if parts > 3 or parts == 0 and not is_empty(range) then
+  if parts > 3 or parts == 0 and has_keys(range) then
     errors.raise("index: a range is {}, {first, last} or {first, last, step}")
   elseif parts == 0 then
     cut.start, cut.count, cut.step = 0, extent, 1
@@ -114,7 +107,7 @@ local function parse(array, key)
   local is_list = type(key) == "table"
   local count = is_list and #key or 1
   if count > array._rank then errors.raise("index: %d indices for an array of %d dimensions", count, array._rank) end
-  if count == 0 and not is_empty(key) then errors.raise("index: expected a list of indices and ranges") end
+  if count == 0 and has_keys(key) then errors.raise("index: expected a list of indices and ranges") end
   -- A loop would keep the caller's own from being compiled, so the common ranks do without.
   local offset, has_array = 0, nil
   if count > 0 then offset, has_array = cut_dimension(array, 1, not is_list and key or is_list and key[1]) end

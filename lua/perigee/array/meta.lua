@@ -10,6 +10,7 @@ local errors = require("perigee.errors")
 local handle = require("perigee.array.handle")
 local index = require("perigee.array.index")
 local late = require("perigee.late")
+local native = require("perigee.native")
 
 ---@module "perigee.array.host"
 local host = late.functions("perigee.array.host", "view with_data unsafe_ptr")
@@ -61,10 +62,6 @@ local function property(array, key)
   return properties[key](array)
 end
 
-local quick_release = package.loadlib
-  and C.perix_can_finalize()
-  and package.loadlib(ffi.string(C.perix_library_path()), "perix_finalize")
-
 local functions = elementwise.functions
 local meta = {
   __add = functions.add,
@@ -73,7 +70,7 @@ local meta = {
   __div = functions.divide,
   __mod = functions.remainder,
   __pow = functions.pow,
-  __gc = quick_release or C.peri_array_release,
+  __gc = native.finalize,
 }
 
 function meta.__tostring(array) return late.require("perigee.array.print")(array) end

@@ -8,6 +8,7 @@ local dtype = require("perigee.dtype")
 local element = require("perigee.array.element")
 local errors = require("perigee.errors")
 local handle = require("perigee.array.handle")
+local native = require("perigee.native")
 local new_table = require("table.new")
 local status = require("perigee.status")
 
@@ -30,7 +31,9 @@ end
 --- Whether a value is a level of nesting. A table with named fields is one struct.
 ---@param value any
 ---@return boolean
-function tables.is_level(value) return type(value) == "table" and (type(value[1]) ~= "nil" or next(value) == nil) end
+function tables.is_level(value)
+  return type(value) == "table" and (type(value[1]) ~= "nil" or not native.has_more[0](value))
+end
 
 --- The shape of nested tables, going by their first entries, and the first element.
 ---@param where string

@@ -4,13 +4,14 @@ local C = require("perigee.library")
 local errors = require("perigee.errors")
 local frames = require("perigee.kernel.frame")
 local handle = require("perigee.array.handle")
+local native = require("perigee.native")
 local options = require("perigee.options")
 local scalars = require("perigee.kernel.scalars")
 local streams = require("perigee.stream")
 
 local config = {}
 
-local next, rawget, type = next, rawget, type
+local has_more, rawget, type = native.has_more, rawget, type
 
 local KEYS = { threads = true, grid = true, block = true, shared = true, stream = true, uses = "table" }
 
@@ -41,20 +42,16 @@ end
 ---@param where string
 ---@param key string
 ---@param value any
----@param out any Three doubles.
-local function read_extents(where, key, value, out)
-  if type(value) ~= "table" then
-    out[0], out[1], out[2] = number(where, key, value), 1, 1
-    return
-  end
+---@return number x
+---@return number y
+---@return number z
+local function read_extents(where, key, value)
+  if type(value) ~= "table" then return number(where, key, value), 1, 1 end
   local x, y, z = rawget(value, 1), rawget(value, 2), rawget(value, 3)
-  local further = x and next(value, (next(value)))
-  if y then further = next(value, further) end
-  if z then further = next(value, further) end
-  if not x or z and not y or type(further) ~= "nil" then
+  if not x or z and not y or has_more[z and 3 or y and 2 or 1](value) then
     errors.raise("%s: '%s' takes a number, or a list of one to three with x first", where, key)
   end
-  out[0], out[1], out[2] = number(where, key, x), number(where, key, y or 1), number(where, key, z or 1)
+  return number(where, key, x), number(where, key, y or 1), number(where, key, z or 1)
 end
 
 --- Gives the list `uses`, if there is one, for `add_uses` once the arguments have their slots.
@@ -67,16 +64,15 @@ function config.read(frame, given)
   local threads, grid, block = rawget(given, "threads"), rawget(given, "grid"), rawget(given, "block")
   local shared, stream, uses = rawget(given, "shared"), rawget(given, "stream"), rawget(given, "uses")
   if not (threads or grid and block) or threads and grid or uses and type(uses) ~= "table" then refuse(where, given) end
-  -- A step for each known key leaves an unknown one. A loop would keep the JIT from compiling the launch whole.
-  local further = next(given, (next(given)))
-  if block then further = next(given, further) end
-  if shared then further = next(given, further) end
-  if stream then further = next(given, further) end
-  if uses then further = next(given, further) end
-  if type(further) ~= "nil" then refuse(where, given) end
+  local known = 1 + (block and 1 or 0) + (shared and 1 or 0) + (stream and 1 or 0) + (uses and 1 or 0)
+  if has_more[known](given) then refuse(where, given) end
 
-  read_extents(where, threads and "threads" or "grid", threads or grid, c.extent)
-  if block then read_extents(where, "block", block, c.block) end
+  local x, y, z = read_extents(where, threads and "threads" or "grid", threads or grid)
+  c.extent[0], c.extent[1], c.extent[2] = x, y, z
+  if block then
+    x, y, z = read_extents(where, "block", block)
+    c.block[0], c.block[1], c.block[2] = x, y, z
+  end
   c.counts_threads, c.has_block = not grid, not not block
   c.shared_bytes = shared and number(where, "shared", shared) or 0
   c.stream = stream and streams.pointer(where, stream)
@@ -86,7 +82,7 @@ end
 ---@param frame perigee.Frame
 ---@param uses table
 function config.add_uses(frame, uses)
-  local length, further = #uses, next(uses)
+  local length = #uses
   if frame.count + length > frame.capacity then frames.reserve(frame, frame.count + length) end
   for position = 1, length do
     local array = rawget(uses, position)
@@ -94,9 +90,12 @@ function config.add_uses(frame, uses)
       frames.refuse(frame, -position, nil, "expected an array, got %s", errors.describe(array))
     end
     frames.add_slot(frame, -position, C.PERIX_USE, 1, false).array = array
-    further = next(uses, further)
   end
-  if type(further) ~= "nil" then errors.raise("%s: 'uses' takes a list, with no gap and no other key", frame.where) end
+  for key in next, uses do
+    if type(key) ~= "number" or key < 1 or key > length or key % 1 ~= 0 then
+      errors.raise("%s: 'uses' takes a list, with no gap and no other key", frame.where)
+    end
+  end
 end
 
 return config

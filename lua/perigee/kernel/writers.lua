@@ -3,6 +3,7 @@
 local draws = require("perigee.kernel.draws")
 local errors = require("perigee.errors")
 local frames = require("perigee.kernel.frame")
+local native = require("perigee.native")
 local pointers = require("perigee.kernel.pointers")
 local records = require("perigee.kernel.records")
 local scalars = require("perigee.kernel.scalars")
@@ -12,15 +13,15 @@ local writers = {}
 
 local MOST_UNROLLED = 32
 
--- With every value present, a table that has no key after as many as that has no unknown key.
+-- With every value present, a table that has no more keys than that has no unknown key.
 local UNROLLED = [[
-local writers, general = ...
-local next, rawget, type = next, rawget, type
+local writers, general, has_more = ...
+local rawget, type = rawget, type
 return function(frame, offset, source)
   if type(source) ~= "table" then return general(frame, offset, source) end
   local $values = $by_name
   if type(v1) == "nil" then $values = $by_position end
-  if $missing or type(($next_key)) ~= "nil" then return general(frame, offset, source) end
+  if $missing or has_more(source) then return general(frame, offset, source) end
   $writes
 end]]
 
@@ -84,9 +85,8 @@ local function record_writer(record)
     by_name = record.fields and join(parts, "rawget(source, %q)", ", ", function(part) return part.name end) or "nil",
     by_position = join(parts, "rawget(source, #)", ", "),
     missing = join(parts, 'type(v#) == "nil"', " or "),
-    next_key = ("next(source, ("):rep(#parts) .. "next(source)" .. ("))"):rep(#parts),
     writes = writes,
-  }, list, general)
+  }, list, general, native.has_more[#parts])
 end
 
 ---@param held perigee.KernelType
