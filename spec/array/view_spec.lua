@@ -132,6 +132,7 @@ describe("a shape or a range", function()
       package.loadlib = nil
       local gpu = require("perigee")
       print(#gpu.empty({ 2, 3 })[{ {}, 1 }], (pcall(gpu.empty, { 2, 3, x = 1 })), (pcall(gpu.empty, { 2, x = 1 })))]]
-    assert.equal("2\tfalse\tfalse\n", (support.shell((os.getenv("LUAJIT") or "luajit") .. " -e " .. support.quote(script))))
+    local command = (os.getenv("LUAJIT") or "luajit") .. " -e " .. support.quote(script)
+    assert.equal("2\tfalse\tfalse\n", (support.shell(command)))
   end)
 end)
