@@ -74,8 +74,9 @@ class PyTorch(base.Peer):
 
     def random(self, kind: str, shape: Shape) -> Any:
         if kind.startswith("float"):
-            floats = torch.rand(shape, device=self.device).sub_(0.5)
-            return floats if kind == "floats" else floats.to(getattr(torch, kind))
+            # Drawn in their own type: widened ones end in zeros, which take a card less power to multiply.
+            precision = torch.float32 if kind == "floats" else getattr(torch, kind)
+            return torch.rand(shape, dtype=precision, device=self.device).sub_(0.5)
         high, dtype = (2, torch.bool) if kind == "bools" else (base.INTEGERS, torch.int64)
         return torch.randint(high, shape, dtype=dtype, device=self.device)
 

@@ -2,6 +2,7 @@
 
 local ffi = require("ffi")
 local C = require("perigee.library")
+local errors = require("perigee.errors")
 
 local native = {}
 
@@ -37,7 +38,7 @@ local function surplus_test(count)
   if not NEXT_IS_SOUND then return function(entries) return count_keys(entries) > count end end
   local step_past = ("next(t, ("):rep(count) .. "next(t)" .. ("))"):rep(count)
   local source = "local next, type = ...; return function(t) return type((%s)) ~= 'nil' end"
-  return assert(loadstring(source:format(step_past)))(next, type)
+  return assert(loadstring(source:format(step_past), errors.GENERATED .. "keys"))(next, type)
 end
 
 --- By a count: whether a table that is known to have so many keys has more. These have no loop, which would keep the

@@ -8,13 +8,10 @@
 #include "memory/meter.h"
 #include "memory/recorder.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 /* The CPU gathers this many scattered elements in about the time of a launch and a wait. */
 enum { SCATTERED_BY_HOST = 2048 };
-/* A larger array may be in host memory because the card has no room for it. */
-enum { MOST_TURNED_BYTES = 256 << 20 };
 
 static peri_status duplicate(peri_array *out, const peri_array *source, peri_dtype dtype, peri_memory kind,
                              device *on) {
@@ -114,14 +111,6 @@ static bool kernel_is_faster(const peri_array *target, const peri_array *source)
          target->_storage->kind == PERI_MEMORY_DEVICE && source->_storage->kind == PERI_MEMORY_DEVICE;
 }
 
-/* A permuted copy writes short pieces, and the host takes one that ends inside a cache line very slowly. */
-static bool scatters_over_bus(const peri_array *target, const peri_array *spread) {
-  const int last = spread->_rank - 1;
-  return target->_storage->kind == PERI_MEMORY_HOST && !target->_storage->device->backend->is_host && last > 0 &&
-         llabs(spread->_strides[last]) > dtype_size(spread->_dtype) && array_is_contiguous(target) &&
-         array_bytes(target) <= MOST_TURNED_BYTES && !array_is_contiguous(spread);
-}
-
 peri_status array_copy(const peri_array *target, const peri_array *source) {
   peri_array spread = {0};
   TRY(array_check(source));
@@ -151,7 +140,6 @@ peri_status array_copy(const peri_array *target, const peri_array *source) {
     return METERED(meter_begin_copy(to.storage, from.storage, (size_t)array_bytes(target), " (strided)", NULL),
                    (move_elements(target, &spread, 0, array_data(target), array_data(&spread)), PERI_OK));
   }
-  if (together && scatters_over_bus(target, &spread)) return copy_through(target->_storage->device, target, source);
   if (together) return copy_words(*target, spread);
   /* Only a flat copy crosses over: gather before it, and scatter, spread or convert after it. */
   return copy_through(array_is_contiguous(source) ? target->_storage->device : source->_storage->device, target,

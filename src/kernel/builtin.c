@@ -82,8 +82,8 @@ static peri_status install(device *on, const char *name, const void *key, size_t
 /* Done here for every kernel, as one that lacked the wait would read what the one before it has yet to write. */
 static void add_prologue(text *out, const char *source) {
   static const char head[] = "extern \"C\" __global__";
-  const char *kernel = strstr(source, head);
-  for (const char *later = kernel; later; later = strstr(later + 1, head)) kernel = later;
+  const char *kernel = source;
+  for (const char *later = strstr(source, head); later; later = strstr(later + 1, head)) kernel = later;
   const char *body = strchr(kernel, '{') + 1;
   text_printf(out, "%.*s\n  await_earlier_kernels();%s", (int)(body - source), source, body);
 }

@@ -18,20 +18,20 @@ struct backend_event {
   CUevent handle;
 };
 
-/* A stream or an event: `event` is NULL for a stream. */
+/* A stream or an event: `stream` is NULL for an event. */
 typedef struct awaited {
   backend_stream *stream;
   CUevent event;
 } awaited;
 
 static CUresult query(awaited what) {
-  return what.event ? cuda.cuEventQuery(what.event) : cuda.cuStreamQuery(what.stream->handle);
+  return what.stream ? cuda.cuStreamQuery(what.stream->handle) : cuda.cuEventQuery(what.event);
 }
 
 static CUresult poll_until(awaited what, double seconds) {
   CUresult result = query(what);
   if (result != CUDA_ERROR_NOT_READY || seconds <= 0) return result;
-  if (!what.event && beacon_await(what.stream)) return CUDA_SUCCESS;
+  if (what.stream && beacon_await(what.stream)) return CUDA_SUCCESS;
   const double start = perix_now();
   double waited = 0;
   while (result == CUDA_ERROR_NOT_READY && waited < seconds) {
@@ -52,7 +52,7 @@ static peri_status wait_for(backend_device *device, awaited what, double seconds
   const bool has_output = result == CUDA_SUCCESS ? atomic_load(&device->may_print) : cuda_is_fault(result);
   if (has_output) {
     const CUresult flushed =
-        what.event ? cuda.cuEventSynchronize(what.event) : cuda.cuStreamSynchronize(what.stream->handle);
+        what.stream ? cuda.cuStreamSynchronize(what.stream->handle) : cuda.cuEventSynchronize(what.event);
     if (flushed != CUDA_SUCCESS) result = flushed;
   }
   cuda_leave(set_aside, result);

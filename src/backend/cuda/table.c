@@ -2,18 +2,16 @@
 #include "backend/backend.h"
 #include "backend/binding.h"
 
-#include <stdatomic.h>
-
-atomic_ulong cuda_calls;
-
-double perix_cuda_calls(void) { return (double)cuda_calls; }
-
 #ifdef PERI_HAVE_CUDA
 
 #include "backend/collective.h"
 #include "backend/cuda/entries.h"
 #include "backend/cuda/linalg.h"
 #include "backend/fft.h"
+
+atomic_ulong cuda_calls;
+
+double perix_cuda_calls(void) { return (double)cuda_calls; }
 
 static const backend table = {
     .name = "cuda",
@@ -69,6 +67,8 @@ static const backend table = {
 #else
 
 #include "base/error.h"
+
+double perix_cuda_calls(void) { return 0; }
 
 static peri_status absent(void) {
   return FAIL(PERI_UNAVAILABLE, "this build is CPU-only, as the CUDA toolkit's headers were not found; install the "
