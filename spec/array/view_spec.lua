@@ -132,7 +132,9 @@ describe("a shape or a range", function()
       package.loadlib = nil
       local gpu = require("perigee")
       print(#gpu.empty({ 2, 3 })[{ {}, 1 }], (pcall(gpu.empty, { 2, 3, x = 1 })), (pcall(gpu.empty, { 2, x = 1 })))]]
-    local command = (os.getenv("LUAJIT") or "luajit") .. " -e " .. support.quote(script)
-    assert.equal("2\tfalse\tfalse\n", (support.shell(command)))
+    support.with_folder(function(folder)
+      local command = support.command(support.write(folder .. "/script.lua", script))
+      assert.equal("2\tfalse\tfalse\n", (support.shell(command)))
+    end)
   end)
 end)

@@ -8,12 +8,7 @@ local function bench(words, prelude)
   return support.shell(variables .. " timeout 300 python3 -B -m bench --peers none " .. words)
 end
 
-local function read(path)
-  local file = assert(io.open(path))
-  local text = file:read("*a")
-  file:close()
-  return text
-end
+local read = support.read
 
 local MEAN = { title = "Mean", order = 1, against = "peer", least = 2, mean = true }
 local EACH = { title = "Each", order = 2, against = "peer", least = 1 }

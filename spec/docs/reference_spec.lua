@@ -1,12 +1,7 @@
 local gpu = require("perigee")
 local support = require("spec.support")
 
-local function read(path)
-  local file = assert(io.open(path))
-  local text = file:read("*a")
-  file:close()
-  return text
-end
+local read = support.read
 
 local function missing_from(set, names)
   local list = {}

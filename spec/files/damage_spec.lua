@@ -43,7 +43,7 @@ describe("gpu.load", function()
     local a = support.counting({ 2, 3 }, "uint8")
     for format, value in pairs({ npy = a, png = a, npz = { a = a }, safetensors = { a = a } }) do
       gpu.save(at("whole"), value, { format = format })
-      local whole = files.read(at("whole"))
+      local whole = support.read(at("whole"))
       for length = 0, #whole - 1 do refused(whole:sub(1, length)) end
     end
   end)

@@ -18,7 +18,7 @@ describe("gpu.load, on what NumPy, safetensors and Pillow wrote,", function()
     local array = sample.key and assert(loaded[sample.key], label) or loaded
     assert.same({ sample.dtype, sample.shape }, { array.dtype, array.shape }, label)
     assert.has_no_error(function() array:reshape({ -1 }) end)
-    local got, wanted = files.bytes_of(array), files.read(at(sample.raw))
+    local got, wanted = files.bytes_of(array), support.read(at(sample.raw))
     for i = 1, got == wanted and 0 or #wanted do
       assert.near(wanted:byte(i), got:byte(i), sample.slack, label .. " at byte " .. i)
     end
@@ -49,7 +49,7 @@ describe("gpu.load, on what NumPy, safetensors and Pillow wrote,", function()
   end)
 
   it("refuses a JPEG that is cut anywhere", function()
-    local whole = files.read(at("turned6.jpg"))
+    local whole = support.read(at("turned6.jpg"))
     for length = 3, #whole - 1, 7 do
       support.write(at("cut"), whole:sub(1, length))
       support.raises(function() gpu.load(at("cut")) end, "JPEG")

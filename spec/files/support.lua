@@ -19,13 +19,6 @@ function files.scratch()
   return function(name) return folder .. "/" .. name end
 end
 
-function files.read(path)
-  local file = assert(io.open(path, "rb"))
-  local bytes = file:read("*a")
-  file:close()
-  return bytes
-end
-
 function files.shell(command)
   local output, code = support.shell(command)
   assert.equal(0, code, output)

@@ -118,9 +118,7 @@ describe("a module", function()
 
   it("is unloaded once it has been collected #cpu", function()
     local function mappings()
-      local file = assert(io.open("/proc/self/maps"))
-      local _, count = file:read("*a"):gsub("perigee%-kernel", "")
-      file:close()
+      local _, count = support.read("/proc/self/maps"):gsub("perigee%-kernel", "")
       return count
     end
     local out = gpu.zeros({ 1 }):eval()
@@ -159,9 +157,7 @@ describe("a module", function()
     -- A cache entry is a checksum, then the key and the binary, each after its length.
     local function cubin_of(source, folder)
       assert.same({ "", 0 }, { support.run(("gpu.module(%q)"):format(source), { PERIGEE_CACHE_DIR = folder }) })
-      local file = assert(io.open(support.shell("ls " .. support.quote(folder) .. "/*.kernel"):match("[^\n]*"), "rb"))
-      local entry = file:read("*a")
-      file:close()
+      local entry = support.read(support.shell("ls " .. support.quote(folder) .. "/*.kernel"):match("[^\n]*"))
       local function length_at(offset)
         local cell = ffi.new("uint64_t[1]")
         ffi.copy(cell, entry:sub(offset + 1, offset + 8), 8)

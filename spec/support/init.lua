@@ -77,6 +77,13 @@ function support.shell(command)
   return output, tonumber(code)
 end
 
+function support.read(path)
+  local file = assert(io.open(path, "rb"))
+  local text = file:read("*a")
+  file:close()
+  return text
+end
+
 function support.write(path, text)
   local file = assert(io.open(path, "wb"))
   assert(file:write(text))
