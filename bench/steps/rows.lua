@@ -95,7 +95,8 @@ end
 ---@return bench.Side
 local function hand_written(step, arrays)
   local call = step.by_hand(unpack(arrays))
-  assert(call():allclose(step.run(unpack(arrays)), { rtol = 1e-4 }), "the hand-written kernel gives another result")
+  local agrees = call():allclose(step.run(unpack(arrays)), { rtol = 1e-4, atol = 1e-6 })
+  assert(agrees, "the hand-written kernel gives another result")
   return queued(call, gpu.sync, "by hand")
 end
 

@@ -21,7 +21,7 @@ local function work_of(fn, ...)
   assert.is_nil(gpu.explain(graph):match("ran plainly[^\n]*"))
   gpu.profile(graph, { report = function(rows)
     for _, row in ipairs(rows) do
-      for _ = 1, row.calls do names[#names + 1] = row.name end
+      for _ = 1, row.name == "copy" and 0 or row.calls do names[#names + 1] = row.name end
     end
   end })
   table.sort(names)
@@ -40,6 +40,29 @@ describe("a product in a graph", function()
       assert.equal("matmul", work_of(function() return b:unsqueeze(1) + 2 * x[1]:matmul(w:t()) end))
       assert.equal("matmul", work_of(function() return x[{ 1, 1 }]:matmul(w:t()):multiply_(4):add_(b) end))
     end
+  end)
+
+  it("follows operands that move, however they are aligned, and gives a new result each time", function()
+    local batches, w, b = whole(1 + 12 * 128), whole({ 16, 8 }), whole(8)
+    local function step(x)
+      local y = x:matmul(w) + b
+      return y, (y * 2):matmul(w:t())
+    end
+    for offset = 0, 1 do
+      local graph, results = gpu.graph(step), {}
+      local function batch(i) return batches[{ { offset + 128 * i - 127, offset + 128 * i } }]:reshape({ 8, 16 }) end
+      for i = 1, 12 do results[i] = { graph(batch(math.max(i, 5))) } end
+      for i = 1, 12 do
+        for j, expected in ipairs({ step(batch(math.max(i, 5))) }) do assert_same(expected, results[i][j]) end
+      end
+    end
+  end)
+
+  it("has small arrays that move copied, so that it stays in the CUDA graph #gpu", function()
+    local graph, w = gpu.graph(gpu.matmul), whole({ 16, 4 })
+    local function copied(x) return support.growth("copied_bytes", function() graph(x, w) end) end
+    local small, large = { whole({ 8, 16 }), whole({ 8, 16 }) }, whole({ 2 ^ 20, 16 })
+    assert.same({ 4 * 8 * 4, 4 * 8 * (4 + 16), 0 }, { copied(small[1]), copied(small[2]), copied(large) })
   end)
 
   it("takes on ReLU if its result is much larger than its operands", function()

@@ -6,7 +6,7 @@
 #include "exec/capture.h"
 #include "graph/binding.h"
 
-enum { GRAPH_ALIGNMENT = 16, NO_PORT = -1 };
+enum { GRAPH_ALIGNMENT = 16, ARENA_ALIGNMENT = 256, NO_PORT = -1 };
 
 /* Memory that outlives a replay: a parameter, which is the bytes that some overlapping inputs span, or a result. */
 typedef struct port {
@@ -20,6 +20,9 @@ typedef struct port {
   peri_memory kind;
   uint32_t flags;
   peri_storage *virtual; /* With a reference, until the recording ends. */
+  /* ---- For staging.c ---- */
+  const char *last_seen;
+  bool is_judged, is_staged;
   /* ---- During a replay ---- */
   peri_storage *storage;
   int64_t begin;
@@ -49,12 +52,14 @@ struct perix_graph {
   int step_count;
   int64_t *offsets; /* For each buffer, its place in the arena. */
   int64_t arena_bytes;
-  const char *arena_data;      /* Where `addresses` takes the arena to be. */
-  uint64_t *addresses, *words; /* Those in the commands now. */
+  char *arena_data;            /* Where `addresses` takes the arena to be. */
+  uint64_t *addresses, *words; /* What the commands are to hold. */
+  bool is_patched;             /* Whether they do. */
   access_span *spans;          /* First those of the real storage that commands use, and then room for the others. */
   int real_count;
-  int64_t kernels, copied_bytes, replays;
-  bool has_native;
+  int64_t kernels, copied_bytes, staged_bytes, replays;
+  bool has_calls, has_native;
+  bool is_settled; /* It has been queued since the arena last moved. */
 };
 
 static inline port *graph_ports(const perix_graph *self) { return (void *)self->ports.data; }
@@ -77,6 +82,12 @@ peri_status graph_optimise(perix_graph *self);
 
 /* native.c: queues the steps, as they are now. */
 peri_status graph_queue(perix_graph *self, peri_stream *stream);
+peri_status graph_issue(const recorded *self, peri_stream *stream);
 void graph_drop_native(perix_graph *self);
+
+/* staging.c: makes room in the arena for the ports that have to be staged from now on. The inputs are bound. */
+void graph_stage_ports(perix_graph *self);
+/* Copies the staged parameters into the arena, or the staged results out of it. */
+peri_status graph_copy_staged(const perix_graph *self, bool inwards, peri_stream *stream);
 
 #endif

@@ -7,8 +7,8 @@
 #include "graph/graph.h"
 
 enum {
-  MIN_NATIVE_STEPS = 3, /* Fewer are launched sooner by themselves. */
-  PLAIN_REPLAYS = 2     /* These show which steps change, once the arena has its place. */
+  MIN_NATIVE_STEPS = 3, /* Fewer are launched sooner by themselves, unless one is a library's call. */
+  PLAIN_REPLAYS = 2     /* Building a native graph pays only for a trace that goes on being used. */
 };
 
 static peri_status issue_timed(const recorded *self, peri_stream *stream) {
@@ -23,9 +23,8 @@ static peri_status issue_timed(const recorded *self, peri_stream *stream) {
   return timing_end(command_issue(&self->command, stream, stream->handle));
 }
 
-static peri_status issue(const graph_step *self, peri_stream *stream) {
-  const recorded *own = self->recorded;
-  return timing_current() ? issue_timed(own, stream) : command_issue(&own->command, stream, stream->handle);
+peri_status graph_issue(const recorded *self, peri_stream *stream) {
+  return timing_current() ? issue_timed(self, stream) : command_issue(&self->command, stream, stream->handle);
 }
 
 void graph_drop_native(perix_graph *self) {
@@ -60,8 +59,11 @@ static peri_status make_native(perix_graph *self) {
   if (self->has_native) return PERI_OK;
   graph_drop_native(self);
   for (int first = 0, end = 0; first < self->step_count; first = ++end) {
-    while (end < self->step_count && !self->steps[end].loose) end++;
-    if (end - first >= MIN_NATIVE_STEPS) TRY(capture(self->recording.device, &self->steps[first], end - first));
+    bool has_call = false;
+    for (; end < self->step_count && !self->steps[end].loose; end++)
+      has_call |= self->steps[end].recorded->command.kind == COMMAND_CALL;
+    if (has_call || end - first >= MIN_NATIVE_STEPS)
+      TRY(capture(self->recording.device, &self->steps[first], end - first));
   }
   self->has_native = true;
   return PERI_OK;
@@ -85,15 +87,25 @@ static void describe(const perix_graph *self) {
       command_describe(command_journal, &step->recorded->command, step->recorded->site);
 }
 
+/* A move of the arena changes every step, which says nothing about later replays. */
+static void start_afresh(perix_graph *self) {
+  graph_drop_native(self);
+  for (graph_step *step = self->steps; step < self->steps + self->step_count; step++)
+    step->changed = step->loose = false;
+  self->is_settled = true;
+}
+
 peri_status graph_queue(perix_graph *self, peri_stream *stream) {
-  const bool native = stream->device->backend->graph_begin && self->replays >= PLAIN_REPLAYS && !timing_current();
+  const bool is_early = !self->is_settled || self->replays < PLAIN_REPLAYS;
+  const bool native = stream->device->backend->graph_begin && !is_early && !timing_current();
+  if (is_early) start_afresh(self);
   if (native) TRY(make_native(self));
-  peri_status status = PERI_OK;
+  peri_status status = self->staged_bytes ? graph_copy_staged(self, true, stream) : PERI_OK;
   for (graph_step *step = self->steps; step < self->steps + self->step_count && !status;) {
-    status = native && step->native ? launch_native(step, stream) : issue(step, stream);
-    if (self->replays < PLAIN_REPLAYS) step->changed = false;
+    status = native && step->native ? launch_native(step, stream) : graph_issue(step->recorded, stream);
     step += native && step->native ? step->length : 1;
   }
+  if (!status && self->staged_bytes) status = graph_copy_staged(self, false, stream);
   if (!status && command_journal) describe(self);
   if (!status) return PERI_OK;
   /* A part may have been queued, so the status must not be one that makes the caller try again. */

@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-enum { ARENA_ALIGNMENT = 256, UNUSED = -1 };
+enum { UNUSED = -1 };
 
 typedef struct lifetime {
   bool needed, is_port, written;
@@ -50,6 +50,7 @@ static void find_lifetimes(perix_graph *self, lifetime *lives) {
   for (int i = 0; i < self->step_count; i++) {
     const recorded *each = self->steps[i].recorded;
     self->kernels += each->command.kind == COMMAND_LAUNCH;
+    self->has_calls |= each->command.kind == COMMAND_CALL;
     if (each->command.kind == COMMAND_COPY) self->copied_bytes += (int64_t)each->command.copy.bytes;
     for (const recorded_use *use = each->uses; use < each->uses + each->use_count; use++) {
       if (use->buffer == NO_BUFFER) continue;

@@ -21,8 +21,12 @@ static bool can_rename(const port *self) {
 
 static bool encode_words(perix_graph *self, const perix_graph_value *values) {
   const traced_word *words = (void *)self->recording.words.data;
-  for (size_t w = 0; w < self->recording.words.length / sizeof *words; w++)
-    if (!traced_word_encode(&words[w], values[words[w].input], &self->words[w])) return false;
+  for (size_t w = 0; w < self->recording.words.length / sizeof *words; w++) {
+    const uint64_t before = self->words[w];
+    const bool suits = traced_word_encode(&words[w], values[words[w].input], &self->words[w]);
+    self->is_patched &= self->words[w] == before;
+    if (!suits) return false;
+  }
   return true;
 }
 
@@ -30,6 +34,7 @@ static bool encode_words(perix_graph *self, const perix_graph_value *values) {
 static peri_status prepare_inputs(const perix_graph *self, const peri_array *const *inputs) {
   for (int i = 0; i < view_count(&self->inputs); i++) {
     TRY(array_check(inputs[i]));
+    if (!inputs[i]->_storage->pending) continue;
     const access_span span = access_of(inputs[i], false);
     TRY(access_prepare(&span, 1));
   }
@@ -54,6 +59,7 @@ static peri_status move_into(perix_graph *self, perix_arena *arena) {
   if (!arena->storage) TRY(storage_create(on, PERI_MEMORY_DEVICE, arena->bytes, &arena->storage));
   if (self->arena_data == arena->storage->data) return PERI_OK;
   self->arena_data = arena->storage->data;
+  self->is_patched = self->is_settled = false;
   for (int b = 0; b < recorder_buffer_count(&self->recording); b++)
     self->addresses[b] = (uintptr_t)self->arena_data + (uint64_t)self->offsets[b];
   return PERI_OK;
@@ -62,6 +68,7 @@ static peri_status move_into(perix_graph *self, perix_arena *arena) {
 /* Lists the spans, and gives their number. */
 static peri_status allocate(perix_graph *self, perix_arena *arena, int *count) {
   *count = self->real_count;
+  graph_stage_ports(self);
   if (self->arena_bytes) {
     TRY(move_into(self, arena));
     self->spans[(*count)++] = (access_span){arena->storage, 0, self->arena_bytes, true};
@@ -80,14 +87,24 @@ static peri_status allocate(perix_graph *self, perix_arena *arena, int *count) {
   return PERI_OK;
 }
 
+/* Most are addresses, and a comparison of a constant size needs no call. */
+static bool holds(const relocation *self, uint64_t value) {
+  if (self->bytes == sizeof value) return memcmp(self->place, &value, sizeof value) == 0;
+  return memcmp(self->place, &value, self->bytes) == 0;
+}
+
 /* Wrapped memory may get its address on the device only from access_order. */
 static void patch(perix_graph *self) {
   const port *ports = graph_ports(self);
   for (int p = 0; p < graph_port_count(self); p++) {
     const port *home = ports[p].is_parameter || is_allocated(&ports[p]) ? &ports[p] : &ports[ports[p].successor];
-    if (ports[p].buffer != NO_BUFFER)
-      self->addresses[ports[p].buffer] = (uintptr_t)storage_device_data(home->storage) + (uint64_t)home->begin;
+    if (ports[p].buffer == NO_BUFFER || ports[p].is_staged) continue;
+    const uint64_t address = (uintptr_t)storage_device_data(home->storage) + (uint64_t)home->begin;
+    self->is_patched &= self->addresses[ports[p].buffer] == address;
+    self->addresses[ports[p].buffer] = address;
   }
+  if (self->is_patched) return;
+  self->is_patched = true;
   const size_t word_count = self->recording.words.length / sizeof(traced_word);
   for (graph_step *step = self->steps; step < self->steps + self->step_count; step++) {
     const relocation *list = relocations_of(step->recorded);
@@ -95,7 +112,7 @@ static void patch(perix_graph *self) {
       if (list[r].is_word && (size_t)list[r].index >= word_count) continue;
       const uint64_t value =
           (list[r].is_word ? self->words : self->addresses)[list[r].index] + (uint64_t)list[r].addend;
-      if (memcmp(list[r].place, &value, list[r].bytes) == 0) continue;
+      if (holds(&list[r], value)) continue;
       step->changed = true;
       memcpy(list[r].place, &value, list[r].bytes);
     }
@@ -110,7 +127,7 @@ static peri_status queue(perix_graph *self, int count) {
   TRY(graph_queue(self, stream));
   self->replays++;
   counters.launches += (double)self->kernels;
-  counters.copied_bytes += (double)self->copied_bytes;
+  counters.copied_bytes += (double)(self->copied_bytes + self->staged_bytes);
   return access_commit(stream, "graph", self->spans, count);
 }
 

@@ -80,7 +80,9 @@ function Trace:replay(registers, fn)
     if not segments[i]:run(registers) then segments[i]:play(registers) end
   end
   self.store(registers, self.constants)
-  return unpack(registers, self.first_result, self.last_result)
+  local first, last = self.first_result, self.last_result
+  if first == last then return registers[first] end -- The JIT cannot compile `unpack`.
+  if first < last then return unpack(registers, first, last) end
 end
 
 function Trace:free()
