@@ -2,8 +2,8 @@
 -- Usage: luajit bench/worker.lua [GROUP]    with a group, it loads no other
 
 local GROUPS = {
-  "arrays", "programs", "linalg", "fourier", "scatter", "transfer", "launch", "graphs", "views", "visible", "host",
-  "collector", "startup",
+  "arrays", "programs", "linalg", "fourier", "scatter", "transfer", "launch", "graphs", "lua_kernels", "views",
+  "visible", "host", "collector", "startup",
 }
 -- The fields of a row that run.py needs.
 local DESCRIBED = { "name", "group", "bytes", "steps", "peer", "one_core", "alone", "unwarmed", "first_call" }
@@ -12,7 +12,7 @@ local MAX_KEPT = 0.25
 
 local root = (arg[0]:match("^(.*)/") or ".") .. "/.."
 -- A LuaJIT from elsewhere does not look where Debian keeps dkjson.
-package.path = ("@/?.lua;@/lua/?.lua;@/lua/?/init.lua;"):gsub("@", { ["@"] = root }) .. package.path
+package.path = ("@/?.lua;@/?/init.lua;@/lua/?.lua;@/lua/?/init.lua;"):gsub("@", { ["@"] = root }) .. package.path
   .. ";/usr/share/lua/5.1/?.lua"
 package.cpath = package.cpath .. ";" .. root .. "/build/release/?.so"
 

@@ -203,6 +203,11 @@ local FLAGS_OFFSET, FINALIZER_FLAG = ffi.abi("gc64") and -8 or -4, 0x10
 function ctypes.has_finalizer(value) return (has(ctypes.address(value)[FLAGS_OFFSET], FINALIZER_FLAG)) end
 jit.off(ctypes.has_finalizer)
 
+--- The table that ffi.metatype was given for a type. The FFI keeps those in the environment of that function.
+---@param layout perigee.CType
+---@return table?
+function ctypes.metatype(layout) return rawget(debug.getfenv(ffi.metatype), -layout.id) end
+
 --- What messages call the types that have no tag, by their numbers.
 ---@type table<integer, string>
 local names = {}

@@ -57,6 +57,9 @@ end
 ---@return boolean
 function generators.is(value) return rawequal(getmetatable(value), metatable) end
 
+--- The one that gpu.seed restarts.
+generators.default = generators.new()
+
 --- In a recording, draws have placeholders for the seed and for the number that they count from.
 ---@param where string
 ---@param generator perigee.Generator

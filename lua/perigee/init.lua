@@ -18,6 +18,7 @@ local methods = require("perigee.array.metatable")
 local null = require("perigee.kernel.null")
 local runtime = require("perigee.runtime")
 local scope = require("perigee.scope")
+local thread = require("perigee.kernel.thread")
 
 jit.off(true) -- The loops of this chunk run once, so compiling them would only slow `require`.
 
@@ -70,6 +71,7 @@ local gpu = {
   kernel = kernel.kernel,
   module = kernel.module,
   null = null,
+  thread = thread,
 
   devices = arity.guard("devices", device.list),
   set_device = arity.guard("set_device", device.set),

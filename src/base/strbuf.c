@@ -1,12 +1,15 @@
-/* Growable strings, and the formatting of sizes and shapes for messages. */
+/* Growable strings, and the formatting of numbers, sizes and shapes for messages. */
 #include "base/strbuf.h"
 
 #include "base/error.h"
 #include "base/heap.h"
 
+#include <float.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 static bool reserve(strbuf *self, size_t extra) {
@@ -62,6 +65,21 @@ const char **strbuf_index_words(const strbuf *words, int *count) {
 }
 
 bool has_prefix(const char *string, const char *prefix) { return strncmp(string, prefix, strlen(prefix)) == 0; }
+
+short_string format_number(double number) {
+  short_string out = {"nan"};
+  if (isnan(number)) return out;
+  if (number == floor(number) && fabs(number) <= 0x1p64) {
+    snprintf(out.chars, sizeof out.chars, "%.0f", number);
+    return out;
+  }
+  const bool is_float = fabs(number) <= FLT_MAX && (float)number == number;
+  for (int digits = 1; digits <= DBL_DECIMAL_DIG; digits++) {
+    snprintf(out.chars, sizeof out.chars, "%.*g", digits, number);
+    if ((is_float ? strtof(out.chars, NULL) : strtod(out.chars, NULL)) == number) break;
+  }
+  return out;
+}
 
 short_string format_bytes(int64_t bytes) {
   static const char *const units[] = {"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};

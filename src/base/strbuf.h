@@ -30,6 +30,8 @@ typedef struct short_string {
   char chars[192];
 } short_string;
 
+/* A whole number in full, and any other with the fewest digits that read back as the same float or double. */
+short_string format_number(double number);
 /* "1.50 GiB" */
 short_string format_bytes(int64_t bytes);
 /* "{2, 3}" */

@@ -13,6 +13,7 @@ enum { DTYPE_SHIFT = 8, OP_SHIFT = 16, FIELD_MASK = 0xff };
 
 bool op_is_checked(op_code op, peri_dtype dtype, peri_dtype work, bool last_is_scalar) {
   if (op_is_conversion(op)) return op != OP_convert;
+  if (op_has(op, TRAIT_TRANSLATED)) return op_has(op, TRAIT_REPORTS);
   if (op >= OP_FIRST_CUSTOM) return dtype != PERI_BOOL && (work != dtype || !dtype_is_inexact(dtype));
   if (!op_has(op, TRAIT_DIVIDES) || dtype_is_inexact(work)) return false;
   /* A scalar divisor or exponent was checked on the host, when the operation was called. */

@@ -18,23 +18,30 @@ static op_input input_of(const kernel_ir *self, int step) {
 /* Its function is named after the first step with the same operation. */
 static op_use use_of(const kernel_ir *self, int index) {
   const ir_step *each = &self->steps[index];
-  op_use use = {.op = each->op, .dtype = each->dtype, .work = each->work};
+  op_use use = {.op = each->op, .dtype = each->dtype, .work = each->work, .scalars = "scalar"};
+  use.sink_word = self->scalar_count - ERROR_SINK_WORDS;
   while (self->steps[use.function].op != each->op) use.function++;
   for (int i = 0; i < op_table[each->op].info.arity; i++) use.inputs[i] = input_of(self, each->from[i]);
   return use;
 }
 
 void program_write_functions(strbuf *source, const kernel_ir *self) {
-  bool has_complex = false;
-  for (int s = 0; s < self->step_count; s++)
-    has_complex |= op_is_call(self->steps[s].op) && dtype_is_complex(self->steps[s].work);
-  emit_open_functions(source, has_complex);
+  bool has_complex = false, has_translated = false;
+  for (const ir_step *each = self->steps; each < self->steps + self->step_count; each++) {
+    has_complex |= op_is_call(each->op) && dtype_is_complex(each->work);
+    has_translated |= op_is_call(each->op) && op_has(each->op, TRAIT_TRANSLATED);
+  }
+  emit_open_functions(source, has_complex, has_translated);
   for (int s = 0; s < self->step_count; s++) {
     if (!op_is_call(self->steps[s].op)) continue;
     const op_use use = use_of(self, s);
     if (use.function == s) emit_function(source, &use);
   }
   emit_close_functions(source);
+}
+
+static bool is_tested(const kernel_ir *self, int index) {
+  return step_is_checked(self, &self->steps[index]) && !op_has(self->steps[index].op, TRAIT_REPORTS);
 }
 
 /* A checked step saves the value to be tested for each lane, and the test comes after the loop over the lanes. */
@@ -56,14 +63,14 @@ static void write_test(strbuf *source, const kernel_ir *self, int index) {
   const op_use use = use_of(self, index);
   strbuf_printf(source, "    math::check<");
   emit_test(source, &use);
-  strbuf_printf(source, ">(at, tested%d, scalar + %d, %#" PRIx64 ");\n", index, self->scalar_count - ERROR_SINK_WORDS,
+  strbuf_printf(source, ">(at, tested%d, scalar + %d, %#" PRIx64 ");\n", index, use.sink_word,
                 op_report_code(use.op, use.dtype));
 }
 
 static void write_operation(strbuf *source, const kernel_ir *self, int index) {
   const op_use use = use_of(self, index);
   const char *type = type_of(use.dtype);
-  const bool checked = step_is_checked(self, &self->steps[index]), custom = use.op >= OP_FIRST_CUSTOM;
+  const bool checked = is_tested(self, index), custom = use.op >= OP_FIRST_CUSTOM;
   /* A user's expression might divide by the zeros that stand for lanes past the end. */
   if (checked) {
     strbuf_printf(source, "      %stested%d[i] = ", custom ? "if (at.holds_element(i)) " : "", index);
@@ -101,7 +108,7 @@ static void write_run(strbuf *source, const kernel_ir *self) {
   for (int i = 0; i < self->output_count; i++)
     strbuf_printf(source, "    %s out%d[lanes];\n", type_of(self->steps[self->outputs[i]].dtype), i);
   for (int index = 0; index < self->step_count; index++)
-    if (step_is_checked(self, &self->steps[index])) declare_tested(source, self, index);
+    if (is_tested(self, index)) declare_tested(source, self, index);
   /* The loop over a CPU's wide vector is left for its compiler to vectorise. */
   if (self->width <= VEC_BYTES) strbuf_printf(source, "#pragma unroll\n");
   strbuf_printf(source, "    for (int i = 0; i < lanes; i++) {\n");
@@ -113,7 +120,7 @@ static void write_run(strbuf *source, const kernel_ir *self) {
   }
   strbuf_printf(source, "    }\n");
   for (int index = 0; index < self->step_count; index++)
-    if (step_is_checked(self, &self->steps[index])) write_test(source, self, index);
+    if (is_tested(self, index)) write_test(source, self, index);
   for (int i = 0; i < self->output_count; i++)
     strbuf_printf(source, "    at.template consume<%s>(%d, out%d);\n", type_of(self->output_dtypes[i]),
                   self->input_count + i, i);

@@ -1,7 +1,8 @@
 /* Spells out element-wise operations, with the conversions of their operands and their checks. */
 #include "codegen/emit_op.h"
 
-void emit_open_functions(strbuf *source, bool has_complex) {
+void emit_open_functions(strbuf *source, bool has_complex, bool has_translated) {
+  if (has_translated) strbuf_printf(source, "#include \"perigee/detail/lua/runtime.cuh\"\n");
   strbuf_printf(source,
                 "#include \"perigee/detail/elementwise/%s.cuh\"\nusing namespace perigee::detail;\n"
                 "namespace math = perigee::math;\n\nnamespace perigee::math {\n",
@@ -20,9 +21,12 @@ void emit_function_name(strbuf *source, const op_use *self) {
 void emit_function(strbuf *source, const op_use *self) {
   static const char *const parameters[] = {"T a", "T a, T b", "T a, T b, T c"};
   const op_row *row = &op_table[self->op];
-  strbuf_printf(source, "template <class T> PERIGEE_INLINE auto ");
+  const bool is_translated = op_has(self->op, TRAIT_TRANSLATED);
+  strbuf_printf(source, "%sPERIGEE_INLINE auto ", is_translated ? "" : "template <class T> ");
   emit_function_name(source, self);
-  if (row->parameters)
+  if (is_translated)
+    strbuf_printf(source, "(const void *sink, %s) {\n%s}\n", row->parameters, row->code);
+  else if (row->parameters)
     strbuf_printf(source, "(%s) { return (\n%s\n); }\n", row->parameters, row->code);
   else
     strbuf_printf(source, "(%s) { return %s; }\n",
@@ -47,7 +51,7 @@ void emit_verbatim(strbuf *source, op_input input, peri_dtype dtype) {
 static void write_operand(strbuf *source, const op_use *self, int index) {
   const op_input input = self->inputs[index];
   /* A scalar has the dtype that it is wanted in, which for arithmetic on 16-bit floats is float32. */
-  const int work = input.scalar                                           ? input.dtype
+  const int work = input.scalar || op_has(self->op, TRAIT_TRANSLATED)     ? input.dtype
                    : op_table[self->op].rule == RULE_SELECT && index == 0 ? PERI_BOOL
                                                                           : self->work;
   if (op_has(self->op, TRAIT_VERBATIM)) {
@@ -75,8 +79,12 @@ static void write_call(strbuf *source, const op_use *self) {
     strbuf_printf(source, "(order(widen(v%d), widen(v%d)), {}))", self->inputs[0].name, self->inputs[1].name);
     return;
   }
+  if (op_has(self->op, TRAIT_REPORTS))
+    strbuf_printf(source, "(%s + %d, ", self->scalars, self->sink_word);
+  else
+    strbuf_printf(source, op_has(self->op, TRAIT_TRANSLATED) ? "(nullptr, " : "(");
   for (int i = 0; i < op_table[self->op].info.arity; i++) {
-    strbuf_printf(source, i ? ", " : "(");
+    if (i) strbuf_printf(source, ", ");
     write_operand(source, self, i);
   }
   strbuf_printf(source, "))");

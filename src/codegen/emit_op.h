@@ -19,6 +19,9 @@ typedef struct op_use {
   peri_dtype dtype, work;
   /* A user's operation is named by this, and not by its own number, which differs from one run to the next. */
   int function;
+  /* For one that reports its own errors: the kernel's scalars, and where the ErrorSink starts among them. */
+  const char *scalars;
+  int sink_word;
   op_input inputs[MAX_OPERANDS];
 } op_use;
 
@@ -26,7 +29,7 @@ static inline const char *type_of(int dtype) { return dtype_table[dtype].kernel_
 static inline bool op_is_call(int op) { return op < OP_LIMIT && !op_is_conversion(op); }
 
 /* The operations' definitions go between these two. */
-void emit_open_functions(strbuf *source, bool has_complex);
+void emit_open_functions(strbuf *source, bool has_complex, bool has_translated);
 void emit_close_functions(strbuf *source);
 void emit_function(strbuf *source, const op_use *self);
 void emit_function_name(strbuf *source, const op_use *self);
@@ -36,8 +39,8 @@ void emit_function_name(strbuf *source, const op_use *self);
 void emit_verbatim(strbuf *source, op_input input, peri_dtype dtype);
 /* The operation's value, in its dtype. */
 void emit_value(strbuf *source, const op_use *self);
-/* For a checked operation: what is tested, and the test of detail/elementwise/checks.cuh. For a user's operation the
- * former is its value before the conversion to its dtype. */
+/* For a checked operation that does not report by itself: what is tested, and the test of
+ * detail/elementwise/checks.cuh. For a user's operation the former is its value before the conversion to its dtype. */
 void emit_tested(strbuf *source, const op_use *self);
 void emit_test(strbuf *source, const op_use *self);
 

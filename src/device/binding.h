@@ -25,6 +25,10 @@ peri_status perix_device_describe(peri_device id, perix_device_facts *out);
 const char *perix_device_fallback(void);
 peri_device perix_stream_device(const peri_stream *stream);
 
+/* Gives the number by which code that is translated from Lua reports this message. The bytes 1 and 2 in it stand for
+ * the numbers that come with a report. */
+peri_status perix_site_define(const char *message, int64_t *out);
+
 #pragma GCC visibility pop
 
 #endif

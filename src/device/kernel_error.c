@@ -92,13 +92,17 @@ bool kernel_error_possible(void) { return this_thread.armed || this_thread.recor
 
 static bool is_raised(const slot *self) { return __atomic_load_n(&self->record.cause, __ATOMIC_RELAXED); }
 
+peri_status kernel_error_format(const kernel_error_record *self) {
+  return (self->operation ? self->cause : lua_site_error)(self->operation, self->details);
+}
+
 static peri_status raise_error(device *on, slot *self) {
   /* The kernel may still be running, and would report again. */
   TRY(device_wait(on));
   const kernel_error_record seen = self->record;
   memset(&self->record, 0, sizeof self->record);
   /* Another thread may have raised an orphan's error during the wait. */
-  return seen.cause ? seen.cause(seen.operation, seen.details) : PERI_OK;
+  return seen.cause ? kernel_error_format(&seen) : PERI_OK;
 }
 
 static peri_status check_orphans(device *on) {

@@ -18,9 +18,14 @@ typedef peri_status kernel_error_formatter(const char *operation, const int64_t 
  * members. */
 typedef struct kernel_error_record {
   kernel_error_formatter *cause; /* NULL while all is well. */
-  const char *operation;
+  const char *operation;         /* NULL if the error is one for lua_site_error, whatever `cause` is. */
   int64_t details[KERNEL_ERROR_DETAILS];
 } kernel_error_record;
+
+/* Builds the error of a record that has been filled in. */
+peri_status kernel_error_format(const kernel_error_record *self);
+/* The details are what perix_site_define gave, and the bits of two doubles. */
+kernel_error_formatter lua_site_error;
 
 /* Mirrors `ErrorSink` of detail/common/kernel_error.cuh: the argument that tells a kernel where and how to report. */
 typedef struct kernel_error_sink {

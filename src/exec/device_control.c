@@ -111,7 +111,7 @@ static peri_status reset(peri_device id) {
   /* Wrapped and handed-out memory outlives the reset with the wrong values in it, so the error must not be lost. After
    * a fault, the caller expects no result to be right. */
   if (faulted || !unseen.cause) return PERI_OK;
-  const peri_status status = unseen.cause(unseen.operation, unseen.details);
+  const peri_status status = kernel_error_format(&unseen);
   return FAIL(status, "%s has been reset, but its earlier work had failed: %s", on->name, peri_last_error());
 }
 

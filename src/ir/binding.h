@@ -49,6 +49,11 @@ enum { PERIX_MAX_OPERANDS = 12, PERIX_PROMOTED = -1 };
  * `result` is a dtype or PERIX_PROMOTED. */
 peri_status perix_op_define(const char *code, const char *parameters, int32_t arity, peri_dtype result, int32_t *out);
 
+/* The same for a function that was translated from Lua: see TRAIT_TRANSLATED of ir/op_table.h. Its numbers are float64,
+ * and 16-bit floats come and go as float32. */
+peri_status perix_op_define_translated(const char *body, const char *parameters, int32_t arity, peri_dtype result,
+                                       bool is_costly, bool reports, int32_t *out);
+
 /* The dtype that holds both. Neither is a struct. */
 peri_dtype perix_common_dtype(peri_dtype a, peri_dtype b);
 

@@ -17,7 +17,8 @@ static bool has_call(const char *code) {
   return false;
 }
 
-static peri_status define(const char *code, const char *parameters, int32_t arity, peri_dtype result, int32_t *out) {
+static peri_status define(const char *code, const char *parameters, int32_t arity, peri_dtype result, unsigned traits,
+                          int32_t *out) {
   static hashmap known;
   static int32_t next = OP_FIRST_CUSTOM;
   if (arity < 1 || arity > MAX_OPERANDS)
@@ -27,7 +28,7 @@ static peri_status define(const char *code, const char *parameters, int32_t arit
   code = intern(code);
   parameters = intern(parameters);
   if (!code || !parameters) return PERI_OUT_OF_MEMORY;
-  const intptr_t key[] = {(intptr_t)code, (intptr_t)parameters, result};
+  const intptr_t key[] = {(intptr_t)code, (intptr_t)parameters, result, traits};
   op_row *row = hashmap_get(&known, key, sizeof key);
   if (!row) {
     if (next == OP_LIMIT)
@@ -35,12 +36,18 @@ static peri_status define(const char *code, const char *parameters, int32_t arit
                   OP_LIMIT - OP_FIRST_CUSTOM);
     TRY(hashmap_put(&known, key, sizeof key, &op_table[next]));
     row = &op_table[next++];
-    *row = (op_row){{"elementwise", arity}, RULE_ANY, has_call(code) ? TRAIT_LIBRARY : 0, code, parameters, result};
+    *row = (op_row){{"elementwise", arity}, RULE_ANY, traits, code, parameters, result};
   }
   *out = (int32_t)(row - op_table);
   return PERI_OK;
 }
 
 peri_status perix_op_define(const char *code, const char *parameters, int32_t arity, peri_dtype result, int32_t *out) {
-  return LOCKED(define(code, parameters, arity, result, out));
+  return LOCKED(define(code, parameters, arity, result, has_call(code) ? TRAIT_LIBRARY : 0, out));
+}
+
+peri_status perix_op_define_translated(const char *body, const char *parameters, int32_t arity, peri_dtype result,
+                                       bool is_costly, bool reports, int32_t *out) {
+  const unsigned traits = TRAIT_TRANSLATED | (is_costly ? TRAIT_LIBRARY : 0) | (reports ? TRAIT_REPORTS : 0);
+  return LOCKED(define(body, parameters, arity, result, traits, out));
 }

@@ -222,6 +222,21 @@ static peri_dtype join_result(peri_dtype common, peri_dtype result) {
   return dtype_is_inexact(joined) && !dtype_is_inexact(result) ? common : joined;
 }
 
+/* Lua has chosen the function for these very dtypes, so nothing is promoted. */
+static peri_status infer_translated(expression *self, const perix_scalar *scalars, const peri_array *const *arrays) {
+  self->work = op_table[self->op].result;
+  for (int i = 0; i < self->arity; i++) {
+    if (arrays[i]) continue;
+    const bool is_traced = scalars[i].kind == PERIX_SCALAR_TRACED;
+    set_scalar(&self->operands[i], is_traced ? &(perix_scalar){0} : &scalars[i],
+               scalars[i].kind == PERIX_SCALAR_BOOLEAN ? PERI_BOOL : PERI_FLOAT64);
+    if (is_traced)
+      TRY(traced_word_add(&(traced_word){.input = (int32_t)scalars[i].integer, .operand = AS_GIVEN},
+                          &self->operands[i].scalar[0]));
+  }
+  return finish(self, self->work);
+}
+
 peri_status expression_infer(expression *out, op_code op, const peri_array *const *arrays,
                              const perix_scalar *scalars) {
   enum { NONE = -1 };
@@ -239,6 +254,7 @@ peri_status expression_infer(expression *out, op_code op, const peri_array *cons
     imaginary |= !arrays[i] && scalars[i].kind == PERIX_SCALAR_COMPLEX;
   }
   if (!out->device) return FAIL(PERI_INVALID, "at least one operand must be an array");
+  if (op_has(op, TRAIT_TRANSLATED)) return infer_translated(out, scalars, arrays);
   const bool by_default = common == NONE;
   if (by_default) common = numbers ? PERI_FLOAT32 : PERI_BOOL;
   if (imaginary) common = dtype_promote(common, PERI_COMPLEX64);

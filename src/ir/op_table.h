@@ -27,16 +27,18 @@ typedef enum op_rule {
 } op_rule;
 
 enum {
-  TRAIT_REAL = 1,       /* Refuses complex numbers. */
-  TRAIT_INTEGER = 2,    /* Refuses floats too. */
-  TRAIT_TO_BOOL = 4,    /* The result is bool, rather than the dtype of the work. */
-  TRAIT_TO_REAL = 8,    /* The result has the dtype of the parts. */
-  TRAIT_COSTLY = 16,    /* Worth storing rather than computing again. */
-  TRAIT_OPAQUE = 32,    /* Not correctly rounded, so the compiler must know nothing of its operands. */
-  TRAIT_VERBATIM = 64,  /* Takes its operands' bits as they are, and so can tell one NaN from another. */
-  TRAIT_DIVIDES = 128,  /* For integers, a zero operand may leave it with no answer. */
-  TRAIT_OF_BOOLS = 256, /* A reduction that only asks which elements are zero. */
-  TRAIT_CHOOSES = 512,  /* A reduction that has no answer for no elements. */
+  TRAIT_REAL = 1,          /* Refuses complex numbers. */
+  TRAIT_INTEGER = 2,       /* Refuses floats too. */
+  TRAIT_TO_BOOL = 4,       /* The result is bool, rather than the dtype of the work. */
+  TRAIT_TO_REAL = 8,       /* The result has the dtype of the parts. */
+  TRAIT_COSTLY = 16,       /* Worth storing rather than computing again. */
+  TRAIT_OPAQUE = 32,       /* Not correctly rounded, so the compiler must know nothing of its operands. */
+  TRAIT_VERBATIM = 64,     /* Takes its operands' bits as they are, and so can tell one NaN from another. */
+  TRAIT_DIVIDES = 128,     /* For integers, a zero operand may leave it with no answer. */
+  TRAIT_OF_BOOLS = 256,    /* A reduction that only asks which elements are zero. */
+  TRAIT_CHOOSES = 512,     /* A reduction that has no answer for no elements. */
+  TRAIT_TRANSLATED = 1024, /* From Lua. Its `code` is a function's body, which takes each operand in its own dtype. */
+  TRAIT_REPORTS = 2048,    /* Such a function can report an error. */
   TRAIT_LIBRARY = TRAIT_COSTLY | TRAIT_OPAQUE
 };
 

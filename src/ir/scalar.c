@@ -118,17 +118,6 @@ void scalar_encode(uint64_t out[2], const perix_scalar *value, peri_dtype dtype)
   memcpy((char *)out + dtype_size(dtype) / 2, &imaginary, (size_t)dtype_size(dtype) / 2);
 }
 
-/* Writes a whole number in full, and any other with the fewest digits that read back as the same float or double. */
-static int write_number(char *out, size_t size, double number) {
-  if (isnan(number)) return snprintf(out, size, "nan");
-  if (number == floor(number) && fabs(number) <= 0x1p64) return snprintf(out, size, "%.0f", number);
-  const peri_dtype dtype = number_rounded(number, PERI_FLOAT32) == number ? PERI_FLOAT32 : PERI_FLOAT64;
-  for (int digits = 1;; digits++) {
-    const int length = snprintf(out, size, "%.*g", digits, number);
-    if (digits == DBL_DECIMAL_DIG || number_rounded(strtod(out, NULL), dtype) == number) return length;
-  }
-}
-
 short_string scalar_format(const perix_scalar *value) {
   short_string out;
   if (value->kind == PERIX_SCALAR_UNSIGNED) {
@@ -136,12 +125,11 @@ short_string scalar_format(const perix_scalar *value) {
   } else if (value->kind == PERIX_SCALAR_SIGNED) {
     (void)snprintf(out.chars, sizeof out.chars, "%" PRId64, value->integer);
   } else {
-    const int length = write_number(out.chars, sizeof out.chars, scalar_number(value));
-    char imaginary[32];
-    if (value->kind != PERIX_SCALAR_COMPLEX) return out;
-    (void)write_number(imaginary, sizeof imaginary, fabs(value->imaginary));
-    (void)snprintf(out.chars + length, sizeof out.chars - (size_t)length, "%c%si", value->imaginary < 0 ? '-' : '+',
-                   imaginary);
+    out = format_number(scalar_number(value));
+    const size_t length = strlen(out.chars);
+    if (value->kind == PERIX_SCALAR_COMPLEX)
+      (void)snprintf(out.chars + length, sizeof out.chars - length, "%c%.32si", value->imaginary < 0 ? '-' : '+',
+                     format_number(fabs(value->imaginary)).chars);
   }
   return out;
 }

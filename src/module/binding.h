@@ -23,6 +23,9 @@ peri_status perix_module_open(perix_module *out, const char *source, const char 
 /* Makes the module read signatures by compiling for this target, which needs no device, and not for the current
  * device. */
 peri_status perix_module_set_target(const perix_module *module, const char *backend_name, const char *target);
+/* Says, before the first build, that the source was translated from Lua: see module/build.h. perix_module_kernel then
+ * gives its one kernel, under any name. */
+void perix_module_set_translated(const perix_module *module);
 void perix_module_release(perix_module *module);
 
 /* Builds the kernel, variable or type with that C++ name, unless the module has it already. The first build, for which
@@ -61,6 +64,29 @@ typedef struct perix_pointer_arg {
   bool write;
 } perix_pointer_arg;
 
+/* A Lua kernel is built for each variant of its threads and of its arrays. That is a rank, with these added. */
+enum {
+  PERIX_WIDE = 16, /* An extent is not small, or an array is empty or has a stride of more than 32 bits. */
+  PERIX_FLAT = 32, /* The dimensions do not fit CUDA's three, so blocks and threads are numbered along x alone. */
+  PERIX_DTYPE_UNIT = 64,
+  PERIX_SMALL_LIMIT = 1 << 30 /* The sum of two whole numbers below this fits in 32 bits. */
+};
+
+/* The threads of a Lua kernel. Each list has the slowest dimension first, as a shape does. */
+typedef struct perix_geometry {
+  int32_t rank;
+  bool counts_threads; /* Otherwise `given_extent` counts blocks. */
+  bool has_block;
+  double given_extent[PERI_MAX_RANK], given_block[PERI_MAX_RANK];
+  /* What perix_geometry_plan makes of those. */
+  int32_t variant;
+  int64_t extent[PERI_MAX_RANK], block[PERI_MAX_RANK], grid[PERI_MAX_RANK];
+} perix_geometry;
+
+peri_status perix_geometry_plan(perix_geometry *self);
+/* It is -1 for an array that has been freed. */
+int32_t perix_array_variant(const peri_array *array);
+
 /* A call frame: the marshalled arguments of one launch, and its configuration. Lua writes all the bytes except the
  * addresses of arrays, which it lists in `pointer_args` for the C core to check and fill in. */
 typedef struct perix_frame {
@@ -76,6 +102,9 @@ typedef struct perix_frame {
   bool counts_threads; /* Otherwise `extent` counts blocks. */
   bool has_block;
   peri_stream *stream; /* Or NULL. */
+  /* For a Lua kernel: what gives the configuration, and whether the kernel can report an error. */
+  const perix_geometry *geometry;
+  bool reports;
 } perix_frame;
 
 peri_status perix_launch(const perix_module *module, perix_kernel *kernel, perix_frame *frame);

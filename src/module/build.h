@@ -11,4 +11,8 @@
 
 extern const builder module_builder;
 
+/* For a source with one kernel of this name, and no variables. The signature does not describe its parameters. */
+#define TRANSLATED_KERNEL "lua_kernel"
+extern const builder translated_builder;
+
 #endif

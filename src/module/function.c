@@ -4,6 +4,7 @@
 #include "base/heap.h"
 #include "base/runtime.h"
 #include "device/stream.h"
+#include "module/build.h"
 #include "module/module.h"
 
 #include <inttypes.h>
@@ -28,14 +29,14 @@ static peri_status check_parameters(const backend *of, backend_function *functio
 peri_status module_load_kernel(user_module *self, perix_kernel *kernel, device *on) {
   signature_entry declared;
   backend_module *loaded = NULL;
-  TRY(module_load(self, on, PERIX_KERNEL, kernel->name, &declared, &loaded));
+  TRY(module_load(self, on, PERIX_KERNEL, self->is_translated ? TRANSLATED_KERNEL : kernel->name, &declared, &loaded));
   loaded_kernel made = {.device = on, .loaded_module = self->loaded_modules[on->id]};
   peri_status status = on->backend->module_function(loaded, declared.symbol, &made.function, &made.info);
   /* A precompiled kernel may be extern "C" without its signature saying so, in which case its symbol is its name. */
   if (status != PERI_OK && self->image.length)
     status = on->backend->module_function(loaded, declared.name, &made.function, &made.info);
   TRY(device_report(on, status));
-  TRY(check_parameters(on->backend, made.function, &declared));
+  if (!self->is_translated) TRY(check_parameters(on->backend, made.function, &declared));
   kernel->per_device[on->id] = made;
   return PERI_OK;
 }

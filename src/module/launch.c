@@ -4,6 +4,7 @@
 #include "base/runtime.h"
 #include "device/capture_state.h"
 #include "exec/command.h"
+#include "module/geometry.h"
 #include "module/launch_config.h"
 #include "module/loaded_module.h"
 #include "module/module.h"
@@ -48,6 +49,11 @@ static peri_status launch(const perix_module *module, perix_kernel *kernel, peri
   TRY(device_check(on));
   loaded_kernel *loaded = &kernel->per_device[on->id];
   if (loaded->device != on) TRY(module_load_kernel(module->state, kernel, on));
+  if (frame->geometry) {
+    kernel_error_sink sink = {0};
+    if (frame->reports) TRY(kernel_error_prepare(on, lua_site_error, kernel->name, &sink));
+    geometry_apply(frame->geometry, &sink, frame);
+  }
   return launch_loaded(kernel, loaded, frame);
 }
 

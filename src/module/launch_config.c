@@ -8,13 +8,10 @@
 #include <inttypes.h>
 #include <string.h>
 
-/* Enough warps to hide latency, and few enough that any kernel's registers fit. */
-enum { DEFAULT_BLOCK_THREADS = 256 };
-
 static const double LARGEST_EXTENT = 0x1p53;
 static const char AXES[] = "xyz";
 
-static peri_status read_size(const char *key, double given, double minimum, int64_t *out) {
+peri_status launch_config_read_size(const char *key, double given, double minimum, int64_t *out) {
   if (given >= minimum && given <= LARGEST_EXTENT) {
     *out = (int64_t)given;
     if ((double)*out == given) return PERI_OK;
@@ -41,7 +38,7 @@ static void pick_block(const int64_t threads[3], int32_t limit, const device_inf
 static peri_status read_block(const double given[3], const device_info *limits, const function_info *function,
                               int64_t block[3]) {
   for (int d = 0; d < 3; d++) {
-    TRY(read_size("block", given[d], 1, &block[d]));
+    TRY(launch_config_read_size("block", given[d], 1, &block[d]));
     if (block[d] > limits->max_block[d])
       return FAIL(PERI_INVALID, "the block has %" PRId64 " threads along %c but the device allows %d", block[d],
                   AXES[d], limits->max_block[d]);
@@ -54,7 +51,7 @@ static peri_status read_block(const double given[3], const device_info *limits, 
 
 static peri_status read_shared(double given, const device_info *limits, const function_info *function, uint32_t *out) {
   int64_t bytes = 0;
-  TRY(read_size("shared", given, 0, &bytes));
+  TRY(launch_config_read_size("shared", given, 0, &bytes));
   if (bytes + function->static_shared_bytes > limits->max_shared_bytes)
     return FAIL(PERI_INVALID, "'shared' asks for %" PRId64 " bytes but a block of this kernel can have at most %d",
                 bytes, limits->max_shared_bytes - function->static_shared_bytes);
@@ -67,7 +64,7 @@ static peri_status plan(const perix_frame *config, const device_info *limits, co
   int64_t extent[3];
   int64_t block[3];
   for (int d = 0; d < 3; d++)
-    TRY(read_size(config->counts_threads ? "threads" : "grid", config->extent[d], 0, &extent[d]));
+    TRY(launch_config_read_size(config->counts_threads ? "threads" : "grid", config->extent[d], 0, &extent[d]));
   if (config->has_block)
     TRY(read_block(config->block, limits, function, block));
   else

@@ -5,6 +5,12 @@
 #include "backend/backend.h"
 #include "module/binding.h"
 
+/* Enough warps to hide latency, and few enough that any kernel's registers fit. */
+enum { DEFAULT_BLOCK_THREADS = 256 };
+
+/* Checks a size that the user gave under this key. */
+peri_status launch_config_read_size(const char *key, double given, double minimum, int64_t *out);
+
 /* Memoises the last valid configuration and its shape, because most launches of a kernel repeat the one before. */
 typedef struct launch_config_memo {
   bool valid;

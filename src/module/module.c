@@ -65,6 +65,8 @@ peri_status perix_module_open(perix_module *out, const char *source, const char 
   return PERI_OK;
 }
 
+void perix_module_set_translated(const perix_module *module) { module->state->is_translated = true; }
+
 static peri_status set_target(const perix_module *module, const char *backend_name, const char *target) {
   TRY(module_check(module));
   strbuf_free(&module->state->fixed_target);
@@ -84,9 +86,9 @@ static peri_status compile_for_target(const user_module *self, const translation
   request.linkable = unit->linkable;
   request.options = options;
   request.names = names;
-  const peri_status status = options && names
-                                 ? compile_cached(&module_builder, build->compiler, &request, &build->artifact)
-                                 : PERI_OUT_OF_MEMORY;
+  const builder *how = self->is_translated ? &translated_builder : &module_builder;
+  const peri_status status =
+      options && names ? compile_cached(how, build->compiler, &request, &build->artifact) : PERI_OUT_OF_MEMORY;
   heap_free(names);
   heap_free(options);
   return status;

@@ -48,6 +48,7 @@ typedef struct user_module {
   strbuf file_name;
   strbuf options;
   strbuf image; /* Empty unless the module is precompiled. */
+  bool is_translated;
   const backend *fixed_backend;
   strbuf fixed_target;
   translation_unit *units;

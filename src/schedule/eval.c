@@ -83,7 +83,7 @@ peri_status expression_defer(peri_array *out, expression *inferred, peri_memory 
 static peri_status apply(peri_array *out, op_code op, const peri_array *const *arrays, const perix_scalar *scalars) {
   expression inferred;
   TRY(expression_infer(&inferred, op, arrays, scalars));
-  if (op >= OP_FIRST_CUSTOM) TRY(custom_check(&inferred));
+  if (op >= OP_FIRST_CUSTOM && !op_has(op, TRAIT_TRANSLATED)) TRY(custom_check(&inferred));
   return expression_defer(out, &inferred, PERI_MEMORY_DEVICE);
 }
 

@@ -13,6 +13,7 @@ local handle = require("perigee.array.handle")
 local lazy = require("perigee.lazy")
 local scratch = require("perigee.scratch")
 local status = require("perigee.status")
+local vec = require("perigee.kernel.vec")
 
 local index = {}
 
@@ -230,6 +231,9 @@ function index.set(array, key, value)
     return
   end
   local view = slice(temp, array, count)
+  if getmetatable(value) == vec.Vec and handle.dtype(array).kind ~= "struct" then
+    value = { value.x, value.y, value.z, value.w }
+  end
   if has_array then
     lazy.require("perigee.ops.gather").set(view, value, array_in(key))
   else

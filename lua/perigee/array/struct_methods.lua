@@ -1,4 +1,5 @@
--- Gives a proxy (see struct.lua) the methods and operators that ffi.metatype gave its real type.
+-- Gives a proxy (see struct.lua) the methods and operators that ffi.metatype gave its real type, and a vec's if
+-- it has the members of one.
 --
 -- Those functions may pass their arguments to C, or test their types, so they are given references to the real type.
 -- Whatever they write to a snapshot is then sent on to the array.
@@ -9,6 +10,7 @@ local errors = require("perigee.errors")
 local no_yield = require("perigee.no_yield")
 local show = require("perigee.array.show")
 local struct_backing = require("perigee.array.struct_backing")
+local vec = require("perigee.kernel.vec")
 
 local struct_methods = {}
 
@@ -165,6 +167,7 @@ end
 ---@return any
 function struct_methods.index(self, key, refuse)
   local ok, found = pcall(index, bare_reference(self), key)
+  if not ok and vec.methods[key] and vec.suits(layout_of(self)) then return vec.methods[key] end
   if not ok then finish({ false, found }, refuse, key) end
   if type(found) == "function" or type(found) == "cdata" and tostring(found):find("^cdata<.*%(%)>") then
     return wrappers[found] or new_wrapper(found, key)
@@ -221,7 +224,8 @@ function struct_methods.forwarders(layout)
   function meta.__new(_, ...) return finish(call(construct, ...), refuse_arguments, ctypes.name(layout)) end
 
   for name, operator in pairs(OPERATORS) do
-    meta[name] = function(...) return finish(call(operator[2], ...), refuse_operator, operator[1]) end
+    meta[name] = name ~= "__eq" and vec.suits(layout) and not rawget(ctypes.metatype(layout) or {}, name) and vec.Vec[name]
+      or function(...) return finish(call(operator[2], ...), refuse_operator, operator[1]) end
   end
 
   function meta.__tostring(self)

@@ -23,6 +23,7 @@ jit.off(true, true)
 ---@class perigee.Prototype
 ---@field code perigee.Instruction[]
 ---@field parameters integer
+---@field slots integer
 ---@field is_vararg boolean
 ---@field upvalues { is_slot: boolean, index: integer }[] The enclosing function's slots or upvalues, from 0.
 ---@field objects table<integer, any> Strings, cdata, templates of tables, and prototypes, by their operand.
@@ -122,14 +123,15 @@ end
 ---@param chunk string
 ---@return perigee.Prototype
 function Stream:prototype(children, stripped, chunk)
-  local flags, parameters, _, upvalues = self:fixed(1), self:fixed(1), self:fixed(1), self:fixed(1)
+  local flags, parameters, slots, upvalues = self:fixed(1), self:fixed(1), self:fixed(1), self:fixed(1)
   local objects, numbers, instructions = self:varying(), self:varying(), self:varying()
   local has_lines = not stripped and self:varying() > 0
   local first_line, lines = has_lines and self:varying() or 0, has_lines and self:varying() or 0
   local is_vararg = bit.band(flags, VARARG) ~= 0
   ---@type perigee.Prototype
   local made = {
-    code = {}, parameters = parameters, is_vararg = is_vararg, upvalues = {}, objects = {}, numbers = {}, chunk = chunk,
+    code = {}, parameters = parameters, slots = slots, is_vararg = is_vararg, upvalues = {}, objects = {}, numbers = {},
+    chunk = chunk,
   }
   for pc = 1, instructions do made.code[pc] = self:instruction(pc) end
   for i = 1, upvalues do
@@ -179,11 +181,18 @@ reader.is_understood = tested and passed
 ---@type table<function, perigee.Prototype>
 local known = setmetatable({}, { __mode = "k" })
 
+---@type table<string, perigee.Prototype>
+local by_text = setmetatable({}, { __mode = "v" })
+
+--- Closures of the same code give the same prototype.
 ---@param fn function One that is written in Lua.
 ---@return perigee.Prototype
 function reader.read(fn)
-  known[fn] = known[fn] or parse(fn)
-  return known[fn]
+  if known[fn] then return known[fn] end
+  local text = string.dump(fn)
+  local prototype = by_text[text] or parse(fn)
+  known[fn], by_text[text] = prototype, prototype
+  return prototype
 end
 
 return reader

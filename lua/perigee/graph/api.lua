@@ -99,6 +99,14 @@ for name in REDUCTIONS:gmatch("%S+") do
   end
 end
 
+for _, name in ipairs({ "reduce", "accumulate" }) do
+  local usual = rules[gpu[name]]
+  rules[gpu[name]] = function(tracer, array, given, ...)
+    if type(given) == "function" then given = require("perigee.graph.kernels").operator(tracer, name, array, given) end
+    return usual(tracer, array, given, ...)
+  end
+end
+
 local ITEM = { name = "item", fn = function(array) return (index.get_array(array:reshape({}), {})) end }
 
 rules[gpu.item] = function(tracer, array)
@@ -244,6 +252,8 @@ end
 function api.call(tracer, fn, ...)
   local source, object = debug.getinfo(arity.guarded[fn] or fn, "S").source, ...
   local generated, name = source:match("^" .. errors.GENERATED .. "(.*)"), method_name(fn, object)
+  local rule = package.loaded["perigee.translate.builds"] and require("perigee.graph.kernels").rule_for(fn)
+  if rule then return rule(tracer, ...) end
   if generated == "elementwise" or generated == "launch" then
     local kinds = generated == "launch" and LAUNCH_KINDS or OPERANDS
     return primitives.call(tracer, { fn = fn, name = generated, kinds = kinds }, ...)

@@ -3,7 +3,7 @@
 
 local ffi = require("ffi")
 local C = require("perigee.clib")
-local code = require("perigee.graph.code")
+local code = require("perigee.code")
 local handle = require("perigee.array.handle")
 local status = require("perigee.status")
 

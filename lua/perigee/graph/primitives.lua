@@ -100,6 +100,13 @@ local function export(self, value, kind, depth)
   return now, tape.template(later)
 end
 
+--- A copy of an argument as a call would be given it now, with its numbers pinned.
+---@param tracer perigee.Tracer
+---@param name string
+---@param value any
+---@return any
+function primitives.export(tracer, name, value) return (export({ tracer = tracer, name = name }, value, false, 0)) end
+
 local NONE = {}
 
 --- Puts a call that has run on stand-ins on the tape, and gives its results. What the recording has refused is raised

@@ -1,7 +1,7 @@
 -- Generates the code that follows a replay. It builds the tables that the function made and that outlive it, repeats
 -- its stores to upvalues and to tables from outside, and leaves its results in registers.
 
-local code = require("perigee.graph.code")
+local code = require("perigee.code")
 local heap = require("perigee.graph.heap")
 local methods = require("perigee.array.metatable")
 local numbers = require("perigee.graph.numbers")

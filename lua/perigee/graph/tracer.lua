@@ -3,7 +3,7 @@
 local ffi = require("ffi")
 local C = require("perigee.clib")
 local api = require("perigee.graph.api")
-local code = require("perigee.graph.code")
+local code = require("perigee.code")
 local device = require("perigee.device")
 local errors = require("perigee.errors")
 local handle = require("perigee.array.handle")
@@ -192,8 +192,8 @@ function Tracer:call(fn, ...)
     self:refuse("%s cannot be traced, as a replay would not repeat what it does; %s", name_of(fn), remedy)
   end
   ---@cast info debuginfo
-  -- The REPL's globals are a table with handlers of its own.
-  if errors.is_own(info.source) and not info.source:find("/cli/session%.lua$") then
+  -- The REPL's globals are a table with handlers of its own, and a vec is a plain table.
+  if errors.is_own(info.source) and not (info.source:find("/cli/session%.lua$") or info.source:find("/vec%.lua$")) then
     return api.call(self, fn, ...)
   end
   self.callees[fn] = interpreter.closure_of(self, fn)

@@ -21,6 +21,9 @@ local function refuse(where, given)
   if type(given) ~= "table" then
     errors.raise("%s: expected a configuration such as { threads = n } first, got %s", where, errors.describe(given))
   end
+  if rawget(given, "over") then
+    errors.raise("%s: 'over' is for kernels in Lua; give 'threads', which is rounded up, and test the index", where)
+  end
   options.check(where, given, KEYS)
   for key, value in next, given do
     if rawequal(value, false) then errors.raise("%s: '%s' cannot be false", where, key) end
@@ -38,6 +41,7 @@ local function number(where, key, value)
   if not boxed then errors.raise("%s: '%s' takes numbers, got %s", where, key, errors.describe(value)) end
   return tonumber(boxed) --[[@as number]]
 end
+config.number = number
 
 ---@param where string
 ---@param key string

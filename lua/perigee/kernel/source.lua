@@ -120,7 +120,8 @@ end
 ---@return perigee.Source
 function source.resolve(where, given, given_options)
   if type(given) ~= "string" then
-    errors.raise("%s: expected CUDA source or the path of a file, got %s", where, errors.describe(given))
+    errors.raise("%s: expected %sCUDA source or the path of a file, got %s", where,
+      where == "kernel" and "a Lua function, " or "", errors.describe(given))
   end
   given_options = options.check(where, given_options, OPTIONS)
   local contents, problem = nil, nil

@@ -1,4 +1,4 @@
--- gpu.elementwise: turns a CUDA expression into a function that broadcasts and fuses like a built-in.
+-- gpu.elementwise: turns a Lua function or a CUDA expression into a function that broadcasts and fuses like a built-in.
 
 local ffi = require("ffi")
 local C = require("perigee.clib")
@@ -7,6 +7,7 @@ local dtype = require("perigee.dtype")
 local elementwise = require("perigee.ops.elementwise")
 local errors = require("perigee.errors")
 local handle = require("perigee.array.handle")
+local lazy = require("perigee.lazy")
 local options = require("perigee.options")
 local scratch = require("perigee.scratch")
 local snippet = require("perigee.ops.snippet")
@@ -24,7 +25,7 @@ local OPTIONS = { dtype = true, name = "string" }
 ---@param code any
 local function check_code(code)
   if type(code) ~= "string" or not code:find("%S") then
-    errors.raise("elementwise: expected a CUDA expression as a string, got %s", errors.describe(code))
+    errors.raise("elementwise: expected a function, or a CUDA expression as a string, got %s", errors.describe(code))
   end
   snippet.check("elementwise", code)
 end
@@ -83,7 +84,14 @@ end
 ---@param names string[] What it calls its operands.
 ---@param given perigee.ElementwiseOptions?
 ---@return fun(...: perigee.Operand): perigee.Array
+---@overload fun(fn: function, given: perigee.ElementwiseOptions?): fun(...: perigee.Operand): perigee.Array
 function custom.define(code, names, given)
+  if type(code) == "function" then
+    if type(given) ~= "nil" then errors.raise("elementwise: a function names its own operands, and takes only options") end
+    local chosen = options.check("elementwise", names, OPTIONS)
+    local result = type(chosen.dtype) ~= "nil" and dtype.resolve("elementwise", chosen.dtype) or nil
+    return lazy.require("perigee.ops.translated").define(code, chosen.name or "elementwise", result)
+  end
   check_code(code)
   local parameters, arity = declare(names), #names
   local chosen = options.check("elementwise", given, OPTIONS)

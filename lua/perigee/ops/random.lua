@@ -24,7 +24,7 @@ local NEW_OPTIONS = { dtype = true, memory = "string", device = true, generator 
 local INTEGER_KINDS = { signed = true, unsigned = true, bool = true }
 local INT64, Bounds = dtype.by_name.int64, ctypes.typeof("uint64_t[2]")
 
-local default = generators.new()
+local default = generators.default
 
 ---@param where string
 ---@param array perigee.Array

@@ -7,8 +7,8 @@ local dtype = require("perigee.dtype")
 local element = require("perigee.array.element")
 local errors = require("perigee.errors")
 local handle = require("perigee.array.handle")
+local operator = require("perigee.ops.operator")
 local options = require("perigee.options")
-local snippet = require("perigee.ops.snippet")
 local status = require("perigee.status")
 
 local reduce = {}
@@ -45,15 +45,15 @@ end
 ---@param where string
 ---@param array perigee.Array
 ---@param op integer
----@param code string?
+---@param custom any? The perix_operator.
 ---@param detail ffi.cdata*?
 ---@return any result
 ---@return any found The element at the position, for argmin and argmax.
-local function to_values(where, array, op, code, detail)
+local function to_values(where, array, op, custom, detail)
   local values = spare
   spare = nil
   values = values or ffi.new("perix_reduce_result[2]")
-  status.call(where, C.perix_reduce_value, values, array, op, code, detail)
+  status.call(where, C.perix_reduce_value, values, array, op, custom, detail)
   local result, found = load_value(values[0]), nil
   if op == C.PERIX_REDUCE_ARGMIN or op == C.PERIX_REDUCE_ARGMAX then found = load_value(values[1]) end
   spare = values
@@ -94,14 +94,14 @@ end
 ---@param array perigee.Array
 ---@param op integer
 ---@param chosen table<string, any>?
----@param code string?
+---@param custom any? The perix_operator.
 ---@param detail ffi.cdata*?
 ---@param found perigee.Array?
 ---@return any
-local function run(where, array, op, chosen, code, detail, found)
-  if not chosen then return (to_values(where, array, op, code, detail)) end
+local function run(where, array, op, chosen, custom, detail, found)
+  if not chosen then return (to_values(where, array, op, custom, detail)) end
   local mask = chosen == reduce.TO_VALUE and C.PERIX_REDUCE_TO_VALUE or mask_of(where, chosen.dims, array._rank)
-  return (handle.make(where, C.perix_reduce, found, array, op, mask, chosen.keepdims == true, code, detail))
+  return (handle.make(where, C.perix_reduce, found, array, op, mask, chosen.keepdims == true, custom, detail))
 end
 
 -- With no argument each gives a Lua value. With a dimension or options it gives an array, and does not wait.
@@ -145,35 +145,36 @@ for name, op in pairs({ findmin = C.PERIX_REDUCE_ARGMIN, findmax = C.PERIX_REDUC
   end
 end
 
---- The operators whose text has passed the check. This grows no faster than their kernels, which also stay loaded.
----@type table<string, true>
-local checked = {}
-
+--- Calls `fn` with the array as the operator wants it. That copy is pending, so it takes no memory.
 ---@param where string
----@param code any
-local function check_operator(where, code)
-  if type(code) ~= "string" or not code:find("%S") then
-    errors.raise('%s: expected a CUDA expression in a and b, such as "a + b", got %s', where, errors.describe(code))
-  end
-  if not checked[code] then snippet.check(where, code) end
-  checked[code] = true
+---@param array perigee.Array
+---@param given any
+---@param fn fun(elements: perigee.Array, custom: any): any
+---@return any
+local function with_operator(where, array, given, fn)
+  local custom = operator.resolve(where, given, array)
+  local elements = custom.dtype and array:astype(custom.dtype) or array
+  local result = fn(elements, custom.c)
+  if custom.dtype then elements:free() end
+  return result
 end
 
---- Reduces the elements, in row-major order, with an associative expression in `a` and `b`.
+--- Reduces the elements, in row-major order, with an associative function, or CUDA expression in `a` and `b`.
 ---@param array perigee.Array
----@param code string
+---@param code function|string
 ---@param identity any The result for no elements.
 ---@param how perigee.ReduceHow
 ---@param surplus nil
 ---@return any
 function reduce.reduce(array, code, identity, how, surplus)
   local chosen = read_options("reduce", array, OPTIONS, how, surplus)
-  check_operator("reduce", code)
-  local kind = handle.dtype(array)
-  if type(identity) == "nil" then errors.raise('reduce: expected an identity, as in reduce("a + b", 0)') end
-  local start = kind.cell()
-  element.store("reduce: identity", kind, start, 0, identity)
-  return (run("reduce", array, C.PERIX_REDUCE_CUSTOM, chosen, code, start))
+  return (with_operator("reduce", array, code, function(elements, custom)
+    if type(identity) == "nil" then errors.raise('reduce: expected an identity, as in reduce("a + b", 0)') end
+    local kind = handle.dtype(elements)
+    local start = kind.cell()
+    element.store("reduce: identity", kind, start, 0, identity)
+    return (run("reduce", elements, C.PERIX_REDUCE_CUSTOM, chosen, custom, start))
+  end))
 end
 
 --- The dimension as C counts it.
@@ -198,16 +199,17 @@ for name, op in pairs({ cumsum = C.PERIX_REDUCE_SUM, cumprod = C.PERIX_REDUCE_PR
   end
 end
 
---- An inclusive scan with an associative expression in `a` and `b`.
+--- An inclusive scan with an associative function, or CUDA expression in `a` and `b`.
 ---@param array perigee.Array
----@param code string
+---@param code function|string
 ---@param dim integer? If left out, all elements, in row-major order.
 ---@param surplus nil
 ---@return perigee.Array
 function reduce.accumulate(array, code, dim, surplus)
   local d = one_dimension("accumulate", array, dim, surplus)
-  check_operator("accumulate", code)
-  return (handle.make("accumulate", C.perix_scan, array, C.PERIX_REDUCE_CUSTOM, d, code))
+  return (with_operator("accumulate", array, code, function(elements, custom)
+    return (handle.make("accumulate", C.perix_scan, elements, C.PERIX_REDUCE_CUSTOM, d, custom))
+  end))
 end
 
 --- The exponentials, scaled to sum to 1 along a dimension.

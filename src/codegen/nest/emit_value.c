@@ -137,10 +137,12 @@ static op_use use_of(const nest *code, int id) {
 }
 
 void emit_functions(const nest *code, strbuf *source) {
-  bool has_complex = false, defined[OP_LIMIT] = {false};
-  for (const ssa_value *own = code->values; own < code->values + code->count; own++)
+  bool has_complex = false, has_translated = false, defined[OP_LIMIT] = {false};
+  for (const ssa_value *own = code->values; own < code->values + code->count; own++) {
     has_complex |= own->kind == VALUE_APPLY && op_is_call(own->op) && dtype_is_complex(own->work);
-  emit_open_functions(source, has_complex);
+    has_translated |= own->kind == VALUE_APPLY && op_has(own->op, TRAIT_TRANSLATED);
+  }
+  emit_open_functions(source, has_complex, has_translated);
   for (int id = 0; id < code->count; id++) {
     const ssa_value *own = &code->values[id];
     if (own->kind != VALUE_APPLY || !op_is_call(own->op) || defined[own->op]) continue;
@@ -158,18 +160,21 @@ static int sink_word(const emitter *self, int64_t sink) {
 /* A user's expression is only ever given real elements, since it might divide by anything else. */
 static void write_apply(emitter *self, int id) {
   const ssa_value *own = &self->nest->values[id];
-  const op_use use = use_of(self->nest, id);
+  op_use use = use_of(self->nest, id);
+  use.scalars = "p.scalar";
+  use.sink_word = sink_word(self, own->constant);
   const int arity = op_table[own->op].info.arity, counts = operands_of(self->nest, id)[own->count - 1].value;
   const bool custom = own->op >= OP_FIRST_CUSTOM;
-  const bool checked = op_is_checked(use.op, use.dtype, use.work, use.inputs[arity - 1].scalar);
+  const bool checked =
+      op_is_checked(use.op, use.dtype, use.work, use.inputs[arity - 1].scalar) && !op_has(use.op, TRAIT_REPORTS);
   if (custom) emit_line(self, "%s v%d = {};\n", type_of(use.dtype), id);
   if (checked) {
     emit_line(self, "if (v%d) {\n%*sconst auto tested = ", counts, 2 * self->indent + 2, "");
     emit_tested(&self->body, &use);
     PRINT(self, ";\n%*sif (!", 2 * self->indent + 2, "");
     emit_test(&self->body, &use);
-    PRINT(self, "::passes(tested)) math::report(p.scalar + %d, %#" PRIx64 ", tested);\n",
-          sink_word(self, own->constant), op_report_code(use.op, use.dtype));
+    PRINT(self, "::passes(tested)) math::report(p.scalar + %d, %#" PRIx64 ", tested);\n", use.sink_word,
+          op_report_code(use.op, use.dtype));
     if (custom) emit_line(self, "  v%d = cast<%s>(tested);\n", id, type_of(use.dtype));
     emit_line(self, "}\n");
     if (custom) return;

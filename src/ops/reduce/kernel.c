@@ -12,7 +12,7 @@ typedef struct reduce_key {
   const char *name;
   const char *op;
   const char *code; /* Interned. */
-  int64_t max_threads;
+  int32_t max_threads, is_translated;
   kernel_ir ir;
 } reduce_key;
 
@@ -24,15 +24,23 @@ static void write_source(strbuf *source, const void *key) {
   program_write(source, ir, header.chars);
   strbuf_printf(source, "using T = %s;\nusing Out = %s;\n", dtype_table[ir->steps[ir->outputs[0]].dtype].kernel_type,
                 dtype_table[ir->output_dtypes[0]].kernel_type);
-  if (self->code)
+  if (self->is_translated)
+    strbuf_printf(
+        source,
+        "#include \"perigee/detail/lua/operator.cuh\"\nstruct Function {\n"
+        "static PERIGEE_INLINE auto apply(const Widened<T> x1, const Widened<T> x2) {\n"
+        "  const void *sink = &lua::context().sink;\n  const f64 *numbers = lua::context().numbers;\n%s}\n};\n",
+        self->code);
+  else if (self->code)
     strbuf_printf(source,
                   "struct Function {\n  static PERIGEE_INLINE auto apply(const Widened<T> a, const Widened<T> b) {\n"
                   "    return (\n#line 1 \"operator\"\n%s\n);\n  }\n};\n",
                   self->code);
-  builtin_open_kernel(source, self->name, (int)self->max_threads, (int)(GROUP_MAX_THREADS / self->max_threads),
+  builtin_open_kernel(source, self->name, self->max_threads, GROUP_MAX_THREADS / self->max_threads,
                       "const ReduceParameters<Program, %d, %d> p", ir->ranks[0], ir->ranks[1]);
+  if (self->is_translated) strbuf_printf(source, "  lua::set_context(p.args);\n");
   strbuf_printf(source, "  run_%s<%s, T, Out, ReduceConfig<%d, %d>>(p);\n}\n", self->name, self->op, ir->variant,
-                (int)self->max_threads);
+                self->max_threads);
 }
 
 #define NOT_ASSOCIATIVE                                                                                                \
@@ -53,20 +61,25 @@ static peri_status complex_not_associative(const char *code, const int64_t detai
   return FAIL(PERI_INVALID, NOT_ASSOCIATIVE APPLY_FIRST, code);
 }
 
-peri_status reduce_get_kernel(reduce_plan *self, const char *name, const char *op, const char *code, builtin **out) {
+peri_status reduce_get_kernel(reduce_plan *self, const char *name, const char *op, const perix_operator *custom,
+                              builtin **out) {
   reduce_key key;
   key.name = name;
   key.op = op;
-  key.code = code ? intern(code) : NULL;
-  if (code && !key.code) return PERI_OUT_OF_MEMORY;
-  kernel_error_formatter *cause =
-      dtype_is_complex(self->value.result._dtype) ? complex_not_associative : not_associative;
-  if (code) {
+  key.code = custom ? intern(custom->code) : NULL;
+  key.is_translated = custom && custom->lua_name;
+  if (custom) {
+    const char *shown = key.is_translated ? intern(custom->lua_name) : key.code;
+    if (!key.code || !shown) return PERI_OUT_OF_MEMORY;
+    kernel_error_formatter *cause =
+        dtype_is_complex(self->value.result._dtype) ? complex_not_associative : not_associative;
     kernel_error_sink sink;
-    TRY(kernel_error_prepare(self->program.device, cause, key.code, &sink));
+    TRY(kernel_error_prepare(self->program.device, cause, shown, &sink));
     self->args.not_associative = error_sink_argument(&sink);
+    _Static_assert(sizeof self->args.numbers == sizeof custom->numbers, "the kernel has room for all the numbers");
+    memcpy(self->args.numbers, custom->numbers, sizeof custom->numbers);
   }
-  key.max_threads = self->groups.threads > BLOCK_THREADS ? self->groups.threads : BLOCK_THREADS;
+  key.max_threads = (int32_t)(self->groups.threads > BLOCK_THREADS ? self->groups.threads : BLOCK_THREADS);
   const size_t bytes = kernel_ir_bytes(&self->program.ir);
   memcpy(&key.ir, &self->program.ir, bytes);
   return builtin_get(self->program.device, name, &key, offsetof(reduce_key, ir) + bytes, write_source, out);

@@ -7,6 +7,7 @@
 #include "codegen/groups.h"
 #include "codegen/iter_space.h"
 #include "jit/builtin.h"
+#include "ops/reduce/binding.h"
 
 enum { MAX_ACCUMULATOR_BYTES = 32 };
 
@@ -48,9 +49,10 @@ peri_status reduce_alloc_scratch(reduce_plan *self, int64_t bytes, peri_storage 
 peri_status reduce_alloc_partials(reduce_plan *self, peri_storage **out);
 
 /* Gets the kernel that calls run_`name` of detail/reduce/`name`.cuh with the reducer `op`, which is a C++ type in terms
- * of the element type T. Both are literals. `code`, unless NULL, is the user's expression, which `op` knows as
+ * of the element type T. Both are literals. `custom`, unless NULL, is the user's operator, which `op` knows as
  * Function. The kernel then reports an error if that is not associative. */
-peri_status reduce_get_kernel(reduce_plan *self, const char *name, const char *op, const char *code, builtin **out);
+peri_status reduce_get_kernel(reduce_plan *self, const char *name, const char *op, const perix_operator *custom,
+                              builtin **out);
 peri_status reduce_launch(reduce_plan *self, const builtin *kernel);
 
 #endif

@@ -17,7 +17,7 @@ typedef struct request {
   const peri_array *array;
   perix_reduce_op op;
   uint32_t dims;
-  const char *code;
+  const perix_operator *custom;
   const void *detail;
   bool for_host; /* The kernel then writes straight to pinned memory, which saves a download. */
   bool wants_found;
@@ -48,7 +48,7 @@ static peri_status launch_custom(reduce_plan *plan, const request *asked, const 
   builtin *kernel = NULL;
   peri_storage *partials = NULL;
   void *arrival_counters = NULL;
-  TRY(reduce_get_kernel(plan, "reduce", "Custom<T, Function>", asked->code, &kernel));
+  TRY(reduce_get_kernel(plan, "reduce", "Custom<T, Function>", asked->custom, &kernel));
   if (plan->groups.splits > 1) TRY(stream_arrival_counters(stream_current(plan->program.device), &arrival_counters));
   plan->args.groups.arrival_counters = arrival_counters;
   TRY(reduce_alloc_partials(plan, &partials));
@@ -131,8 +131,8 @@ static peri_status reduce(peri_array *out, peri_array *found, const request *ask
 }
 
 peri_status perix_reduce(peri_array *out, peri_array *found, const peri_array *array, int32_t op, uint32_t dims,
-                         bool keep_dims, const char *code, const void *detail) {
-  const request asked = {array,         (perix_reduce_op)op,          dims, code, detail, false,
+                         bool keep_dims, const perix_operator *custom, const void *detail) {
+  const request asked = {array,         (perix_reduce_op)op,          dims, custom, detail, false,
                          found != NULL, dims == PERIX_REDUCE_TO_VALUE};
   return LOCKED(reduce(out, found, &asked, keep_dims));
 }
@@ -155,8 +155,8 @@ static peri_status reduce_value(perix_reduce_result *out, const request *asked) 
   return status;
 }
 
-peri_status perix_reduce_value(perix_reduce_result *out, const peri_array *array, int32_t op, const char *code,
-                               const void *detail) {
-  const request asked = {array, (perix_reduce_op)op, PERIX_REDUCE_TO_VALUE, code, detail, true, true, true};
+peri_status perix_reduce_value(perix_reduce_result *out, const peri_array *array, int32_t op,
+                               const perix_operator *custom, const void *detail) {
+  const request asked = {array, (perix_reduce_op)op, PERIX_REDUCE_TO_VALUE, custom, detail, true, true, true};
   return LOCKED(reduce_value(out, &asked));
 }

@@ -160,7 +160,7 @@ static peri_status place_scratch(reduce_plan *plan, int64_t bytes, peri_storage 
 }
 
 static peri_status launch(reduce_plan *plan, const peri_array *target, perix_reduce_op op, uint32_t dims,
-                          const char *code) {
+                          const perix_operator *custom) {
   static const reduce_rules rules = {.in_order = true, .writes_vecs = true, .max_accumulators = MAX_ACCUMULATORS};
   const char *type = op == PERIX_REDUCE_SUM    ? "RunningSum<T>"
                      : op == PERIX_REDUCE_PROD ? "Product<T>"
@@ -174,7 +174,7 @@ static peri_status launch(reduce_plan *plan, const peri_array *target, perix_red
   if (looks_back && grid_needs_tile_counter(plan->program.device, plan->groups.blocks * plan->groups.splits, 1))
     plan->program.ir.variant |= SCAN_CLAIMS_TILES;
   builtin *kernel = NULL;
-  TRY(reduce_get_kernel(plan, plan->persistent_blocks ? "scan_persistent" : "scan", type, code, &kernel));
+  TRY(reduce_get_kernel(plan, plan->persistent_blocks ? "scan_persistent" : "scan", type, custom, &kernel));
   peri_storage *scratch = NULL;
   peri_status status = plan->groups.splits > 1 ? place_scratch(plan, slot_bytes(plan, op), &scratch) : PERI_OK;
   if (!status) status = reduce_launch(plan, kernel);
@@ -182,7 +182,8 @@ static peri_status launch(reduce_plan *plan, const peri_array *target, perix_red
   return status;
 }
 
-static peri_status scan(peri_array *out, const peri_array *array, perix_reduce_op op, int dim, const char *code) {
+static peri_status scan(peri_array *out, const peri_array *array, perix_reduce_op op, int dim,
+                        const perix_operator *custom) {
   reduce_plan plan;
   peri_array result = {0};
   TRY(array_check(array));
@@ -191,7 +192,7 @@ static peri_status scan(peri_array *out, const peri_array *array, perix_reduce_o
   TRY(array_create(&result, plan.value.device, PERI_MEMORY_DEVICE, dtype, array->_rank, array->_shape));
   const int64_t count = array_count(&result);
   const peri_status status =
-      count ? launch(&plan, &result, op, dim < 0 ? UINT32_MAX : 1U << (unsigned)dim, code) : PERI_OK;
+      count ? launch(&plan, &result, op, dim < 0 ? UINT32_MAX : 1U << (unsigned)dim, custom) : PERI_OK;
   if (status) {
     array_release(&result);
     return status;
@@ -204,6 +205,7 @@ static peri_status scan(peri_array *out, const peri_array *array, perix_reduce_o
   return PERI_OK;
 }
 
-peri_status perix_scan(peri_array *out, const peri_array *array, int32_t op, int32_t dim, const char *code) {
-  return LOCKED(scan(out, array, (perix_reduce_op)op, dim, code));
+peri_status perix_scan(peri_array *out, const peri_array *array, int32_t op, int32_t dim,
+                       const perix_operator *custom) {
+  return LOCKED(scan(out, array, (perix_reduce_op)op, dim, custom));
 }

@@ -17,7 +17,9 @@ PERIGEE_INLINE void ErrorSink::raise(i64 first, i64 second, i64 third) const {
   if (__atomic_load_n(&record->cause, __ATOMIC_RELAXED)) return;
 #else
   // The record is in host memory, across the bus, so only one active thread of each warp touches it.
-  if (threadIdx.x % WARP_SIZE != __ffs(__activemask()) - 1 || *static_cast<volatile u64 *>(&record->cause)) return;
+  u32 earlier_lanes = 0;
+  asm("mov.u32 %0, %%lanemask_lt;" : "=r"(earlier_lanes));
+  if ((__activemask() & earlier_lanes) || *static_cast<volatile u64 *>(&record->cause)) return;
 #endif
   if (atomicCAS(&record->cause, 0ULL, cause)) return;
   record->operation = operation;

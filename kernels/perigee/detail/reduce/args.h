@@ -62,6 +62,7 @@ typedef struct ReduceArgs {
     SoftmaxArgs softmax;
   };
   ErrorSink not_associative; /* Set only for a user's operator. */
+  double numbers[8];         /* What one that was translated from Lua reads from its upvalues. */
 } ReduceArgs;
 
 #ifdef __cplusplus

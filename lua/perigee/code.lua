@@ -1,5 +1,5 @@
--- Straight-line Lua that is generated for a trace: its guards, its replays, and the stores that follow. It works on a
--- table of registers, `r`, and takes what it cannot spell from a table of constants, `k`.
+-- Straight-line Lua that is generated, such as the guards of a trace or of a Lua kernel. It works on a table of
+-- registers, `r`, and takes what it cannot spell from a table of constants, `k`.
 
 local errors = require("perigee.errors")
 
@@ -58,7 +58,7 @@ function Code:compile()
   local parts = {}
   for first = 1, math.max(#self.lines, 1), LINES_IN_FUNCTION do
     local body = table.concat(self.lines, "\n", first, math.min(first + LINES_IN_FUNCTION - 1, #self.lines))
-    local make = assert(load(HEAD .. body .. " return true end", errors.GENERATED .. "graph"))
+    local make = assert(load(HEAD .. body .. " return true end", errors.GENERATED .. "code"))
     parts[#parts + 1] = make(rawget, rawset, rawequal, type, next, debug.getmetatable, setmetatable)
   end
   if #parts == 1 then return parts[1] end

@@ -1,0 +1,103 @@
+-- Traces the Lua functions that become CUDA. They are translated with the trace's values, so each upvalue and field that
+-- they read gets the graph's guards, and each number and array that they take goes on the tape.
+
+local cells = require("perigee.graph.cells")
+local geometry = require("perigee.kernel.geometry")
+local handle = require("perigee.array.handle")
+local heap = require("perigee.graph.heap")
+local host = require("perigee.translate.world")
+local interpreter = require("perigee.graph.interpreter")
+local lua_kernel = require("perigee.kernel.lua_kernel")
+local numbers = require("perigee.graph.numbers")
+local operator = require("perigee.ops.operator")
+local operators = require("perigee.graph.operators")
+local primitives = require("perigee.graph.primitives")
+local translated = require("perigee.ops.translated")
+
+local kernels = {}
+
+jit.off(true, true)
+
+---@param tracer perigee.Tracer
+---@return perigee.World
+local function world_of(tracer)
+  local function closure_of(fn)
+    tracer.callees[fn] = tracer.callees[fn] or not tracer.closures[fn] and interpreter.closure_of(tracer, fn) or nil
+    return tracer.closures[fn] or tracer.callees[fn]
+  end
+  return setmetatable({
+    kind = function(value)
+      if numbers.is(value) and not numbers.is_number(value) then numbers.pin(tracer, value, "a Lua kernel") end
+      assert(not tracer.freed[value], "an array has been freed")
+      return numbers.is(value) and "number" or host.kind(value)
+    end,
+    index = function(from, key) return operators.index(tracer, from, key) end,
+    rawget = function(from, key) return (heap.get(tracer, from, key)) end,
+    length = function(list) return heap.length(tracer, list) end,
+    metatable = function(of) return heap.metatable(tracer, of) end,
+    same = function(a, b) return heap.identical(tracer, a, b) end,
+    constant = function(value) return heap.import_constant(tracer, value) end,
+    pin = function(value) return numbers.pin(tracer, value, "a Lua function that is translated") end,
+    prototype = function(fn) return tracer.closures[fn] and tracer.closures[fn].prototype or host.prototype(fn) end,
+    upvalue = function(fn, n) return cells.get(tracer, closure_of(fn).cells[n - 1]) end,
+    globals = function(fn) return heap.globals(tracer, closure_of(fn).owner) end,
+  }, { __index = host })
+end
+
+--- Puts a call on the tape that is given a build's leaves, and perhaps one argument before those.
+---@param tracer perigee.Tracer
+---@param primitive perigee.Primitive Its function takes the registers, and then that argument.
+---@param build perigee.Build
+---@param registers table
+---@param first any
+---@return any ...
+local function call_with_leaves(tracer, primitive, build, registers, first)
+  local fn, leaves = primitive.fn, {}
+  for n, register in ipairs(build.leaves) do leaves[n] = registers[register] end
+  function primitive.fn(argument, ...)
+    local filled = {}
+    for n, leaf in ipairs({ ... }) do filled[build.leaves[n]] = leaf end
+    return fn(filled, argument)
+  end
+  return primitives.call(tracer, primitive, first, unpack(leaves))
+end
+
+---@param tracer perigee.Tracer
+---@param kernel perigee.LuaKernel
+---@param config any
+---@param ... any
+local function launch(tracer, kernel, config, ...)
+  local now = primitives.export(tracer, "launch", config)
+  local variant = geometry.read(kernel.name, now)
+  if now.interpret then tracer:abandon("a kernel is launched with interpret = true") end
+  local build, registers = lua_kernel.prepare(heap.pin(tracer, kernel), world_of(tracer), variant, ...)
+  local function submit(filled, given) lua_kernel.submit(build, given, filled) end
+  call_with_leaves(tracer, { fn = submit, name = "launch", kinds = { false, rest = "argument" } }, build, registers, config)
+end
+
+--- The rule for a function, if it launches a Lua kernel or has come of gpu.elementwise with a Lua function.
+---@param fn function
+---@return perigee.Rule?
+function kernels.rule_for(fn)
+  local definition = translated.defined[fn]
+  return fn == lua_kernel.launch and launch or definition and function(tracer, ...)
+    local build, registers = translated.prepare(definition, world_of(tracer), ...)
+    if not build.op then tracer:abandon("'%s' uses whole arrays or print; make it a kernel", build.name) end
+    local function apply(filled) return translated.apply(build, filled) end
+    local primitive = { fn = apply, name = build.name, kinds = { rest = "operand" }, is_simple = true }
+    return call_with_leaves(tracer, primitive, build, registers, false)
+  end
+end
+
+--- A Lua function as the operator of a reduction or a scan.
+---@param tracer perigee.Tracer
+---@param where string
+---@param array any
+---@param fn function
+---@return perigee.Operator
+function kernels.operator(tracer, where, array, fn)
+  handle.check(where, array)
+  return operator.resolve(where, fn, array, world_of(tracer))
+end
+
+return kernels

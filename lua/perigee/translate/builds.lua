@@ -1,0 +1,105 @@
+-- Keeps what has been made of each function, with the guards that say which values it suits. Closures of the same code
+-- share these, and none holds a user's value.
+
+local errors = require("perigee.errors")
+local lazy = require("perigee.lazy")
+local new_table = require("table.new")
+local reader = require("perigee.bytecode.reader")
+
+local builds = {}
+
+---@class perigee.Build
+---@field guard fun(registers: table, constants: any[]): boolean Fills the registers, and says whether it applies.
+---@field constants any[]
+---@field registers integer
+---@field leaves integer[] The registers whose values the code is given.
+
+--- A function's builds for one set of options. The last one used comes first.
+---@alias perigee.BuildList perigee.Build[]
+
+local MAX_BUILDS, MAX_LISTS = 32, 256
+--- Most of a long guard's registers serve tables of numbers, which are rare.
+local MIN_RESERVED, MAX_RESERVED = 16, 64
+
+---@type table<perigee.Prototype, table<string, perigee.BuildList>>
+local lists, list_count = {}, 0
+
+--- Raises unless the value is a function that can be translated.
+---@param where string
+---@param fn any
+---@param world perigee.World
+---@param key string Tells the options apart.
+---@return perigee.BuildList
+function builds.of(where, fn, world, key)
+  if not reader.is_understood then
+    errors.raise("%s: the bytecode of %s is not understood, so Lua cannot be translated; write it in CUDA", where, jit.version)
+  end
+  local prototype = world.prototype(fn) or fn
+  if not lists[prototype] then
+    if list_count == MAX_LISTS then lists, list_count = {}, 0 end
+    lists[prototype], list_count = {}, list_count + 1
+  end
+  lists[prototype][key] = lists[prototype][key] or {}
+  return lists[prototype][key]
+end
+
+--- The registers that a guard starts from.
+---@param list perigee.BuildList
+---@param world perigee.World
+---@param ... any The function and its arguments.
+---@return table
+function builds.gather(list, world, ...)
+  local count = select("#", ...)
+  local r = new_table(math.max(math.min(list[1] and list[1].registers or 0, MAX_RESERVED), MIN_RESERVED), 4)
+  r.w, r.n, r[1], r[2], r[3], r[4], r[5], r[6], r[7], r[8], r[9], r[10], r[11], r[12], r[13] = world, count, ...
+  if count > 13 then
+    local given = { ... }
+    for n = 14, count do r[n] = given[n] end
+  end
+  return r
+end
+
+---@param list perigee.BuildList
+---@param registers table
+---@param make fun(registers: table, detail: any): perigee.Build
+---@param detail any
+---@return perigee.Build
+local function search(list, registers, make, detail)
+  local position = 2
+  while list[position] and not list[position].guard(registers, list[position].constants) do position = position + 1 end
+  local build = list[position] and table.remove(list, position) or make(registers, detail)
+  table.insert(list, 1, build)
+  list[MAX_BUILDS + 1] = nil
+  return build
+end
+jit.off(search)
+
+--- The build that suits the registers, which it fills.
+---@param list perigee.BuildList
+---@param registers table
+---@param make fun(registers: table, detail: any): perigee.Build
+---@param detail any
+---@return any
+function builds.find(list, registers, make, detail)
+  local last = list[1]
+  if last and last.guard(registers, last.constants) then return last end
+  return (search(list, registers, make, detail))
+end
+
+--- Translates the function in the first register.
+---@param registers table
+---@param options perigee.TranslationOptions
+---@return perigee.Translated
+function builds.translate(registers, options) return lazy.require("perigee.translate").run(registers, options) end
+
+--- Completes a build with the guard of its translation.
+---@param build table
+---@param translated perigee.Translated
+---@return any build
+function builds.seal(build, translated)
+  build.guard, build.constants = translated.guard:compile(), translated.guard.constants
+  build.registers = translated.registers
+  return build
+end
+
+return builds
