@@ -5,13 +5,11 @@ local gpu = require("perigee")
 local x = gpu.rand({ 1000, 512 })
 print(((x - 0.5) ^ 2):exp():sum(2)) -- one kernel, no temporaries
 
-local fall = gpu.kernel([[
-  struct Params { float dt; float3 gravity; int n; };
-  __global__ void fall(float3* v, Params p) {
-    int i = blockIdx.x * blockDim.x + threadIdx.x;
-    if (i < p.n) v[i].y += p.gravity.y * p.dt;
-  }]])
+local fall = gpu.kernel(function(v, p)
+  local i = gpu.thread.index()
+  if v[i][2] > -p.limit then v[i][2] = v[i][2] - p.gravity * p.dt end
+end)
 local buffer = require("ffi").new("float[?]", 3000)
 local v = gpu.wrap(buffer, { shape = { 1000, 3 } }) -- no copy; v keeps buffer alive
-fall:launch({ threads = 1000 }, v, { dt = 0.01, gravity = { 0, -9.8, 0 }, n = 1000 })
+fall:launch({ over = #v }, v, { dt = 0.01, gravity = 9.8, limit = 55 })
 print(buffer[1]) -- the kernel wrote the buffer itself

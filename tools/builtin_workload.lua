@@ -161,6 +161,19 @@ local function use_large_plans()
   a:astype("float16"):eval():nonzero()
 end
 
+--- Each header of detail/lua, with what is hardest to compile in it.
+local function use_lua()
+  local thread, x, gain = gpu.thread, gpu.empty(64), 2
+  gpu.kernel(function(counts, doubles)
+    local i, tile = thread.index(), thread.shared(64, "bfloat16")
+    tile[i] = thread.shuffle_xor(thread.normal(), 1) + i ^ gain % 3
+    thread.barrier()
+    thread.atomic_add(doubles, 1, thread.atomic_max(x, 1, tile[1]))
+    print(thread.atomic_min(counts, math.floor(x[i]) + 1, thread.ballot(x[i] > 0)), math.frexp(math.ldexp(x[i], i)))
+  end):launch({ over = 64 }, gpu.empty(1, { dtype = "int64" }), gpu.empty(1, { dtype = "float64" }))
+  gpu.elementwise(function(v) return assert(v > 0) and math.log(v) * gain end)(x):accumulate(math.max)
+end
+
 local workload = {}
 
 function workload.around_libraries()
@@ -173,6 +186,7 @@ end
 function workload.on_card(try, only)
   for _, dtype in ipairs({ "bool", "float16", "float32", "float64" }) do try(use_large_layouts, dtype) end
   try(use_large_plans)
+  try(use_lua)
   for id = 0, #dtypes.by_id do
     local dtype = dtypes.by_id[id]
     if not only or only[dtype.name] then

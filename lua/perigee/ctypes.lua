@@ -36,7 +36,7 @@ local QUALIFIER_ATTRIBUTE, SUBTYPE_ATTRIBUTE = 1, 3
 local typeinfo = rawget(ffi, "typeinfo")
 
 --- busted replaces ffi.typeof with a cache keyed by the first argument alone, which confuses parameterised types and
---- keeps every cdata that it is shown alive. The real function is one of its upvalues.
+--- keeps every cdata that it is shown alive. It wraps ffi.metatype too. The real function is one of the upvalues.
 ---@param candidate function
 ---@return function
 local function unpatched(candidate)
@@ -206,7 +206,7 @@ jit.off(ctypes.has_finalizer)
 --- The table that ffi.metatype was given for a type. The FFI keeps those in the environment of that function.
 ---@param layout perigee.CType
 ---@return table?
-function ctypes.metatype(layout) return rawget(debug.getfenv(ffi.metatype), -layout.id) end
+function ctypes.metatype(layout) return rawget(debug.getfenv(unpatched(ffi.metatype)), -layout.id) end
 
 --- What messages call the types that have no tag, by their numbers.
 ---@type table<integer, string>

@@ -49,6 +49,24 @@ describe("the examples", function()
     assert.matches("Install scikit%-learn", output)
   end)
 
+  it("particles.lua loses energy to drag and to bounces", function()
+    local output, energies = run("examples/particles.lua"), {}
+    for energy in output:gmatch("\n +[%d.]+ +(%S+)") do energies[#energies + 1] = tonumber(energy) end
+    assert.near(8 ^ 2 / 2 + 9.8, energies[1], 0.3)
+    assert.is_true(#energies == 5 and energies[2] < energies[1] and energies[5] < 0.1 * energies[1], output)
+  end)
+
+  it("raytracer.lua saves a picture with a sky, a red ball and a blue one", function()
+    support.with_folder(function(folder)
+      local output, status = support.shell(("%s %s/out.png 96"):format(support.command("examples/raytracer.lua"), folder))
+      assert.equal(0, status, output)
+      local image = require("perigee").load(folder .. "/out.png")
+      local sky, left, right = image[1][1]:totable(), image[27][13]:totable(), image[30][79]:totable()
+      assert.same({ 54, 96, 3 }, image.shape)
+      assert.is_true(sky[3] > 240 and sky[1] < 220 and left[1] > 1.5 * left[3] and right[3] > 1.5 * right[1])
+    end)
+  end)
+
   it("options.lua gives the textbook price of a call at the money, both ways", function()
     local simulated, formula = run("examples/options.lua"):match("\n +100 +(%S+) +%S+ +(%S+)\n")
     assert.near(10.4506, tonumber(formula), 2e-4)

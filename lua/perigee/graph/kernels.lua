@@ -2,10 +2,10 @@
 -- they read gets the graph's guards, and each number and array that they take goes on the tape.
 
 local cells = require("perigee.graph.cells")
+local errors = require("perigee.errors")
 local geometry = require("perigee.kernel.geometry")
 local handle = require("perigee.array.handle")
 local heap = require("perigee.graph.heap")
-local host = require("perigee.translate.world")
 local interpreter = require("perigee.graph.interpreter")
 local lua_kernel = require("perigee.kernel.lua_kernel")
 local numbers = require("perigee.graph.numbers")
@@ -13,6 +13,7 @@ local operator = require("perigee.ops.operator")
 local operators = require("perigee.graph.operators")
 local primitives = require("perigee.graph.primitives")
 local translated = require("perigee.ops.translated")
+local worlds = require("perigee.translate.world")
 
 local kernels = {}
 
@@ -21,6 +22,7 @@ jit.off(true, true)
 ---@param tracer perigee.Tracer
 ---@return perigee.World
 local function world_of(tracer)
+  local host = worlds.new()
   local function closure_of(fn)
     tracer.callees[fn] = tracer.callees[fn] or not tracer.closures[fn] and interpreter.closure_of(tracer, fn) or nil
     return tracer.closures[fn] or tracer.callees[fn]
@@ -80,7 +82,7 @@ end
 ---@return perigee.Rule?
 function kernels.rule_for(fn)
   local definition = translated.defined[fn]
-  return fn == lua_kernel.launch and launch or definition and function(tracer, ...)
+  return debug.getinfo(fn, "S").source == errors.GENERATED .. "lua launch" and launch or definition and function(tracer, ...)
     local build, registers = translated.prepare(definition, world_of(tracer), ...)
     if not build.op then tracer:abandon("'%s' uses whole arrays or print; make it a kernel", build.name) end
     local function apply(filled) return translated.apply(build, filled) end

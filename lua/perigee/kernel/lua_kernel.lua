@@ -8,13 +8,13 @@ local errors = require("perigee.errors")
 local frames = require("perigee.kernel.frame")
 local generators = require("perigee.generator")
 local geometry = require("perigee.kernel.geometry")
-local host = require("perigee.translate.world")
 local lazy = require("perigee.lazy")
 local marshal = require("perigee.kernel.marshal")
 local options = require("perigee.options")
 local rng = require("perigee.kernel.marshal.rng")
 local status = require("perigee.status")
 local streams = require("perigee.stream")
+local worlds = require("perigee.translate.world")
 
 local lua_kernel = {}
 
@@ -25,9 +25,12 @@ local lua_kernel = {}
 
 ---@class perigee.LuaKernel
 ---@field name string
+---@field launch fun(self: perigee.LuaKernel, config: perigee.LuaLaunchConfig, ...: any)
 ---@field package _fn function
 ---@field package _parameters number
 ---@field package _options perigee.LuaKernelOptions
+---@field package _world perigee.World
+---@field package _spare table|false
 ---@field package _builds perigee.BuildList
 local Kernel = {}
 local metatable = {
@@ -156,19 +159,21 @@ function lua_kernel.submit(build, given, registers, generation)
   if outcome ~= 0 then frames.recover(build.frame, outcome, attempt, build, given, registers) end
 end
 
+---@param self perigee.LuaKernel
+local function refuse_count(self)
+  local count = self._parameters
+  errors.raise("%s: expected %d argument%s after the configuration, got more", self.name, count, count == 1 and "" or "s")
+end
+
 --- The build for a launch whose geometry has this variant. Its guard fills the registers.
 ---@param self perigee.LuaKernel
 ---@param variant integer
 ---@param registers table
 ---@return perigee.KernelBuild
 local function find_build(self, variant, registers)
-  if registers.n - 1 > self._parameters then
-    local count = self._parameters
-    errors.raise("%s: expected %d argument%s after the configuration, got %d", self.name, count, count == 1 and "" or "s",
-      registers.n - 1)
-  end
+  if registers.n - 1 > self._parameters then refuse_count(self) end
   registers.variant = variant
-  return builds.find(self._builds, registers, make_build, self)
+  return (builds.find(self._builds, registers, make_build, self))
 end
 
 ---@param where string
@@ -177,18 +182,45 @@ local function check_self(where, self)
   if getmetatable(self) ~= metatable then errors.raise("%s: call it with a colon, as k:%s(...)", where, where) end
 end
 
---- Queues the kernel, after it has been built for these kinds of values.
+---@param self perigee.LuaKernel
 ---@param config perigee.LuaLaunchConfig
----@param ... any
-function Kernel:launch(config, ...)
-  check_self("launch", self)
-  local registers = builds.gather(self._builds, host, self._fn, ...)
-  local variant, generation = geometry.read(self.name, config), geometry.generation
-  if config.interpret then return lazy.require("perigee.kernel.interpret").run(self.name, self._fn, config, ...) end
-  lua_kernel.submit(find_build(self, variant, registers), config, registers, generation)
+---@param registers table
+local function interpret(self, config, registers)
+  if registers.n - 1 > self._parameters then refuse_count(self) end
+  lazy.require("perigee.kernel.interpret").run(self.name, self._fn, config, unpack(registers, 2, registers.n))
 end
 
---- The same for a graph's tracer, which then has the build submitted.
+-- A launch takes the spare table of registers away while it uses it, because a finalizer may launch too.
+local LAUNCH = [[
+local geometry, check_self, refuse_count, interpret, find_build, submit, clear = ...
+local read, select, type = geometry.read, select, type
+return function(self, config, $parameters)
+  check_self("launch", self)
+  local variant, generation, world, fn = read(self.name, config), geometry.generation, self._world, self._fn
+  local r = self._spare or {}
+  self._spare = false
+  $gather
+  if type(extra) ~= "nil" then refuse_count(self) end
+  if config.interpret then return interpret(self, config, r) end
+  submit(find_build(self, variant, r), config, r, generation)
+  clear(r)
+  self._spare = r
+end]]
+
+--- By the number of parameters.
+---@type table<number, function>
+local launchers = {}
+
+---@param count number
+---@return function
+local function launcher_for(count)
+  local parameters, gather = builds.gathering(count)
+  launchers[count] = launchers[count] or marshal.instantiate("lua launch", LAUNCH, { parameters = parameters, gather = gather },
+    geometry, check_self, refuse_count, interpret, find_build, lua_kernel.submit, require("table.clear"))
+  return launchers[count]
+end
+
+--- What a launch does before it submits, in any world.
 ---@param self perigee.LuaKernel
 ---@param world perigee.World
 ---@param variant integer
@@ -196,7 +228,10 @@ end
 ---@return perigee.KernelBuild
 ---@return table registers
 function lua_kernel.prepare(self, world, variant, ...)
-  local registers = builds.gather(self._builds, world, self._fn, ...)
+  check_self("launch", self)
+  local registers = builds.gather(world, self._fn, ...)
+  while registers.n - 1 > self._parameters and type(registers[registers.n]) == "nil" do registers.n = registers.n - 1 end
+  if self._parameters < math.huge then registers.n = math.max(registers.n, self._parameters + 1) end
   return find_build(self, variant, registers), registers
 end
 
@@ -209,17 +244,15 @@ function Kernel:source(...)
   local first, problem = ..., nil
   if type(first) == "table" and select("#", ...) > 0 and (rawget(first, "over") or rawget(first, "threads") or rawget(first, "grid"))
     and (select("#", ...) > self._parameters or self._parameters == math.huge) then
-    return (lua_kernel.prepare(self, host, geometry.read(self.name, first), select(2, ...))).text
+    return (lua_kernel.prepare(self, self._world, geometry.read(self.name, first), select(2, ...))).text
   end
   for rank = 1, C.PERI_MAX_RANK do
-    local ok, found = pcall(lua_kernel.prepare, self, host, rank, ...)
+    local ok, found = pcall(lua_kernel.prepare, self, self._world, rank, ...)
     if ok then return found.text end
     problem = problem or found
   end
   error(problem, 0)
 end
-
-lua_kernel.launch = Kernel.launch
 
 ---@param fn function
 ---@param given perigee.LuaKernelOptions?
@@ -231,10 +264,11 @@ function lua_kernel.new(fn, given)
   end
   local info, name = debug.getinfo(fn, "Su"), (given.name or "kernel"):gsub("%z", "?")
   if info.what == "C" then errors.raise("kernel: expected a function that is written in Lua, got one in C") end
-  local own = { check_bounds = given.check_bounds, float = given.float }
+  local own, world = { check_bounds = given.check_bounds, float = given.float }, worlds.new()
+  local count = info.isvararg and math.huge or info.nparams
   return setmetatable({
-    name = name, _fn = fn, _parameters = info.isvararg and math.huge or info.nparams, _options = own,
-    _builds = builds.of("kernel", fn, host, ("kernel %s %s %s"):format(own.check_bounds ~= false, own.float, name)),
+    name = name, launch = launcher_for(count), _fn = fn, _parameters = count, _options = own, _world = world, _spare = false,
+    _builds = builds.of("kernel", fn, world, ("kernel %s %s %s"):format(own.check_bounds ~= false, own.float, name)),
   }, metatable)
 end
 

@@ -25,7 +25,7 @@ local expressions = {}
 function operator.resolve(where, given, array, world)
   if getmetatable(given) == Operator then return given end
   if type(given) == "function" then
-    world = world or lazy.require("perigee.translate.world")
+    world = world or lazy.require("perigee.translate.world").new()
     return setmetatable(lazy.require("perigee.ops.translated").operator(where, world, given, array), Operator)
   end
   if type(given) ~= "string" or not given:find("%S") then

@@ -9,7 +9,6 @@ local elementwise = require("perigee.ops.elementwise")
 local emit = require("perigee.translate.emit")
 local errors = require("perigee.errors")
 local handle = require("perigee.array.handle")
-local host = require("perigee.translate.world")
 local lazy = require("perigee.lazy")
 local memory = require("perigee.translate.memory")
 local prelude = require("perigee.translate.prelude")
@@ -18,6 +17,7 @@ local scope = require("perigee.scope")
 local scratch = require("perigee.scratch")
 local status = require("perigee.status")
 local values = require("perigee.translate.values")
+local worlds = require("perigee.translate.world")
 
 local translated = {}
 
@@ -195,7 +195,7 @@ function translated.prepare(self, world, ...)
     errors.raise("%s: takes %d operand%s, got %d; there is no output argument", self.name, self.parameters,
       self.parameters == 1 and "" or "s", count)
   end
-  local registers = builds.gather(self.builds, world, self.fn, ...)
+  local registers = builds.gather(world, self.fn, ...)
   return builds.find(self.builds, registers, make_elementwise, self), registers
 end
 
@@ -208,13 +208,13 @@ translated.defined = setmetatable({}, { __mode = "kv" })
 ---@param result perigee.DType?
 ---@return fun(...: perigee.Operand): perigee.Array
 function translated.define(fn, name, result)
-  local info = debug.getinfo(fn, "Su")
+  local info, world = debug.getinfo(fn, "Su"), worlds.new()
   local self = {
     name = name, fn = fn, dtype = result, parameters = (info.isvararg or info.what == "C") and math.huge or info.nparams,
-    builds = builds.of("elementwise", fn, host, ("elementwise %s %s"):format(result and result.id, name)),
+    builds = builds.of("elementwise", fn, world, ("elementwise %s %s"):format(result and result.id, name)),
   }
   local function made(...)
-    local build, registers = translated.prepare(self, host, ...)
+    local build, registers = translated.prepare(self, world, ...)
     if build.op then return translated.apply(build, registers) end
     return (scope.run_as(name, launch, self, build.dtype, ...))
   end
@@ -273,7 +273,7 @@ function translated.operator(where, world, fn, array)
   local list, wider = builds.of(where, fn, world, where), nil
   while true do
     local sample = wider and create.empty(0, { dtype = wider.name, device = array.device }) or array
-    local registers = builds.gather(list, world, fn, sample, sample)
+    local registers = builds.gather(world, fn, sample, sample)
     local build = builds.find(list, registers, make_operator, where)
     if wider then sample:free() end
     if build.code then

@@ -24,9 +24,13 @@ function arrays.extents(view) return { unpack(view.array.extents, view.dimension
 ---@param list perigee.Value
 ---@return perigee.Value[]
 function arrays.unpack(t, list)
-  local items, first = {}, t:index(list, t:key("x"))
+  local is_plain = not (list.layout and list.layout.length)
+  local items, first = {}, is_plain and t:index(list, t:key("x")) or t:refuse("a C array is no list; name its elements")
   if first.kind == "nil" then
-    for n = 1, t:length(list).value or t:refuse("the length of this list varies") do items[n] = t:index(list, t:constant(n)) end
+    -- An element that may be nil counts here, and is checked where it is used.
+    local count = list.fields and 0 or t:length(list).value or t:refuse("the length of this list varies")
+    while list.fields and (list.fields[count + 1] or values.NIL).kind ~= "nil" do count = count + 1 end
+    for n = 1, count do items[n] = t:index(list, t:constant(n)) end
     return items
   end
   for _, name in ipairs(vec.COMPONENTS) do

@@ -3,7 +3,6 @@
 
 local errors = require("perigee.errors")
 local lazy = require("perigee.lazy")
-local new_table = require("table.new")
 local reader = require("perigee.bytecode.reader")
 
 local builds = {}
@@ -11,15 +10,14 @@ local builds = {}
 ---@class perigee.Build
 ---@field guard fun(registers: table, constants: any[]): boolean Fills the registers, and says whether it applies.
 ---@field constants any[]
----@field registers integer
 ---@field leaves integer[] The registers whose values the code is given.
 
 --- A function's builds for one set of options. The last one used comes first.
 ---@alias perigee.BuildList perigee.Build[]
 
 local MAX_BUILDS, MAX_LISTS = 32, 256
---- Most of a long guard's registers serve tables of numbers, which are rare.
-local MIN_RESERVED, MAX_RESERVED = 16, 64
+--- The most parameters that are given names.
+local MAX_FIXED = 24
 
 ---@type table<perigee.Prototype, table<string, perigee.BuildList>>
 local lists, list_count = {}, 0
@@ -44,19 +42,23 @@ function builds.of(where, fn, world, key)
 end
 
 --- The registers that a guard starts from.
----@param list perigee.BuildList
 ---@param world perigee.World
 ---@param ... any The function and its arguments.
 ---@return table
-function builds.gather(list, world, ...)
-  local count = select("#", ...)
-  local r = new_table(math.max(math.min(list[1] and list[1].registers or 0, MAX_RESERVED), MIN_RESERVED), 4)
-  r.w, r.n, r[1], r[2], r[3], r[4], r[5], r[6], r[7], r[8], r[9], r[10], r[11], r[12], r[13] = world, count, ...
-  if count > 13 then
-    local given = { ... }
-    for n = 14, count do r[n] = given[n] end
+function builds.gather(world, ...) return { w = world, n = select("#", ...), ... } end
+
+--- The same for a hot path, where the JIT cannot compile every use of `...`. It gives the text of so many parameters,
+--- and of statements that put them in a table `r`, with `world` and `fn`.
+---@param count number
+---@return string parameters The last is `extra`, unless there is no end to them.
+---@return string statements
+function builds.gathering(count)
+  if count > MAX_FIXED then
+    return "...", "local extra; r.w, r.n = world, select('#', fn, ...); for n = 1, r.n do r[n] = select(n, fn, ...) end"
   end
-  return r
+  local parameters, stores = "", ("r.w, r.n, r[1] = world, %d, fn;"):format(count + 1)
+  for n = 1, count do parameters, stores = ("%sv%d, "):format(parameters, n), ("%s r[%d] = v%d;"):format(stores, n + 1, n) end
+  return parameters .. "extra", stores
 end
 
 ---@param list perigee.BuildList
@@ -98,7 +100,6 @@ function builds.translate(registers, options) return lazy.require("perigee.trans
 ---@return any build
 function builds.seal(build, translated)
   build.guard, build.constants = translated.guard:compile(), translated.guard.constants
-  build.registers = translated.registers
   return build
 end
 

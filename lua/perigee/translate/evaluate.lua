@@ -152,6 +152,7 @@ function branches.FORI(t, i)
     bounds[n] = numbers.need_exact(t, bound.sort == "float" and numbers.copy(t, bound, "exact") or bound, true)
   end
   local step = t:range(bounds[3])
+  bounds[3].is_likely_positive = true
   if bounds[1].sort == "whole" and bounds[3].sort == "whole" and ranges.excludes_zero(step) then
     bounds[2] = numbers.unary(t, step.lo > 0 and "floor" or "ceil", bounds[2])
   end
@@ -243,6 +244,27 @@ local function run_block(t, block, states, headers)
   go(t, block.edges[1], t.state)
 end
 
+--- One sweep will do, unless a goto is the only way into a loop. The blocks after its header then run a second time.
+---@param t perigee.Translation
+local function run_blocks(t)
+  local own, headers = t.activation --[[@as perigee.Activation]], {}
+  own.arriving[own.flow.order[1]] = { t.state }
+  repeat
+    for _, block in ipairs(own.flow.order) do
+      local states = not headers[block] and own.arriving[block]
+      if states then
+        own.arriving[block] = nil
+        t:follow(run_block, t, block, states, headers)
+      end
+    end
+    local is_done = true
+    for block in pairs(own.arriving) do is_done = is_done and headers[block] ~= nil end
+  until is_done
+  for _, block in ipairs(own.flow.order) do
+    if own.arriving[block] then paths.close_loop(t, t:place("loop " .. block.first), headers[block], own.arriving[block]) end
+  end
+end
+
 ---@param t perigee.Translation
 ---@param fn perigee.Value
 ---@param ... perigee.Value
@@ -264,18 +286,7 @@ local function inline(t, fn, ...)
     is_own = fn.owner.host ~= nil, varargs = varargs, pc = 0, arriving = {}, exits = {},
   }
   t.activation, t.context = own, t:place(("%d %s"):format(caller and caller.pc or 0, fn.class))
-  local headers = {}
-  own.arriving[own.flow.order[1]] = { t.state }
-  for _, block in ipairs(own.flow.order) do
-    local states = own.arriving[block]
-    own.arriving[block] = nil
-    if states then t:follow(run_block, t, block, states, headers) end
-  end
-  for _, block in ipairs(own.flow.order) do
-    own.line = own.arriving[block] and prototype.code[block.first].line or own.line
-    if own.arriving[block] and not headers[block] then t:refuse("a goto enters this loop in its middle; enter it at its top") end
-    if own.arriving[block] then paths.close_loop(t, t:place("loop " .. block.first), headers[block], own.arriving[block]) end
-  end
+  run_blocks(t)
   t.activation, t.context = caller, context
   paths.merge(t, own.exits)
   return paths.take_results(t)

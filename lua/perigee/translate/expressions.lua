@@ -14,13 +14,24 @@ local function holder_of(range)
   return ranges.within(range, ranges.INT32) and "i32" or ranges.within(range, ranges.EXACT) and "i64" or "f64"
 end
 
+--- Whether a whole number is one that float32 holds, since it is the floor of such a float or a bound on that.
+---@param e perigee.Emitter
+---@param node perigee.Node
+---@return boolean
+local function stays_float32(e, node)
+  local op, a, b = node.op, node.args[1], node.args[2]
+  if op == "floor" or op == "ceil" then return expressions.type_of(e, a) == "f32" end
+  if op == "min" or op == "max" then return node.sort == "whole" and stays_float32(e, a) and stays_float32(e, b) end
+  return node.sort == "whole" and ranges.within(node, { lo = -2 ^ 24, hi = 2 ^ 24 })
+end
+
 ---@param e perigee.Emitter
 ---@param node perigee.Node
 ---@return string
 function expressions.type_of(e, node)
   if node.kind == "bytes" then return node.scalar.spelt end
   if node.kind ~= "number" then return node.kind == "boolean" and "bool" or "char *" end
-  if node.sort == "whole" then return holder_of(node) end
+  if node.sort == "whole" then return holder_of(node) == "f64" and stays_float32(e, node) and "f32" or holder_of(node) end
   return (node.sort == "float" or node.is_float) and e.float or "f64"
 end
 
@@ -104,7 +115,7 @@ end
 
 for op, symbol in pairs({ min = "<", max = ">" }) do
   spell[op] = function(e, node, a, b)
-    local work = work_of(e, node)
+    local work = work_of(e, node) == "f64" and stays_float32(e, node) and "f32" or work_of(e, node)
     local x, y = e:operand(a, work), e:operand(b, work)
     return ("%s %s %s ? %s : %s"):format(x, symbol, y, x, y), work
   end
@@ -160,6 +171,7 @@ end
 for op, symbol in pairs({ less = "<", less_equal = "<=", equal = "==" }) do
   spell[op] = function(e, node, a, b)
     local work = holder_of(node.work)
+    if work == "f64" and stays_float32(e, a) and stays_float32(e, b) then work = "f32" end
     for x, other in pairs({ [a] = b, [b] = a }) do
       local keeps = other.sort ~= "whole" or math.abs(other.value or 0) == math.huge
         or other.lo >= -2 ^ 24 and other.hi <= 2 ^ 24
@@ -191,14 +203,32 @@ function spell.narrow(e, node, long)
   return x, type_of(e, long)
 end
 
+--- An index that is held in a float as an integer, with the test that it is one. The conversion saturates, so one that
+--- is far out of range stays so. That of the usual floor(x) + 1 needs no float64.
+---@param e perigee.Emitter
+---@param index perigee.Node
+---@param work "i32"|"i64"
+---@return string
+---@return string? test
+local function truncate(e, index, work)
+  local base, offset = index, 0
+  if index.op == "add" and index.sort == "whole" and math.abs(index.args[2].value or math.huge) < 2 ^ 24 then
+    base, offset = index.args[1], index.args[2].value
+  end
+  if work == "i32" and base.sort == "whole" and type_of(e, base) == "f32" then
+    local x = e:operand(base)
+    return ("i32(__float2int_rz(%s) + u32(%d))"):format(x, offset), ("%s == %s"):format(x, x)
+  end
+  local x = e:operand(index, "f64")
+  return ("__double2%s_rz(%s)"):format(work == "i32" and "int" or "ll", x),
+    index.sort ~= "whole" and ("%s == ::floor(%s)"):format(x, x) or nil
+end
+
 function spell.position(e, node, index, extent)
   local given = index.sort == "whole" and holder_of(node.given) or "f64"
   local work = (given == "i64" and not node.is_trusted or type_of(e, extent) == "i64") and "i64" or "i32"
-  local x, count, tests = e:operand(index, given == "f64" and given or work), e:operand(extent, work), {}
-  if given == "f64" then
-    tests[1] = index.sort ~= "whole" and ("%s == ::floor(%s)"):format(x, x) or nil
-    x = ("__double2%s_rz(%s)"):format(work == "i32" and "int" or "ll", x)
-  end
+  local x, count, tests = e:operand(index, work), e:operand(extent, work), {}
+  if given == "f64" then x, tests[1] = truncate(e, index, work) end
   local unsigned = work:gsub("i", "u")
   local from = ("%s(%s)"):format(unsigned, expressions.literal(node.first, work))
   local position = ("%s(%s) - %s"):format(unsigned, x, node.wraps and ("(%s < 0 ? -%s(%s) : %s)"):format(x, unsigned, count, from) or from)
@@ -213,8 +243,7 @@ end
 -- ---- Memory ----
 
 function spell.advance(e, _, address, position, stride)
-  local is_shared = stride.value ~= nil
-  local offset = is_shared and "%s * %s" or "i64(%s) * %s"
+  local offset = position.hi * (stride.value or math.huge) < 2 ^ 31 and "%s * %s" or "i64(%s) * %s"
   return e:operand(address) .. " + " .. offset:format(e:operand(position), e:operand(stride))
 end
 

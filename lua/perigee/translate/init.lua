@@ -31,7 +31,6 @@ jit.off(true, true)
 ---@field shared perigee.ArraySource[]
 ---@field float "f32"|"f64"
 ---@field guard perigee.Code
----@field registers integer How many the guard fills.
 
 --- Each pass but the last widens the type of some variable of a loop. Only a table that keeps growing needs this many.
 local MAX_PASSES = 100
@@ -105,7 +104,7 @@ function translate.run(registers, options)
   local blocks, nodes = precision.settle(t, entry --[[@as perigee.Block]])
   return {
     blocks = blocks, nodes = nodes, shared = t.shared, float = t:float_type() == "float64" and "f64" or "f32",
-    guard = t.inputs.guard, registers = t.inputs.count,
+    guard = t.inputs.guard,
   }
 end
 

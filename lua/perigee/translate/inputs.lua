@@ -23,6 +23,7 @@ jit.off(true, true)
 ---@field name string
 ---@field register integer?
 ---@field dtype perigee.DType
+---@field is_wide boolean? Its extents and strides need 64 bits.
 ---@field data perigee.Node
 ---@field extents perigee.Node[]
 ---@field strides perigee.Node[]
@@ -90,7 +91,7 @@ function Inputs:import_array(register, name)
   if variant < 0 then self.t:refuse("the array '%s' has been freed", name) end
   self.guard:require("%s(r[%d]) == %d", self.guard:literal(C.perix_array_variant), register, variant)
   local is_wide = variant % C.PERIX_FLAT >= C.PERIX_WIDE
-  local source = { name = name, register = register, dtype = kind, extents = {}, strides = {} }
+  local source = { name = name, register = register, dtype = kind, is_wide = is_wide, extents = {}, strides = {} }
   local function part(member, range)
     local node = { kind = range and "number" or "address", op = "view", args = {}, array = source, member = member }
     node.class, node.sort, node.lo, node.hi = node.kind, "whole", range and range.lo, range and range.hi
@@ -98,9 +99,10 @@ function Inputs:import_array(register, name)
   end
   source.data = part("data")
   for d = 1, array._rank do
-    source.extents[d] = part(("shape[%d]"):format(d - 1), is_wide and { lo = 0, hi = 2 ^ 52 } or { lo = 1, hi = SMALL })
-    source.strides[d] = part(("strides[%d]"):format(d - 1), is_wide and ranges.EXACT or ranges.INT32)
+    source.extents[d] = part(("shape[%d].value"):format(d - 1), is_wide and { lo = 0, hi = 2 ^ 52 } or { lo = 1, hi = SMALL })
+    source.strides[d] = part(("strides[%d].value"):format(d - 1), is_wide and ranges.EXACT or ranges.INT32)
     source.extents[d].axis = d
+    if os.getenv("DENSE") and d == array._rank then source.strides[d] = self.t:constant(kind.size) end --TEMP
   end
   self.t.has_float64 = self.t.has_float64 or kind == dtype.by_name.float64
   return { kind = "array", class = "array " .. register, array = source, dimension = 0 }
@@ -164,6 +166,7 @@ function Inputs:import(register, name)
   guard:require('r.w.kind(r[%d]) == "%s"', register, kind)
   if kind == "array" then return self:import_array(register, name) end
   if kind == "cdata" then return self:import_cdata(register, name) end
+  if kind == "table" and name == "assert" then return self.builtins[assert] end -- busted's, which is callable.
   if kind == "table" or kind == "function" then return self:import_shared(register, name) end
   if kind == "nil" then return { kind = "nil", class = "nil", name = name } end
   if kind == "string" then return { kind = "string", class = "outer " .. register, register = register, name = name } end
@@ -223,7 +226,7 @@ end
 function Inputs:is_original(from, key)
   local value = rawget(from, key)
   if from == math and (key == "pi" or key == "huge") or LIBRARIES[value] or self.builtins[value] then return true end
-  return type(value) == "function" and not host.prototype(value)
+  return type(value) == "function" and not self.world.prototype(value)
 end
 
 --- from[key], with its __index followed on the host, unless it is raw.
@@ -306,7 +309,7 @@ end
 ---@return boolean
 function Inputs:prefer_integer(node)
   if node.op ~= "parameter" or node.sort == "whole" or node.is_judged then return false end
-  local lowest = node.is_divisor and 1 or -SMALL
+  local lowest = node.is_likely_positive and 1 or -SMALL
   local is_small = self.world.is_small(self.registers[node.register], lowest)
   self.guard:require("r.w.is_small(r[%d], %d) == %s", node.register, lowest, tostring(is_small))
   node.is_judged = true

@@ -87,9 +87,9 @@ function Source:leaf(node, type)
   local array = node.array
   if node.op == "shared" then return ("reinterpret_cast<char *>(%s)"):format(self.names[array]) end
   if node.op == "view" then
-    local declaration, size = ("lua::View<%d> %%s"):format(#array.extents), 8 + 16 * #array.extents
+    local declaration = ("lua::View<%d, %s> %%s"):format(#array.extents, array.is_wide and "i64" or "i32")
     local part = { type = "view", name = array.name, register = array.register, array = array }
-    return self:member(array, declaration, size, { part }) .. "." .. node.member, node.kind == "number" and "i64" or nil
+    return self:member(array, declaration, 8 + 16 * #array.extents, { part }) .. "." .. node.member
   elseif node.op == "parameter" then
     local part = { type = type, name = node.name, register = node.register }
     return self:member(type .. node.register, type .. " %s", SIZES[type], { part })

@@ -47,8 +47,15 @@ end
 
 -- ---- math ----
 
-for name in ("sqrt exp log10 sin cos tan asin acos atan sinh cosh tanh"):gmatch("%S+") do
+for name in ("sqrt log10"):gmatch("%S+") do
   define_numeric(math, name, 1, function(t, x) return numbers.library(t, name, x) end)
+end
+-- No use could make these give whole numbers exactly, so they always give floats.
+for name in ("exp sin cos tan asin acos atan sinh cosh tanh atan2"):gmatch("%S+") do
+  local count = name == "atan2" and 2 or 1
+  define_numeric(math, name, count, function(t, x, y)
+    return numbers.library(t, name, numbers.to_float(t, x), count == 2 and y or nil)
+  end)
 end
 for name in ("abs floor ceil"):gmatch("%S+") do
   define_numeric(math, name, 1, function(t, x) return numbers.unary(t, name, x) end)
@@ -63,7 +70,6 @@ for name, fn in pairs(prelude.math) do
   define_numeric(math, name, 1, function(t, x) return t:call(t.inputs:own(fn, name), x) end)
 end
 
-define_numeric(math, "atan2", 2, function(t, y, x) return numbers.library(t, "atan2", y, x) end)
 define_numeric(math, "pow", 2, function(t, x, y) return numbers.binary(t, "power", x, y) end)
 
 define_numeric(math, "log", 1, function(t, x, base)
@@ -243,7 +249,8 @@ end
 
 define(assert, "assert", function(t, value, ...)
   t:check(values.truth(t, value or NIL), text_of(t, ..., "an assertion failed"))
-  return values.filter(value, function(option) return option.kind ~= "nil" end), ...
+  value = values.filter(value, function(option) return option.kind ~= "nil" and option.value ~= false end) or value
+  return value.kind == "boolean" and t:constant(true) or value, ...
 end)
 
 define(error, "error", function(t, message) t:check(t:constant(false), text_of(t, message, "it raised an error")) end)
@@ -279,10 +286,7 @@ define(vec.primitives.refuse, "refuse", function(t, message) t:refuse("%s", mess
 
 define(vec.primitives.as_float, "as_float", function(t, x)
   x = values.number(t, x, "a component of a vec")
-  if x.value or x.sort == "float" then return x end
-  local node = numbers.copy(t, x, "exact")
-  node.is_inexact = true
-  return node
+  return x.value and x or numbers.to_float(t, x)
 end)
 
 --- The member of a struct, or nil.

@@ -88,7 +88,7 @@ function memory.fit(t, scalar, value)
   local x = values.number(t, value, "a value for " .. scalar.name)
   if scalar.kind == "float" then
     t.has_float64 = t.has_float64 or scalar.size == 8
-    return x
+    return scalar.size == 8 and numbers.need_exact(t, x) or x
   end
   local lowest, past = limits_of(scalar)
   local message = ("\1 does not fit in %s"):format(scalar.name)

@@ -3,7 +3,8 @@
 -- A number has a range and one of three sorts:
 -- - "whole": a whole number, an infinity or NaN. It is held in a machine integer if its range allows, else in float64.
 -- - "exact": any number, in float64, unless precision.lua finds that it is used only as a float.
--- - "float": one that comes of a float array's element. It has the kernel's float type, and no range.
+-- - "float": one that comes of a float array, a vec or a transcendental function. It has the kernel's float type, and
+--   no range.
 
 local ranges = require("perigee.translate.ranges")
 
@@ -113,6 +114,11 @@ end
 function numbers.copy(t, x, sort) return numbers.new(t, "copy", sort or x.sort, t:range(x), { x }) end
 
 ---@param t perigee.Translation
+---@param x perigee.Node
+---@return perigee.Node
+function numbers.to_float(t, x) return x.sort == "float" and x or numbers.copy(t, x, "float") end
+
+---@param t perigee.Translation
 ---@param a perigee.Node
 ---@param b perigee.Node
 ---@return perigee.Node
@@ -138,7 +144,7 @@ function numbers.binary(t, op, a, b)
   local sort, range = sort_of(a, b), ranges[op](t:range(a), t:range(b))
   if op == "modulo" and sort ~= "float" then
     numbers.need_exact(t, a)
-    numbers.need_exact(t, b).is_divisor = true
+    numbers.need_exact(t, b).is_likely_positive = true
     range = sort == "whole" and range
   end
   local node = numbers.new(t, op, op == "divide" and sort == "whole" and "exact" or sort, range or ANY, { a, b })

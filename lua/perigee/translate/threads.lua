@@ -150,17 +150,22 @@ end
 
 -- ---- Random numbers ----
 
+---@param t perigee.Translation
+---@param sort string
+---@return perigee.Node
+local function uniform(t, sort)
+  local node = numbers.new(t, "random", sort, { lo = 0, hi = 1 }, {})
+  node.is_effect = true
+  return node
+end
+
 define("random", function(t, first, last)
-  if not first or first.kind == "nil" then
-    local node = numbers.new(t, "random", "exact", { lo = 0, hi = 1 }, {})
-    node.is_inexact, node.is_effect = true, true
-    return node
-  end
+  if not first or first.kind == "nil" then return uniform(t, "float") end
   if not last or last.kind == "nil" then first, last = t:constant(1), first end
   first, last = values.number(t, first, "a bound of random"), values.number(t, last, "a bound of random")
   t:check(numbers.compare(t, "less_equal", first, last), "random is given the empty range from \1 to \2", first, last)
   local count = numbers.binary(t, "add", numbers.binary(t, "subtract", last, first), t:constant(1))
-  local scaled = numbers.binary(t, "multiply", t:call(threads[thread.random]), numbers.copy(t, count, "exact"))
+  local scaled = numbers.binary(t, "multiply", uniform(t, "exact"), count)
   return numbers.binary(t, "add", numbers.unary(t, "floor", scaled), first)
 end)
 

@@ -1,5 +1,6 @@
 -- How the translator and its guards look at the host's values. A graph's tracer has a world of its own.
 
+local ffi = require("ffi")
 local C = require("perigee.clib")
 local args = require("perigee.array.args")
 local ctypes = require("perigee.ctypes")
@@ -9,6 +10,9 @@ local reader = require("perigee.bytecode.reader")
 local recording = require("perigee.recording")
 
 ---@class perigee.World
+---@field prototype fun(value: any): perigee.Prototype? Nil unless the value is a Lua function of the user's.
+---@field upvalue fun(fn: function, n: integer): any
+---@field globals fun(fn: function): table
 local world = {}
 
 local is_array, type = handle.is, type
@@ -31,7 +35,7 @@ function world.index(from, key) return from[key] end
 ---@return integer
 function world.length(list) return #list end
 
-world.rawget, world.metatable, world.same, world.globals = rawget, debug.getmetatable, rawequal, debug.getfenv
+world.rawget, world.metatable, world.same = rawget, debug.getmetatable, rawequal
 
 --- A value that a guard holds, and has not read from anywhere.
 ---@param value any
@@ -53,38 +57,51 @@ end
 
 local new_getter = assert(load("local u; u = nil; return function() return u end", errors.GENERATED .. "upvalue"))
 
---- For each function, its prototype and a getter for each upvalue. Unlike debug.getupvalue, those can be compiled. The
---- values are weak too, because an upvalue may lead back to the function.
----@type table<function, table>
-local opened = setmetatable({}, { __mode = "kv" })
-
+--- A function's prototype, and a getter for each upvalue. Unlike debug.getupvalue, those can be compiled.
 ---@param fn function
 ---@return table
 local function open(fn)
   local info, made = debug.getinfo(fn, "Su"), {}
-  if info.linedefined >= 0 and not errors.is_own(info.source) then
-    made.prototype = reader.read(fn)
-    for n = 1, info.nups do
-      made[n] = new_getter()
-      debug.upvaluejoin(made[n], 1, fn, n)
-    end
+  if info.linedefined < 0 or errors.is_own(info.source) then return made end
+  made.prototype = reader.read(fn)
+  for n = 1, info.nups do
+    made[n] = new_getter()
+    debug.upvaluejoin(made[n], 1, fn, n)
   end
-  opened[fn] = made
   return made
 end
-jit.off(open)
 
---- Nil unless the value is a Lua function of the user's.
----@param value any
----@return perigee.Prototype?
-function world.prototype(value)
-  if type(value) == "function" then return (opened[value] or open(value)).prototype end
+-- A function's environment follows its header: GCfuncHeader in LuaJIT's lj_obj.h.
+local REFERENCE_BYTES = ffi.abi("gc64") and 8 or 4
+local Reference = ctypes.derive(("uint%d_t *"):format(8 * REFERENCE_BYTES))
+
+--- getfenv cannot be compiled either, so it is called only when the function's reference to its environment has changed.
+---@param fn function
+---@param opened table
+---@return table
+local function globals_of(fn, opened)
+  if opened.slot and opened.slot[0] == opened.address then return opened.globals end
+  opened.globals, opened.slot = debug.getfenv(fn), ffi.cast(Reference, ctypes.address(fn) + 2 * REFERENCE_BYTES)
+  opened.address = ffi.cast("uintptr_t", ctypes.address(opened.globals))
+  return opened.globals
 end
 
----@param fn function
----@param n integer
----@return any
-function world.upvalue(fn, n) return ((opened[fn] or open(fn))[n]()) end
+local Opened = { __mode = "k" }
+function Opened:__index(fn)
+  self[fn] = open(fn)
+  return self[fn]
+end
+
+--- Each kernel has a world of its own. One that lasted would keep alive every function that its upvalues lead back to.
+---@return perigee.World
+function world.new()
+  local opened = setmetatable({}, Opened)
+  return setmetatable({
+    prototype = function(value) return type(value) == "function" and opened[value].prototype or nil end,
+    upvalue = function(fn, n) return (opened[fn][n]()) end,
+    globals = function(fn) return (globals_of(fn, opened[fn])) end,
+  }, { __index = world })
+end
 
 --- The number of a cdata's type, or its negative for a ctype.
 ---@param value any

@@ -81,12 +81,16 @@ PERIGEE_INLINE f64 printable(f64 x) { return x != x ? from_bits<f64>(0x7ff800000
 
 PERIGEE_INLINE u32 at_most(i32 place, u32 last) { return u32(place) < last ? u32(place) : last; }
 
+// The host writes 64 bits. A kernel that was built for a small number reads only the low ones, since the compiler would
+// turn a cast into 64-bit arithmetic.
+template <class T> struct alignas(8) Size { T value; };
+
 // The host fills it in this order. The strides are in bytes.
-template <int Rank> struct View {
+template <int Rank, class T> struct View {
   char *data;
-  i64 shape[Rank], strides[Rank];
+  Size<T> shape[Rank], strides[Rank];
 };
-template <> struct View<0> { char *data; };
+template <class T> struct View<0, T> { char *data; };
 
 // A part of a struct that is only ever copied.
 template <int Size> struct Bytes { char bytes[Size]; };

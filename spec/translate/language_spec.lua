@@ -1,0 +1,194 @@
+-- The Lua that a kernel may be written in, and what is refused.
+
+local bit = require("bit")
+local gpu = require("perigee")
+local translated = require("spec.translate.support")
+
+local thread = gpu.thread
+local both, fails, refuses = translated.both, translated.fails, translated.refuses
+
+describe("numbers in a kernel", function()
+  it("are LuaJIT's while they are whole, past 2^24, 2^31 and 2^53", function()
+    local got = both(function(out, offset, m)
+      local i, state, power = thread.index() + offset, 1, 1
+      for _ = 1, 50 do state, power = (state * 1103515245 + 12345) % 2 ^ 31, power * 3 end
+      out[thread.index()] = {
+        i - offset, i * i % m, math.floor(i / 3) % m, -i % 7, i % -7, state % m, power % m, 3 ^ (5 * (i - offset) + 28) % m,
+        (2 ^ 53 + i) - 2 ^ 53 - offset, bit.band(i * 2 ^ 20, 0xff000000) / 2 ^ 24, math.floor(math.sqrt(i * i - 1)) - offset,
+      }
+    end, 3, { 3, 11 }, nil, 2 ^ 25, 1009)
+    assert.equal(3, got[3][1])
+  end)
+
+  it("are float32 unless an array is float64 or the option says so", function()
+    local function third(out, x) out[1] = (x[1] / 3) * 2 ^ 30 - 357913941 end
+    local out, x = gpu.zeros(1), gpu.ones(1)
+    gpu.kernel(third):launch({ over = 1 }, out, x)
+    assert.equal(0, out[1])
+    assert.near(1 / 3, both(third, 1, 1, { float = "float64", rtol = 1e-6 }, x)[1], 1e-6)
+    assert.near(1 / 3, both(third, 1, 1, { rtol = 1e-6 }, x:astype("float64"))[1], 1e-6)
+    assert.equal(1, both(function(a, h) a[1] = h[1] * h[1] - 2 ^ 20 - 2048 end, 1, 1, nil, gpu.array({ 1025 }):astype("float16"))[1])
+  end)
+
+  it("have all of math, which gives what LuaJIT's does", function()
+    local function all(out, a)
+      local x, m = a[thread.index()], math
+      local fraction, exponent = m.frexp(x)
+      out[thread.index()] = {
+        m.abs(x), m.acos(x / 9), m.asin(x / 9), m.atan(x), m.atan2(x, 2), m.ceil(x), m.cos(x), m.cosh(x), m.deg(x), m.exp(x),
+        m.floor(x), m.fmod(x, 2), fraction, exponent, m.ldexp(x, 3), m.log(x), m.log(x, 3), m.log10(x), m.max(x, 0, 1),
+        m.min(0 / 0, x), m.pow(x, 3), m.rad(x), m.sin(x), m.sinh(x), m.sqrt(x), m.tan(x), m.tanh(x), x % 0.75, x ^ -2,
+        2 ^ x, m.min(x, m.huge) * m.pi, m.modf(x),
+      }
+    end
+    both(all, 3, { 3, 33 }, { rtol = 2e-6 }, gpu.array({ 0.3, -2.5, 7 }))
+    both(all, 3, { 3, 33 }, { rtol = 1e-13, dtype = "float64" }, gpu.array({ 1, -2, 7 }, { dtype = "int32" }))
+  end)
+
+  it("count a loop's turns as LuaJIT does", function()
+    assert.same({ 11, 4, 3, 0 }, both(function(out, step, a)
+      for _ = 0, 1, 0.1 do out[1] = out[1] + 1 end
+      for _ = 10, 1, step do out[2] = out[2] + 1 end
+      for _ = 1, a[1] do out[3] = out[3] + 1 end
+      for _ = 1, 0 / 0 do out[4] = 1 end
+    end, 1, 4, nil, -3, gpu.array({ 3.5 })))
+  end)
+end)
+
+describe("a kernel's tables and functions", function()
+  it("keep Lua's rules for references", function()
+    both(function(out)
+      local i = thread.index()
+      local current, other, grid = { n = 1 }, { n = 2 }, { { 1, 2 }, { 3, 4 } }
+      local alias = current
+      for _ = 1, 2 do alias.n = alias.n * 3 end
+      alias = nil
+      for k = 1, i do
+        current, other = other, current
+        current.n, grid[k % 2 + 1][i % 2 + 1] = current.n + k, k
+      end
+      local found = nil
+      if i > 1 then found = other end
+      if found then found.n = -found.n end
+      out[i] = { current.n, other.n, grid[1][1], grid[1][2], unpack(grid[2]) }
+    end, 4, { 4, 6 })
+  end)
+
+  it("may have metatables, and pick a method at run time", function()
+    local Circle, Square, Sum = {}, {}, {}
+    Circle.__index, Square.__index, Sum.__index = Circle, Square, Sum
+    function Circle:area() return 3 * self.r ^ 2 end
+    function Square:area() return self.side ^ 2 end
+    function Sum.__add(a, b) return setmetatable({ total = a.total + b:area() }, Sum) end
+    function Sum.__lt(a, b) return a.total < b.total end
+    function Sum:__call(k) return self.total * k end
+    local shapes = { setmetatable({ r = 1 }, Circle), setmetatable({ side = 4 }, Square), setmetatable({ r = 2 }, Circle) }
+    assert.same({ 62, 16, 1 }, both(function(out)
+      local sum, largest = setmetatable({ total = 0 }, Sum), nil
+      for _, shape in ipairs(shapes) do
+        sum = sum + shape
+        if not largest or shape:area() > largest:area() then largest = shape end
+      end
+      out[{}] = { sum(2), largest:area(), (largest == shapes[2] and sum <= sum + largest) and 1 or 0 }
+    end, 1, 3))
+  end)
+
+  it("may be local closures, iterators, or take any number of values", function()
+    local function below(limit, k) if k < limit then return k + 1, k * k end end
+    local function count(...) return select("#", ...), ... end
+    both(function(out)
+      local i, total = thread.index(), 0
+      local function add(x) total = total + x * i end
+      local f = i % 2 == 0 and math.max or function(x, y) return x - y + total end
+      for k, square in below, i, 0 do add(k + square) end
+      local function finish(...) out[i] = { total, f(1, 2), count(...) } end
+      return finish(i, 9)
+    end, 3, { 3, 5 })
+  end)
+
+  it("raise at the line of an assertion, an error, or a nil that is used", function()
+    local a = gpu.zeros(4)
+    fails(function()
+      assert(thread.index() < 4, "too far")
+    end, "too far", 1)
+    fails(function() if thread.index() == 2 then error("100% wrong") end end, "100% wrong", 0)
+    fails(function(out) out[1] = ({ 1, 2, 3 })[thread.index()] + 1 end, "cannot do arithmetic on nil", 0, a)
+    fails(function(out, list) out[1] = list[thread.index()] end, "index 4 is outside list", 0, a, { 1, 2, 3 })
+    fails(function() local t = { 1, 2, 3 } t[thread.index()] = 0 end, "cannot grow", 0)
+  end)
+end)
+
+describe("a kernel is refused, at its line, for", function()
+  it("strings", function()
+    refuses(function(a) a[1] = #("x" .. a[1]) end, "no strings")
+    refuses(function(a, p) a[1] = p.mode == "wrap" and 1 or 0 end, "cannot compare 'p.mode'", 0, { mode = "wrap" })
+    refuses(function(a) a[1] = ("x"):len() end, "no strings")
+    refuses(function(a) a[1] = tostring(a[1]) end, "tostring cannot be used")
+  end)
+
+  it("recursion, and a closure that escapes", function()
+    local function factorial(n) return n < 2 and 1 or n * factorial(n - 1) end
+    refuses(function(a) a[1] = factorial(a[1]) end, "write a loop", -1)
+    local function adder(k) return function(x) return x + k end end
+    refuses(function(a) a[1] = adder(1)(2) end, "outlives the variables")
+    refuses(function(a)
+      local f = math.abs
+      for k = 1, 2 do a[k], f = f(k), function() return k end end
+    end, "outlives the variables", 2)
+  end)
+
+  it("a table that grows, or that may be another", function()
+    refuses(function(a) local t = {} for k = 1, #a do t[k] = k end end, "cannot grow")
+    refuses(function(a) local t = { 1 } for k = 1, #a do t[#t + 1] = k end end, "cannot grow")
+    refuses(function() table.insert({}, 1) end, "cannot grow")
+    refuses(function(a) local list for _ = 1, #a do list = { rest = list } end a[1] = list and 1 end, "shape of a table")
+    refuses(function(a)
+      local first, second = { 1 }, { 2 }
+      local chosen = a[1] > 0 and first or second
+      chosen[1] = 3
+      a[1] = first[1] + second[1]
+    end, "two names", 3)
+  end)
+
+  it("a write to what is the host's", function()
+    local total, state = 0, { n = 0 }
+    refuses(function(a) total = total + a[1] end, "atomic_add")
+    refuses(function() state.n = 1 end, "'state' is the host's")
+    refuses(function() LEAKED = 1 end, "the global 'LEAKED'") -- luacheck: ignore 111
+  end)
+
+  it("what only the host can do", function()
+    refuses(function(a) a[1] = math.random() end, "gpu.thread.random")
+    refuses(function(a) a[1] = os.time() end, "os.time cannot be used")
+    refuses(function(a) a[1] = a:sum() end, "but not 'sum'")
+    refuses(function(a) a[1] = gpu.sqrt(a[1]) end, "gpu.sqrt cannot be used")
+    refuses(function(a) a[1] = a * 2 end, "index it")
+    refuses(function(a) for _ in pairs({ a }) do a[1] = 1 end end, "use ipairs")
+    refuses(function(a) a[{ { 1, 2 } }] = 0 end, "an index in a kernel must be a number")
+    refuses(function(a, b) a[1] = b[0] end, "gpu.wrap", 0, require("ffi").new("float[?]", 2))
+    refuses(function(a) a[1] = 2ULL ^ 63 end, "tonumber")
+  end)
+
+  it("a mistake that Lua would raise", function()
+    refuses(function(a, p) a[1] = p.dtt * 2 end, "'p.dtt', which is nil; did you mean 'dt'?", 0, { dt = 1 })
+    refuses(function(a, b) a[1] = b[1] end, "cannot index 'b', which is nil")
+    refuses(function(a) a[1][1] = 0 end, "cannot index a number")
+    refuses(function(a) a[{ 1, 1 }] = 0 end, "2 indices for 'a'")
+    refuses(function(a) a[1] = true end, "must be a number, not a boolean")
+    refuses(function(a) a[1] = math.sine(1) end, "did you mean 'sin'")
+  end)
+
+  it("more than it can hold", function()
+    local list = {}
+    for n = 1, 300 do list[n] = n end
+    refuses(function(a) a[1] = list[thread.index()] end, "at most 256 elements")
+    local levels = { function(x) return x + 1 end }
+    for n = 2, 30 do
+      local inner = levels[n - 1]
+      levels[n] = function(x) return inner(inner(x)) end
+    end
+    local top = levels[30]
+    assert.error_matches(function() gpu.kernel(function(a) a[1] = top(a[1]) end):launch({ over = 1 }, gpu.zeros(1)) end,
+      "too large")
+  end)
+end)
