@@ -28,6 +28,8 @@ local function public_names()
     names[(pcall(function() return array[name] end) and "a:" or "gpu.") .. name] = true
   end
   for name in pairs(require("perigee.dist")) do names["dist." .. name] = true end
+  for name in pairs(gpu.thread) do names["gpu.thread." .. name] = true end
+  for name in pairs(getmetatable(gpu.kernel(function() end)).__index) do names["k:" .. name] = true end
   -- Lua cannot list these two kinds, so they come from the source.
   for name in read("lua/perigee/array/metatable.lua"):match("local getters = (%b{})"):gmatch("\n  (%w+) =") do
     names["a." .. name] = true

@@ -1,4 +1,4 @@
--- Translates a Lua function, for the kinds of values that it is given. docs/compiler.md describes the stages.
+-- Translates a Lua function, for the kinds of values that it is given. docs/translator.md describes the stages.
 
 local errors = require("perigee.errors")
 local evaluate = require("perigee.translate.evaluate")

@@ -1,5 +1,5 @@
 -- One translation in progress: the code in static single assignment form that it has made so far, and the state of the
--- path that it is following. docs/compiler.md describes the stages.
+-- path that it is following. docs/translator.md describes the stages.
 
 local translation = {}
 
