@@ -51,7 +51,8 @@ return {
         out[i][j] = u[i][j] + rate * (u[i - 1][j] + u[i + 1][j] + u[i][j - 1] + u[i][j + 1] - 4 * u[i][j])
       end
     end,
-    cuda = [[__global__ void stencil(float *__restrict__ out, const float *__restrict__ u, float rate, int rows, int n) {
+    cuda = [[
+    __global__ void stencil(float *__restrict__ out, const float *__restrict__ u, float rate, int rows, int n) {
       const int i = blockIdx.y * blockDim.y + threadIdx.y, j = blockIdx.x * blockDim.x + threadIdx.x, at = i * n + j;
       if (i > 0 && i < rows - 1 && j > 0 && j < n - 1)
         out[at] = u[at] + rate * (u[at - n] + u[at + n] + u[at - 1] + u[at + 1] - 4 * u[at]);
@@ -59,7 +60,9 @@ return {
     setup = function()
       local n = size(8192, 40)
       local u = gpu.rand({ n, n })
-      return { out = gpu.zeros({ n, n }), lua = { { over = u }, u, 0.1 }, cuda = { { threads = { n, n } }, u, 0.1, n, n } }
+      return {
+        out = gpu.zeros({ n, n }), lua = { { over = u }, u, 0.1 }, cuda = { { threads = { n, n } }, u, 0.1, n, n },
+      }
     end,
   },
 
@@ -81,7 +84,8 @@ return {
       end
       out[i] = { ax, ay, az }
     end,
-    cuda = [[__global__ void nbody(float3 *__restrict__ out, const float4 *__restrict__ bodies, float softening, int n) {
+    cuda = [[
+    __global__ void nbody(float3 *__restrict__ out, const float4 *__restrict__ bodies, float softening, int n) {
       __shared__ float4 tile[256];
       const int i = blockIdx.x * blockDim.x + threadIdx.x;
       const float4 own = bodies[i];
@@ -155,7 +159,8 @@ return {
       __shared__ int own[256];
       own[threadIdx.x] = 0;
       __syncthreads();
-      for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += stride) atomicAdd(&own[int(floorf(x[i] * 256))], 1);
+      for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += stride)
+        atomicAdd(&own[int(floorf(x[i] * 256))], 1);
       __syncthreads();
       atomicAdd(&counts[threadIdx.x], own[threadIdx.x]);
     }]],

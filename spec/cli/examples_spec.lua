@@ -58,7 +58,8 @@ describe("the examples", function()
 
   it("raytracer.lua saves a picture with a sky, a red ball and a blue one", function()
     support.with_folder(function(folder)
-      local output, status = support.shell(("%s %s/out.png 96"):format(support.command("examples/raytracer.lua"), folder))
+      local output, status = support.shell(("%s %s/out.png 96"):format(support.command("examples/raytracer.lua"),
+        folder))
       assert.equal(0, status, output)
       local image = require("perigee").load(folder .. "/out.png")
       local sky, left, right = image[1][1]:totable(), image[27][13]:totable(), image[30][79]:totable()

@@ -55,7 +55,8 @@ describe("a Lua function in gpu.elementwise", function()
 
   it("reports its errors at their lines, in flat kernels and in loop nests", function()
     local square = gpu.elementwise(function(n) return n * n end)
-    local bytes, line = gpu.array({ { 3, 16 } }, { dtype = "uint8" }), "functions_spec.lua:" .. debug.getinfo(1).currentline - 1
+    local line = "functions_spec.lua:" .. debug.getinfo(1).currentline - 1
+    local bytes = gpu.array({ { 3, 16 } }, { dtype = "uint8" })
     raises(function() square(bytes):totable() end, line, "256 does not fit in uint8")
     raises(function() square(bytes):sum() end, line, "256 does not fit in uint8")
     assert.equal(9, square(bytes[{ {}, { 1, 1 } }]):pad(1):sum())
@@ -89,7 +90,8 @@ describe("a Lua function as an operator", function()
     local x = counting({ 20 }, "int32")
     local function factorial(m) return x:reduce(function(a, b) return a * b % m end, 1) end
     assert.equal(tonumber(2432902008176640000LL % 1009), factorial(1009))
-    assert.equal(0, translated.count_builds(function() assert.equal(tonumber(2432902008176640000LL % 23), factorial(23)) end))
+    assert.equal(0, translated.count_builds(factorial, 23))
+    assert.equal(tonumber(2432902008176640000LL % 23), factorial(23))
   end)
 
   it("raises if it fails, is not associative, or uses an array", function()

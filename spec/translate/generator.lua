@@ -43,7 +43,8 @@ function generator.write(seed)
   function makers.variable() return pick(WHOLES) end
   function makers.real() return pick(FLOATS) end
   function makers.factor()
-    return pick({ makers.constant(), "i", "n", "p.big", "wholes[i]", "up.step", "(#wholes)", counters[#counters] or "i" })
+    return pick({ makers.constant(), "i", "n", "p.big", "wholes[i]", "up.step", "(#wholes)", counters[#counters]
+      or "i" })
   end
   function makers.small(depth) return expand("bit.band($whole, 3)", depth) end
   function makers.slot(depth) return expand("bit.band($whole, 255) % 3 + 1", depth) end
@@ -52,7 +53,8 @@ function generator.write(seed)
   function makers.whole(depth)
     if depth <= 0 then return pick({ makers.variable(), makers.variable(), makers.factor(), "r.high", "t[2]" }) end
     return expand(pick({
-      "($whole + $whole)", "($whole - $whole)", "($whole * $factor)", "($whole * $whole % 1000003)", "($whole % $factor)",
+      "($whole + $whole)", "($whole - $whole)", "($whole * $factor)", "($whole * $whole % 1000003)",
+      "($whole % $factor)",
       "($whole % 17)", "math.floor($whole / ($factor + 0))", "math.ceil($whole / 3)", "math.floor($whole * 0.75)",
       "(- $whole)", "math.abs($whole)", "math.min($whole, $whole)", "math.max($whole, $whole, $constant)",
       "($factor ^ $small)", "(2 ^ bit.band($whole, 63))", "bit.bxor($whole, $whole)", "bit.bor($whole, 8, $whole)",
@@ -75,7 +77,9 @@ function generator.write(seed)
   end
 
   function makers.test(depth)
-    if depth <= 0 then return expand(pick({ "($variable < $factor)", "flag", "p.on", "(floats[i] > 0.5)", "maybe" }), 0) end
+    if depth <= 0 then
+      return expand(pick({ "($variable < $factor)", "flag", "p.on", "(floats[i] > 0.5)", "maybe" }), 0)
+    end
     return expand(pick({
       "($whole < $whole)", "($whole >= $whole)", "($whole <= $constant)", "($whole % 2 == 0)", "($whole ~= $whole)",
       "($test and $test)", "($test or $test)", "(not $test)", "(maybe ~= nil)", "($whole / 7 > $whole)",
@@ -98,7 +102,8 @@ function generator.write(seed)
     "for K = 1, 4 do if $test then break end $body end",
     "for K = 1, 3 do if $test then goto LABEL end do $body end ::LABEL:: end",
     "do local K = 0 ::LABEL:: K = K + 1 do $body end if K < 3 and $test then goto LABEL end end",
-    "do local K = 0 if $test then goto LABELb end ::LABEL:: a = a + 1 ::LABELb:: K = K + 1 if K < 3 then goto LABEL end end",
+    "do local K = 0 if $test then goto LABELb end ::LABEL:: a = a + 1 ::LABELb::"
+      .. " K = K + 1 if K < 3 then goto LABEL end end",
   }
   local BRANCHES = { "if $test then $body end", "if $test then $body elseif $test then $body else $body end" }
   local SIMPLE = {
@@ -113,7 +118,8 @@ function generator.write(seed)
     for n = 1, random(3) do
       local kind = depth > 0 and random(4) or 1
       lines[n] = kind <= 2 and expand(pick(SIMPLE), random(3) + 1)
-        or kind == 3 and expand(pick(BRANCHES), depth) or with_counter(pick(LOOPS):gsub("%$small", "bit.band(a, 3)"), depth)
+        or kind == 3 and expand(pick(BRANCHES), depth)
+          or with_counter(pick(LOOPS):gsub("%$small", "bit.band(a, 3)"), depth)
     end
     return "\n" .. table.concat(lines, ";\n") .. ";\n"
   end

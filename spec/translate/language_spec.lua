@@ -1,4 +1,5 @@
 -- The Lua that a kernel may be written in, and what is refused.
+-- luacheck: ignore 143 241
 
 local bit = require("bit")
 local gpu = require("perigee")
@@ -13,8 +14,10 @@ describe("numbers in a kernel", function()
       local i, state, power = thread.index() + offset, 1, 1
       for _ = 1, 50 do state, power = (state * 1103515245 + 12345) % 2 ^ 31, power * 3 end
       out[thread.index()] = {
-        i - offset, i * i % m, math.floor(i / 3) % m, -i % 7, i % -7, state % m, power % m, 3 ^ (5 * (i - offset) + 28) % m,
-        (2 ^ 53 + i) - 2 ^ 53 - offset, bit.band(i * 2 ^ 20, 0xff000000) / 2 ^ 24, math.floor(math.sqrt(i * i - 1)) - offset,
+        i - offset, i * i % m, math.floor(i / 3) % m, -i % 7, i % -7, state % m, power % m,
+        3 ^ (5 * (i - offset) + 28) % m,
+        (2 ^ 53 + i) - 2 ^ 53 - offset, bit.band(i * 2 ^ 20, 0xff000000) / 2 ^ 24,
+        math.floor(math.sqrt(i * i - 1)) - offset,
       }
     end, 3, { 3, 11 }, nil, 2 ^ 25, 1009)
     assert.equal(3, got[3][1])
@@ -27,7 +30,8 @@ describe("numbers in a kernel", function()
     assert.equal(0, out[1])
     assert.near(1 / 3, both(third, 1, 1, { float = "float64", rtol = 1e-6 }, x)[1], 1e-6)
     assert.near(1 / 3, both(third, 1, 1, { rtol = 1e-6 }, x:astype("float64"))[1], 1e-6)
-    assert.equal(1, both(function(a, h) a[1] = h[1] * h[1] - 2 ^ 20 - 2048 end, 1, 1, nil, gpu.array({ 1025 }):astype("float16"))[1])
+    local half = gpu.array({ 1025 }):astype("float16")
+    assert.equal(1, both(function(a, h) a[1] = h[1] * h[1] - 2 ^ 20 - 2048 end, 1, 1, nil, half)[1])
   end)
 
   it("have all of math, which gives what LuaJIT's does", function()
@@ -35,7 +39,8 @@ describe("numbers in a kernel", function()
       local x, m = a[thread.index()], math
       local fraction, exponent = m.frexp(x)
       out[thread.index()] = {
-        m.abs(x), m.acos(x / 9), m.asin(x / 9), m.atan(x), m.atan2(x, 2), m.ceil(x), m.cos(x), m.cosh(x), m.deg(x), m.exp(x),
+        m.abs(x), m.acos(x / 9), m.asin(x / 9), m.atan(x), m.atan2(x, 2), m.ceil(x), m.cos(x), m.cosh(x), m.deg(x),
+        m.exp(x),
         m.floor(x), m.fmod(x, 2), fraction, exponent, m.ldexp(x, 3), m.log(x), m.log(x, 3), m.log10(x), m.max(x, 0, 1),
         m.min(0 / 0, x), m.pow(x, 3), m.rad(x), m.sin(x), m.sinh(x), m.sqrt(x), m.tan(x), m.tanh(x), x % 0.75, x ^ -2,
         2 ^ x, m.min(x, m.huge) * m.pi, m.modf(x),
@@ -62,7 +67,6 @@ describe("a kernel's tables and functions", function()
       local current, other, grid = { n = 1 }, { n = 2 }, { { 1, 2 }, { 3, 4 } }
       local alias = current
       for _ = 1, 2 do alias.n = alias.n * 3 end
-      alias = nil
       for k = 1, i do
         current, other = other, current
         current.n, grid[k % 2 + 1][i % 2 + 1] = current.n + k, k
@@ -82,7 +86,9 @@ describe("a kernel's tables and functions", function()
     function Sum.__add(a, b) return setmetatable({ total = a.total + b:area() }, Sum) end
     function Sum.__lt(a, b) return a.total < b.total end
     function Sum:__call(k) return self.total * k end
-    local shapes = { setmetatable({ r = 1 }, Circle), setmetatable({ side = 4 }, Square), setmetatable({ r = 2 }, Circle) }
+    local shapes = {
+      setmetatable({ r = 1 }, Circle), setmetatable({ side = 4 }, Square), setmetatable({ r = 2 }, Circle),
+    }
     assert.same({ 62, 16, 1 }, both(function(out)
       local sum, largest = setmetatable({ total = 0 }, Sum), nil
       for _, shape in ipairs(shapes) do
@@ -141,7 +147,10 @@ describe("a kernel is refused, at its line, for", function()
     refuses(function(a) local t = {} for k = 1, #a do t[k] = k end end, "cannot grow")
     refuses(function(a) local t = { 1 } for k = 1, #a do t[#t + 1] = k end end, "cannot grow")
     refuses(function() table.insert({}, 1) end, "cannot grow")
-    refuses(function(a) local list for _ = 1, #a do list = { rest = list } end a[1] = list and 1 end, "shape of a table")
+    refuses(function(a)
+      local list = nil
+      for _ = 1, #a do list = { rest = list } end
+    end, "shape of a table")
     refuses(function(a)
       local first, second = { 1 }, { 2 }
       local chosen = a[1] > 0 and first or second

@@ -12,7 +12,8 @@ describe("a Lua kernel's threads", function()
   local count = gpu.kernel(function(out) thread.atomic_add(out, { thread.index() }, 1) end)
 
   it("are exactly one for each index of a number, a shape or an array", function()
-    for _, shape in ipairs({ { 1 }, { 1000 }, { 33, 70 }, { 3, 5, 41 }, { 70, 1, 2 }, { 2, 3, 2, 37 }, { 2 ^ 20 + 3, 32 } }) do
+    for _, shape in ipairs({ { 1 }, { 1000 }, { 33, 70 }, { 3, 5, 41 }, { 70, 1, 2 }, { 2, 3, 2, 37 },
+      { 2 ^ 20 + 3, 32 } }) do
       local out = gpu.zeros(shape, { dtype = "int32" })
       if support.on_gpu or shape[1] < 2 ^ 20 then
         count:launch({ over = out }, out)
@@ -127,10 +128,12 @@ describe("what a Lua kernel reads from the host", function()
   it("may be nested tables, with inherited and unread fields, and FFI structs", function()
     local defaults = { __index = { scale = 2, name = "run" } }
     local p = setmetatable({ inner = { on = true, list = { 10, 20, 30 } }, file = io.stdout }, defaults)
-    local s = ffi.new("struct { int n; struct { double y; } part; float f[2]; unsigned bits : 3; }", 3, { 0.5 }, { 7, 8 }, 5)
+    local s = ffi.new("struct { int n; struct { double y; } part; float f[2]; unsigned bits : 3; }", 3, { 0.5 },
+      { 7, 8 }, 5)
     assert.same({ 20, 3.5, 13, 1 }, both(function(out, given, struct, absent)
       local i = thread.index()
-      out[i] = { given.inner.on and given.inner.list[i] * given.scale or 0, struct.n + struct.part.y, struct.f[i] + struct.bits,
+      out[i] = { given.inner.on and given.inner.list[i] * given.scale or 0, struct.n + struct.part.y,
+        struct.f[i] + struct.bits,
         (given.missing or absent) and 0 or 1 }
     end, 1, { 1, 4 }, nil, p, s)[1])
   end)
@@ -177,12 +180,14 @@ describe("what a Lua kernel reads from the host", function()
   end)
 
   it("is not kept alive by the kernel's builds", function()
-    support.settle()
-    assert.equal(0, support.growth("live_bytes", function()
+    local function use_once()
       local state = { a = gpu.zeros(1000) }
       state.kernel = gpu.kernel(function(b) state.a[1] = b[1] end)
       state.kernel:launch({ over = 1 }, gpu.ones(1000))
-      state = nil
+    end
+    support.settle()
+    assert.equal(0, support.growth("live_bytes", function()
+      use_once()
       support.settle()
     end))
   end)

@@ -4,7 +4,8 @@ local gpu = require("perigee")
 local generator = require("spec.translate.generator")
 
 local FIRST, LAST = (os.getenv("PERIGEE_FUNCTIONS") or "1:12"):match("(%d+):(%d+)")
-local WHOLES, FLOATS = { 0, 1, -7, 12, 2 ^ 24 + 1, 2 ^ 31 - 1, -2 ^ 31, 99991 }, { 0, 0.5, 0.75, -1, 0.125, 1, -0.25, 0.625 }
+local WHOLES, FLOATS = { 0, 1, -7, 12, 2 ^ 24 + 1, 2 ^ 31 - 1, -2 ^ 31, 99991 },
+  { 0, 0.5, 0.75, -1, 0.125, 1, -0.25, 0.625 }
 local SHAPES = { { size = 4, weight = 0.5 }, { size = 2 ^ 33, weight = -1 }, { size = -2, weight = 0.1 } }
 
 local function compare(seed)
@@ -28,7 +29,8 @@ local function compare(seed)
         local got = row[n]
         local agrees = got == expected or got ~= got and expected ~= expected
           or n > generator.WHOLE_RESULTS and math.abs(got - expected) < 1e-4
-        assert(agrees, ("seed %d, thread %d, result %d: %.17g, not %.17g\n%s"):format(seed, i, n, got, expected, source))
+        assert(agrees, ("seed %d, thread %d, result %d: %.17g, not %.17g\n%s"):format(seed, i, n, got, expected,
+          source))
       end
     end
   end

@@ -7,7 +7,7 @@ local support = require("spec.support")
 local translated = {}
 
 -- Launches a kernel as it is and then under LuaJIT, each time with a new `out` of zeros before the other arguments.
--- It asserts that the two agree, and gives the former's `out` as a table. The options go to gpu.zeros, or to the kernel.
+-- It asserts that the two agree, and gives the former's `out` as a table. Each option goes where it belongs.
 function translated.both(fn, config, shape, options, ...)
   options = options or {}
   local kernel, outs = gpu.kernel(fn, { check_bounds = options.check_bounds, float = options.float }), {}

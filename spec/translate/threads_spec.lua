@@ -57,7 +57,8 @@ describe("an atomic", function()
         if thread.atomic_cas(out, 5, 0, 9) == 0 then thread.atomic_add(out, 7, 1) end
       end, 100, 7, { dtype = dtype }))
     end
-    refuses(function(_, bytes) thread.atomic_add(bytes, 1, 1) end, "32 or 64 bits", 0, gpu.zeros(1, { dtype = "uint8" }))
+    refuses(function(_, bytes) thread.atomic_add(bytes, 1, 1) end, "32 or 64 bits", 0,
+      gpu.zeros(1, { dtype = "uint8" }))
   end)
 end)
 
@@ -101,7 +102,8 @@ describe("a kernel's random numbers", function()
   end)
 
   it("have the right distributions, and are new at each launch", function()
-    local kernel, out, again, generator = gpu.kernel(draw), gpu.zeros({ 20000, 4 }), gpu.zeros({ 20000, 4 }), gpu.generator(3)
+    local kernel, out, again, generator = gpu.kernel(draw), gpu.zeros({ 20000, 4 }), gpu.zeros({ 20000, 4 }),
+      gpu.generator(3)
     kernel:launch({ over = #out, generator = generator }, out)
     kernel:launch({ over = #out, generator = generator }, again)
     local columns = out:t()

@@ -52,7 +52,9 @@ local function add_gpu(out)
       add_function(out, name, sources.signature(value), summary)
     elseif key == "thread" then
       out[#out + 1] = ("--- %s.\n%s = {}\n"):format(summary, name)
-      for _, inner in ipairs(sorted_keys(value)) do add_function(out, name .. "." .. inner, sources.signature(value[inner])) end
+      for _, inner in ipairs(sorted_keys(value)) do
+        add_function(out, name .. "." .. inner, sources.signature(value[inner]))
+      end
     else
       out[#out + 1] = ("--- %s.\n---@type %s\n%s = nil\n"):format(summary or key, type(value), name)
     end

@@ -224,7 +224,8 @@ function struct_methods.forwarders(layout)
   function meta.__new(_, ...) return finish(call(construct, ...), refuse_arguments, ctypes.name(layout)) end
 
   for name, operator in pairs(OPERATORS) do
-    meta[name] = name ~= "__eq" and vec.suits(layout) and not rawget(ctypes.metatype(layout) or {}, name) and vec.Vec[name]
+    meta[name] = name ~= "__eq" and vec.suits(layout) and not rawget(ctypes.metatype(layout) or {}, name)
+      and vec.Vec[name]
       or function(...) return finish(call(operator[2], ...), refuse_operator, operator[1]) end
   end
 

@@ -1,5 +1,5 @@
--- Traces the Lua functions that become CUDA. They are translated with the trace's values, so each upvalue and field that
--- they read gets the graph's guards, and each number and array that they take goes on the tape.
+-- Traces the Lua functions that become CUDA. They are translated with the trace's values, so each upvalue and field
+-- that they read gets the graph's guards, and each number and array that they take goes on the tape.
 
 local cells = require("perigee.graph.cells")
 local errors = require("perigee.errors")
@@ -74,7 +74,8 @@ local function launch(tracer, kernel, config, ...)
   if now.interpret then tracer:abandon("a kernel is launched with interpret = true") end
   local build, registers = lua_kernel.prepare(heap.pin(tracer, kernel), world_of(tracer), variant, ...)
   local function submit(filled, given) lua_kernel.submit(build, given, filled) end
-  call_with_leaves(tracer, { fn = submit, name = "launch", kinds = { false, rest = "argument" } }, build, registers, config)
+  call_with_leaves(tracer, { fn = submit, name = "launch", kinds = { false, rest = "argument" } }, build, registers,
+    config)
 end
 
 --- The rule for a function, if it launches a Lua kernel or has come of gpu.elementwise with a Lua function.
@@ -82,7 +83,8 @@ end
 ---@return perigee.Rule?
 function kernels.rule_for(fn)
   local definition = translated.defined[fn]
-  return debug.getinfo(fn, "S").source == errors.GENERATED .. "lua launch" and launch or definition and function(tracer, ...)
+  if debug.getinfo(fn, "S").source == errors.GENERATED .. "lua launch" then return launch end
+  return definition and function(tracer, ...)
     local build, registers = translated.prepare(definition, world_of(tracer), ...)
     if not build.op then tracer:abandon("'%s' uses whole arrays or print; make it a kernel", build.name) end
     local function apply(filled) return translated.apply(build, filled) end

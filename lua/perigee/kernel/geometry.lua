@@ -36,7 +36,9 @@ local function refuse(where, given)
   if type(given) ~= "table" then
     errors.raise("%s: expected a configuration such as { over = n } first, got %s", where, errors.describe(given))
   end
-  if rawget(given, "shared") then errors.raise("%s: a Lua kernel makes its shared memory with gpu.thread.shared", where) end
+  if rawget(given, "shared") then
+    errors.raise("%s: a Lua kernel makes its shared memory with gpu.thread.shared", where)
+  end
   options.check(where, given, KEYS)
   for key, value in next, given do
     if rawequal(value, false) and key ~= "interpret" then errors.raise("%s: '%s' cannot be false", where, key) end
@@ -78,7 +80,8 @@ end
 ---@return integer
 function geometry.read(where, given)
   if type(given) ~= "table" then refuse(where, given) end
-  local over, grid, block = rawget(given, "over") or rawget(given, "threads"), rawget(given, "grid"), rawget(given, "block")
+  local over, grid, block = rawget(given, "over") or rawget(given, "threads"), rawget(given, "grid"),
+    rawget(given, "block")
   local known = 1 + (block and 1 or 0) + (rawget(given, "stream") and 1 or 0) + (rawget(given, "generator") and 1 or 0)
     + (type(rawget(given, "interpret")) == "boolean" and 1 or 0)
   if not (over or grid and block) or has_more[known](given) then refuse(where, given) end

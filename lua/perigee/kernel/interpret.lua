@@ -96,12 +96,11 @@ end
 function Thread.atomic(op, holder, key, value, expected)
   local old, kind = holder[key], handle.is(holder) and handle.dtype(holder)
   if op == "add" then
-    value = kind and kind.kind ~= "float" and value % 1 == 0 and ffi.cast(kind.ctype, 0LL + old + value) + 0LL or old + value
+    local wraps = kind and kind.kind ~= "float" and value % 1 == 0
+    value = kind and wraps and ffi.cast(kind.ctype, 0LL + old + value) + 0LL or old + value
   end
-  if op == "min" and not (value < old) or op == "max" and not (value > old) or op == "cas" and old ~= expected then
-    return old
-  end
-  holder[key] = value
+  local replaces = op == "min" and value < old or op == "max" and value > old or op == "cas" and old == expected
+  if replaces or op == "add" or op == "exchange" then holder[key] = value end
   return old
 end
 
@@ -148,7 +147,9 @@ local function resume(threads)
     local ok, problem = coroutine.resume(thread.coroutine)
     registry["perigee.thread"] = outer
     if not ok then error(problem, 0) end
-    if not thread.waits_for and coroutine.status(thread.coroutine) ~= "dead" then errors.raise("a kernel cannot yield") end
+    if not thread.waits_for and coroutine.status(thread.coroutine) ~= "dead" then
+      errors.raise("a kernel cannot yield")
+    end
   end
 end
 
@@ -203,7 +204,8 @@ end
 ---@param seen table<table, table>
 ---@return any
 local function with_vecs(value, seen)
-  local layout = type(value) == "cdata" and not handle.is(value) and not ctypes.is_ctype(value) and ctypes.referent(value)
+  local layout = type(value) == "cdata" and not handle.is(value) and not ctypes.is_ctype(value)
+    and ctypes.referent(value)
   if layout and layout.kind == "struct" and layout.size then
     local holder = create.empty(1, { dtype = ctypes.of_id(layout.id), device = "cpu" })
     holder[1] = value

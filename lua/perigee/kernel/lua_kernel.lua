@@ -91,7 +91,8 @@ local function make_build(registers, self)
     errors.raise("%s: the numbers and arrays that it reads take %d bytes, of at most %d; put the numbers in an array",
       self.name, source.size, MAX_ARGUMENT_BYTES)
   end
-  local frame = frames.new(self.name, { { offset = 0, type = { kind = "struct", size = source.size } --[[@as any]] } }, false)
+  local frame = frames.new(self.name, { { offset = 0, type = { kind = "struct", size = source.size } --[[@as any]] } },
+    false)
   local write, leaves = code.new(), {}
   frame.roots, frame.c.geometry, frame.c.reports = {}, geometry.current, source.reports
   frames.reserve(frame, #source.arguments)
@@ -100,11 +101,14 @@ local function make_build(registers, self)
     frame.roots[n] = { name = argument.name or "generator", offset = argument.offset, type = type }
     if type.rng then frame.draw_states = {} end
     leaves[#leaves + 1] = argument.register
-    local value = argument.register and ("r[%d]"):format(argument.register) or argument.value and write:literal(argument.value)
-    write:add("%s(%s, %d, %s)", write:literal(type.writer), write:literal(frame), argument.offset, value or "r.generator")
+    local value = argument.register and ("r[%d]"):format(argument.register)
+      or argument.value and write:literal(argument.value)
+    write:add("%s(%s, %d, %s)", write:literal(type.writer), write:literal(frame), argument.offset, value
+      or "r.generator")
   end
   return builds.seal({
-    name = self.name, text = source.text, frame = frame, write = write:compile(), writers = write.constants, leaves = leaves,
+    name = self.name, text = source.text, frame = frame, write = write:compile(), writers = write.constants,
+    leaves = leaves,
   }, translated)
 end
 
@@ -162,7 +166,8 @@ end
 ---@param self perigee.LuaKernel
 local function refuse_count(self)
   local count = self._parameters
-  errors.raise("%s: expected %d argument%s after the configuration, got more", self.name, count, count == 1 and "" or "s")
+  errors.raise("%s: expected %d argument%s after the configuration, got more", self.name, count, count == 1 and ""
+    or "s")
 end
 
 --- The build for a launch whose geometry has this variant. Its guard fills the registers.
@@ -215,7 +220,8 @@ local launchers = {}
 ---@return function
 local function launcher_for(count)
   local parameters, gather = builds.gathering(count)
-  launchers[count] = launchers[count] or marshal.instantiate("lua launch", LAUNCH, { parameters = parameters, gather = gather },
+  launchers[count] = launchers[count] or marshal.instantiate("lua launch", LAUNCH,
+    { parameters = parameters, gather = gather },
     geometry, check_self, refuse_count, interpret, find_build, lua_kernel.submit, require("table.clear"))
   return launchers[count]
 end
@@ -230,7 +236,9 @@ end
 function lua_kernel.prepare(self, world, variant, ...)
   check_self("launch", self)
   local registers = builds.gather(world, self._fn, ...)
-  while registers.n - 1 > self._parameters and type(registers[registers.n]) == "nil" do registers.n = registers.n - 1 end
+  while registers.n - 1 > self._parameters and type(registers[registers.n]) == "nil" do
+    registers.n = registers.n - 1
+  end
   if self._parameters < math.huge then registers.n = math.max(registers.n, self._parameters + 1) end
   return find_build(self, variant, registers), registers
 end
@@ -242,7 +250,8 @@ end
 function Kernel:source(...)
   check_self("source", self)
   local first, problem = ..., nil
-  if type(first) == "table" and select("#", ...) > 0 and (rawget(first, "over") or rawget(first, "threads") or rawget(first, "grid"))
+  if type(first) == "table" and select("#", ...) > 0
+    and (rawget(first, "over") or rawget(first, "threads") or rawget(first, "grid"))
     and (select("#", ...) > self._parameters or self._parameters == math.huge) then
     return (lua_kernel.prepare(self, self._world, geometry.read(self.name, first), select(2, ...))).text
   end
@@ -267,7 +276,8 @@ function lua_kernel.new(fn, given)
   local own, world = { check_bounds = given.check_bounds, float = given.float }, worlds.new()
   local count = info.isvararg and math.huge or info.nparams
   return setmetatable({
-    name = name, launch = launcher_for(count), _fn = fn, _parameters = count, _options = own, _world = world, _spare = false,
+    name = name, launch = launcher_for(count), _fn = fn, _parameters = count, _options = own, _world = world,
+    _spare = false,
     _builds = builds.of("kernel", fn, world, ("kernel %s %s %s"):format(own.check_bounds ~= false, own.float, name)),
   }, metatable)
 end

@@ -12,8 +12,11 @@ local registry = debug.getregistry()
 ---@param name string
 ---@return perigee.InterpretedThread
 local function running(name)
-  return registry["perigee.thread"] or errors.raise("gpu.thread.%s works only in a kernel that has been launched; to "
-    .. "have LuaJIT run one, add interpret = true to the launch's configuration", name)
+  if not registry["perigee.thread"] then
+    errors.raise("gpu.thread.%s works only in a kernel that has been launched; to have LuaJIT run one, add "
+      .. "interpret = true to the launch's configuration", name)
+  end
+  return registry["perigee.thread"]
 end
 
 --- The thread's place among all the threads: one index for each dimension, from 1.
@@ -83,7 +86,9 @@ function thread.atomic_exchange(a, key, value) return running("atomic_exchange")
 ---@param expected number
 ---@param value number
 ---@return number
-function thread.atomic_cas(a, key, expected, value) return running("atomic_cas").atomic("cas", a, key, value, expected) end
+function thread.atomic_cas(a, key, expected, value)
+  return running("atomic_cas").atomic("cas", a, key, value, expected)
+end
 
 --- The value that a lane of the warp gives, or nil if it has no thread.
 ---@param value number

@@ -16,6 +16,7 @@ local vec = {}
 ---@operator div(perigee.Vec|number): perigee.Vec
 ---@operator unm: perigee.Vec
 local methods = {}
+---@type table<string, any>
 local Vec = { __index = methods }
 vec.Vec, vec.methods, vec.COMPONENTS = Vec, methods, { "x", "y", "z", "w" }
 
@@ -26,7 +27,9 @@ function vec.suits(layout)
   local fields = layout.kind == "struct" and layout.fields or {}
   for n, field in ipairs(fields) do
     local kind = not field.bit_size and field.type.kind
-    if field.name ~= vec.COMPONENTS[n] or kind ~= "float" and kind ~= "signed" and kind ~= "unsigned" then return false end
+    if field.name ~= vec.COMPONENTS[n] or kind ~= "float" and kind ~= "signed" and kind ~= "unsigned" then
+      return false
+    end
   end
   return #fields >= 2
 end

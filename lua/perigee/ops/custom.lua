@@ -87,7 +87,9 @@ end
 ---@overload fun(fn: function, given: perigee.ElementwiseOptions?): fun(...: perigee.Operand): perigee.Array
 function custom.define(code, names, given)
   if type(code) == "function" then
-    if type(given) ~= "nil" then errors.raise("elementwise: a function names its own operands, and takes only options") end
+    if type(given) ~= "nil" then
+      errors.raise("elementwise: a function names its own operands, and takes only options")
+    end
     local chosen = options.check("elementwise", names, OPTIONS)
     local result = type(chosen.dtype) ~= "nil" and dtype.resolve("elementwise", chosen.dtype) or nil
     return lazy.require("perigee.ops.translated").define(code, chosen.name or "elementwise", result)

@@ -58,7 +58,9 @@ local function translate(registers, where, choose)
   for register = 2, registers.n do
     local id = handle.is(registers[register]) and registers[register]._dtype
     if id then handle.check(where, registers[register]) end
-    if id and dtype.by_id[id].kind == "struct" then errors.raise("%s: cannot compute with an array of structs", where) end
+    if id and dtype.by_id[id].kind == "struct" then
+      errors.raise("%s: cannot compute with an array of structs", where)
+    end
     common = id and dtype.by_id[common and C.perix_common_dtype(common.id, id) or id] or common
   end
   if not common then errors.raise("%s: at least one operand must be an array", where) end
@@ -66,14 +68,15 @@ local function translate(registers, where, choose)
     where = where, checks = true,
     argument = function(t, register)
       if not handle.is(registers[register]) then return nil end
-      return memory.receive(t, scalar_of(t, handle.dtype(registers[register])), { op = "element", args = {}, register = register })
+      return memory.receive(t, scalar_of(t, handle.dtype(registers[register])),
+        { op = "element", args = {}, register = register })
     end,
     finish = function(t, result, surplus)
       local function is_node(option) return option.op ~= nil end
       if surplus then t:refuse("the function gives several results, and may give only one") end
       result = values.require(t, result or values.NIL, is_node, "the function must give a number or a boolean, not %s")
       if result.kind == "union" then t:refuse("the function gives a number on some paths and a boolean on others") end
-      chosen = choose(result, common)
+      chosen = choose(result, common --[[@as perigee.DType]])
       if not chosen then return end
       local scalar = scalar_of(t, chosen)
       t:add({ op = "result", args = { memory.fit(t, scalar, result) }, scalar = scalar, is_effect = true })
@@ -81,7 +84,9 @@ local function translate(registers, where, choose)
   })
   for register = 2, registers.n do
     local array = handle.is(registers[register]) and registers[register]
-    if array then found.guard:require('r.w.kind(r[%d]) == "array" and r[%d]._dtype == %d', register, register, array._dtype) end
+    if array then
+      found.guard:require('r.w.kind(r[%d]) == "array" and r[%d]._dtype == %d', register, register, array._dtype)
+    end
   end
   return found, chosen
 end
@@ -104,7 +109,8 @@ local function write_body(found, result, leaves, spell)
     return spell(places[node.register], node)
   end
   local type = result.half and "f32" or (memory.scalar(result.kind, result.size) --[[@as perigee.Scalar]]).spelt
-  return emit.body(found.blocks, found.float, { leaf = leaf, sink = "lua::sink_at(sink)", failed = ("return %s();"):format(type) })
+  return emit.body(found.blocks, found.float, { leaf = leaf, sink = "lua::sink_at(sink)",
+    failed = ("return %s();"):format(type) })
 end
 
 --- Whether it does more than compute a value from its operands.
@@ -133,12 +139,15 @@ local function make_elementwise(registers, self)
   result = result or self.dtype or dtype.by_name.float32
   local build, parameters, is_costly = { name = self.name, dtype = result, leaves = {} }, {}, false
   if find_outside_use(found) then return builds.seal(build, found) end
-  for register = 2, registers.n do build.leaves[#build.leaves + 1] = handle.is(registers[register]) and register or nil end
+  for register = 2, registers.n do
+    build.leaves[#build.leaves + 1] = handle.is(registers[register]) and register or nil
+  end
   local function type_in(register)
     local kind = registers.w.kind(registers[register])
     return kind == "array" and widened(handle.dtype(registers[register])) or kind == "boolean" and "bool" or "f64"
   end
-  local body, reports = write_body(found, result, build.leaves, function(place, node) return "x" .. place, type_in(node.register) end)
+  local body, reports = write_body(found, result, build.leaves, function(place, node) return "x" .. place,
+    type_in(node.register) end)
   if #build.leaves > C.PERIX_MAX_OPERANDS then return builds.seal(build, found) end
   for place, register in ipairs(build.leaves) do parameters[place] = ("%s x%d"):format(type_in(register), place) end
   for _, node in ipairs(found.nodes) do is_costly = is_costly or COSTLY[node.op] or node.loop ~= nil end
@@ -160,7 +169,8 @@ function translated.apply(build, registers)
   end
   local code = C.perix_apply_list(result, build.op, temp.operands, temp.scalars)
   if code ~= 0 then
-    status.recover(build.name, code, function(_) return C.perix_apply_list(result, build.op, temp.operands, temp.scalars) end, registers)
+    status.recover(build.name, code, function(_) return C.perix_apply_list(result, build.op, temp.operands,
+      temp.scalars) end, registers)
   end
   scratch.give(temp)
   return result
@@ -210,7 +220,8 @@ translated.defined = setmetatable({}, { __mode = "kv" })
 function translated.define(fn, name, result)
   local info, world = debug.getinfo(fn, "Su"), worlds.new()
   local self = {
-    name = name, fn = fn, dtype = result, parameters = (info.isvararg or info.what == "C") and math.huge or info.nparams,
+    name = name, fn = fn, dtype = result, parameters = (info.isvararg or info.what == "C") and math.huge
+      or info.nparams,
     builds = builds.of("elementwise", fn, world, ("elementwise %s %s"):format(result and result.id, name)),
   }
   local function made(...)

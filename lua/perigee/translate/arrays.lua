@@ -1,5 +1,5 @@
--- Arrays in a kernel. A whole one is a value of the kind "array". Indexing some of its dimensions gives a row: an object
--- whose `dimension` counts those.
+-- Arrays in a kernel. A whole one is a value of the kind "array". Indexing some of its dimensions gives a row: an
+-- object whose `dimension` counts those.
 
 local memory = require("perigee.translate.memory")
 local numbers = require("perigee.translate.numbers")
@@ -64,7 +64,9 @@ local function pick(t, view, key)
     address = memory.advance(t, address, position, source.strides[dimension])
   end
   local shape = ("row %s %d"):format(source.register or source.name, dimension)
-  return { kind = "object", array = source, dimension = dimension, shape = shape, fields = { [values.ADDRESS] = address } }
+  return {
+    kind = "object", array = source, dimension = dimension, shape = shape, fields = { [values.ADDRESS] = address },
+  }
 end
 
 ---@param view perigee.Value
@@ -99,8 +101,10 @@ function arrays.locate(t, holder, key)
   local layout, name = holder.layout, key.kind == "string" and t.inputs:pin(key)
   local member = layout.fields and (structs.member(layout, name) or structs.refuse_key(t, layout, name))
   local held = member and member.type or layout.element
-  local scalar = not (member and member.bit_size) and memory.scalar(held.kind, held.size) or t:refuse("the member is no number")
-  return structs.location(member and structs.home_of(holder, member.offset) or structs.element_of(t, holder, key), scalar)
+  local scalar = not (member and member.bit_size) and memory.scalar(held.kind, held.size)
+    or t:refuse("the member is no number")
+  return structs.location(member and structs.home_of(holder, member.offset) or structs.element_of(t, holder, key),
+    scalar)
 end
 
 ---@param t perigee.Translation
@@ -129,7 +133,9 @@ end
 
 function METHODS.numel(t, view)
   local count = t:constant(1)
-  for n, extent in ipairs(arrays.extents(view)) do count = n > 1 and numbers.binary(t, "multiply", count, extent) or extent end
+  for n, extent in ipairs(arrays.extents(view)) do
+    count = n > 1 and numbers.binary(t, "multiply", count, extent) or extent
+  end
   return count
 end
 
@@ -142,7 +148,8 @@ end
 local BUILTINS = {}
 for name, method in pairs(METHODS) do
   local function run(t, view, ...)
-    view = values.require(t, view or values.NIL, function(option) return option.dimension end, name .. " needs an array, not %s")
+    view = values.require(t, view or values.NIL, function(option) return option.dimension end, name
+      .. " needs an array, not %s")
     if view.kind == "union" then return t:split({ view, ... }, 1, run) end
     return method(t, view, ...)
   end

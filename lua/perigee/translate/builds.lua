@@ -30,7 +30,8 @@ local lists, list_count = {}, 0
 ---@return perigee.BuildList
 function builds.of(where, fn, world, key)
   if not reader.is_understood then
-    errors.raise("%s: the bytecode of %s is not understood, so Lua cannot be translated; write it in CUDA", where, jit.version)
+    errors.raise("%s: the bytecode of %s is not understood, so Lua cannot be translated; write it in CUDA", where,
+      jit.version)
   end
   local prototype = world.prototype(fn) or fn
   if not lists[prototype] then
@@ -57,7 +58,9 @@ function builds.gathering(count)
     return "...", "local extra; r.w, r.n = world, select('#', fn, ...); for n = 1, r.n do r[n] = select(n, fn, ...) end"
   end
   local parameters, stores = "", ("r.w, r.n, r[1] = world, %d, fn;"):format(count + 1)
-  for n = 1, count do parameters, stores = ("%sv%d, "):format(parameters, n), ("%s r[%d] = v%d;"):format(stores, n + 1, n) end
+  for n = 1, count do
+    parameters, stores = ("%sv%d, "):format(parameters, n), ("%s r[%d] = v%d;"):format(stores, n + 1, n)
+  end
   return parameters .. "extra", stores
 end
 

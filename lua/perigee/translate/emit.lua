@@ -51,7 +51,9 @@ end
 ---@param node perigee.Node
 ---@return boolean
 function Emitter:is_lookup(node)
-  if node.op ~= "select" or node.kind ~= "number" or #node.keys < MIN_LIST or not self.interface.list then return false end
+  if node.op ~= "select" or node.kind ~= "number" or #node.keys < MIN_LIST or not self.interface.list then
+    return false
+  end
   for n, key in ipairs(node.keys) do
     local op = node.args[n + 1].op
     if key ~= node.keys[1] + n - 1 or op ~= "parameter" and op ~= "constant" then return false end
@@ -165,7 +167,8 @@ function Emitter:blocks(all)
     self:moves(block)
     local following, other = block.next and target_of(block.next), block.otherwise and target_of(block.otherwise)
     if other then jump("!" .. self:operand(block.condition --[[@as perigee.Node]]), other) end
-    if not following then self:line(self.interface.failed) elseif following ~= blocks[n + 1] then jump(nil, following) end
+    if not following then self:line(self.interface.failed) end
+    if following and following ~= blocks[n + 1] then jump(nil, following) end
   end
   for block in pairs(labels) do self.lines[starts[block]] = ("block%d:"):format(places[block]) end
 end
@@ -177,7 +180,8 @@ end
 ---@return string
 ---@return boolean
 function emit.body(blocks, float, interface)
-  local self = setmetatable({ float = float, interface = interface, lines = {}, names = {}, declared = {}, count = 0 }, Emitter)
+  local self = setmetatable({ float = float, interface = interface, lines = {}, names = {}, declared = {}, count = 0 },
+    Emitter)
   ---@diagnostic disable-next-line: invisible
   self:blocks(blocks)
   local lines, types = {}, {}
@@ -185,12 +189,14 @@ function emit.body(blocks, float, interface)
   table.sort(types)
   for _, type in ipairs(types) do
     local mark = type:match("%*$") or ""
-    lines[#lines + 1] = ("  %s %s%s{};"):format(type:match("^%S+"), mark, table.concat(self.declared[type], "{}, " .. mark))
+    lines[#lines + 1] = ("  %s %s%s{};"):format(type:match("^%S+"), mark,
+      table.concat(self.declared[type], "{}, " .. mark))
   end
   lines[#lines + 1] = self.reports and "  i64 site = 0;\n  f64 first = 0, second = 0;" or nil
   for _, line in ipairs(self.lines) do lines[#lines + 1] = line ~= "" and line or nil end
   if self.reports then
-    lines[#lines + 1] = ("failure:\n  lua::fail(%s, site, first, second);\n  %s"):format(interface.sink, interface.failed)
+    lines[#lines + 1] = ("failure:\n  lua::fail(%s, site, first, second);\n  %s"):format(interface.sink,
+      interface.failed)
   end
   return table.concat(lines, "\n") .. "\n", self.reports == true
 end

@@ -141,7 +141,7 @@ local function test_counter(t, base)
   local up = rises.value ~= false and numbers.compare(t, "less_equal", counter, last)
   local down = rises.value ~= true and numbers.compare(t, "less_equal", last, counter)
   set(t, base + 3, counter)
-  return paths.branch(t, up and down and numbers.where(t, rises, up, down) or up or down)
+  return paths.branch(t, up and down and numbers.where(t, rises, up, down) or up or down --[[@as table]])
 end
 
 function branches.FORI(t, i)
@@ -261,7 +261,9 @@ local function run_blocks(t)
     for block in pairs(own.arriving) do is_done = is_done and headers[block] ~= nil end
   until is_done
   for _, block in ipairs(own.flow.order) do
-    if own.arriving[block] then paths.close_loop(t, t:place("loop " .. block.first), headers[block], own.arriving[block]) end
+    if own.arriving[block] then
+      paths.close_loop(t, t:place("loop " .. block.first), headers[block], own.arriving[block])
+    end
   end
 end
 
@@ -294,7 +296,9 @@ end
 
 ---@param value perigee.Value
 ---@return boolean
-local function may_be_callable(value) return value.prototype or value.run or value.kind == "ctype" or tables.is_indexable(value) end
+local function may_be_callable(value)
+  return value.prototype or value.run or value.kind == "ctype" or tables.is_indexable(value)
+end
 
 --- Any object that the caller holds is out of date afterwards.
 ---@param t perigee.Translation

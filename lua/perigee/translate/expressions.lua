@@ -31,7 +31,9 @@ end
 function expressions.type_of(e, node)
   if node.kind == "bytes" then return node.scalar.spelt end
   if node.kind ~= "number" then return node.kind == "boolean" and "bool" or "char *" end
-  if node.sort == "whole" then return holder_of(node) == "f64" and stays_float32(e, node) and "f32" or holder_of(node) end
+  if node.sort == "whole" then
+    return holder_of(node) == "f64" and stays_float32(e, node) and "f32" or holder_of(node)
+  end
   return (node.sort == "float" or node.is_float) and e.float or "f64"
 end
 
@@ -41,13 +43,16 @@ local type_of = expressions.type_of
 ---@param e perigee.Emitter
 ---@param node perigee.Node
 ---@return string
-local function work_of(e, node) return node.sort == "whole" and node.work and holder_of(node.work) or type_of(e, node) end
+local function work_of(e, node)
+  return node.sort == "whole" and node.work and holder_of(node.work) or type_of(e, node)
+end
 
 ---@param value number|boolean
 ---@param type string
 ---@return string
 function expressions.literal(value, type)
   if value == true or value == false then return tostring(value) end
+  ---@cast value number
   local text
   if type == "f32" or type == "f64" then
     value = type == "f32" and ffi.new("float[1]", value)[0] or value
@@ -61,7 +66,8 @@ function expressions.literal(value, type)
     text = ("%.0f"):format(value + 0)
   else
     -- A path that no thread takes may have a constant that does not fit.
-    return ("%s(%s)"):format(type, math.abs(value) < 2 ^ 63 and ("%.0fLL"):format(value) or expressions.literal(value, "f64"))
+    return ("%s(%s)"):format(type, math.abs(value) < 2 ^ 63 and ("%.0fLL"):format(value)
+      or expressions.literal(value, "f64"))
   end
   return text:find("^-") and "(" .. text .. ")" or text
 end
@@ -134,16 +140,20 @@ end
 function spell.abs(e, node, a)
   local work = work_of(e, node)
   local x = e:operand(a, work)
-  return work:find("f") and ("%s(%s)"):format(library_name("fabs", work), x) or ("%s < 0 ? -%s : %s"):format(x, x, x), work
+  return work:find("f") and ("%s(%s)"):format(library_name("fabs", work), x) or ("%s < 0 ? -%s : %s"):format(x, x, x),
+    work
 end
 
 for _, op in ipairs({ "floor", "ceil" }) do
-  spell[op] = function(e, _, a) return ("%s(%s)"):format(library_name(op, type_of(e, a)), e:operand(a)), type_of(e, a) end
+  spell[op] = function(e, _, a)
+    return ("%s(%s)"):format(library_name(op, type_of(e, a)), e:operand(a)), type_of(e, a)
+  end
 end
 
 function spell.library(e, node, a, b)
   local work = node.sort == "whole" and "f64" or type_of(e, node)
-  return ("%s(%s%s)"):format(library_name(node.name, work), e:operand(a, work), b and ", " .. e:operand(b, work) or ""), work
+  return ("%s(%s%s)"):format(library_name(node.name, work), e:operand(a, work), b and ", " .. e:operand(b, work) or ""),
+    work
 end
 
 function spell.exponent(e, _, a) return ("lua::exponent_of(%s)"):format(e:operand(a, "f64")) end
@@ -194,7 +204,9 @@ end
 
 -- ---- Checks ----
 
-function spell.check(e, node, condition, first, second) e:fail_unless(e:operand(condition), node, node.message, first, second) end
+function spell.check(e, node, condition, first, second)
+  e:fail_unless(e:operand(condition), node, node.message, first, second)
+end
 
 function spell.narrow(e, node, long)
   local x, limit = e:operand(long), ("%.0fLL"):format(ranges.EXACT.hi)
@@ -231,7 +243,8 @@ function spell.position(e, node, index, extent)
   if given == "f64" then x, tests[1] = truncate(e, index, work) end
   local unsigned = work:gsub("i", "u")
   local from = ("%s(%s)"):format(unsigned, expressions.literal(node.first, work))
-  local position = ("%s(%s) - %s"):format(unsigned, x, node.wraps and ("(%s < 0 ? -%s(%s) : %s)"):format(x, unsigned, count, from) or from)
+  local position = ("%s(%s) - %s"):format(unsigned, x,
+    node.wraps and ("(%s < 0 ? -%s(%s) : %s)"):format(x, unsigned, count, from) or from)
   if node.is_trusted then return position, unsigned end
   tests[#tests + 1] = ("%s < %s(%s)"):format(position, unsigned, count)
   local test = table.concat(tests, " && ")
@@ -276,7 +289,8 @@ local function widened(text, scalar)
 end
 
 function spell.load(e, node)
-  return widened(("lua::load<%s, %s>(%s)"):format(node.scalar.spelt, node.at.is_aligned, address_of(e, node)), node.scalar)
+  return widened(("lua::load<%s, %s>(%s)"):format(node.scalar.spelt, node.at.is_aligned, address_of(e, node)),
+    node.scalar)
 end
 
 function spell.convert(e, node, x) return widened(stored(e, x, node.scalar), node.scalar) end
@@ -299,7 +313,9 @@ function spell.result(e, node, x) e:line("return %s;", (widened(stored(e, x, nod
 -- ---- Threads ----
 
 function spell.barrier(e) e:line("__syncthreads();") end
-function spell.ballot(e, _, condition) return ("__ballot_sync(lua::ALL_LANES, %s)"):format(e:operand(condition)), "u32" end
+function spell.ballot(e, _, condition)
+  return ("__ballot_sync(lua::ALL_LANES, %s)"):format(e:operand(condition)), "u32"
+end
 function spell.random(e, node) return ("random.uniform<%s>()"):format(type_of(e, node)) end
 
 function spell.shuffle(e, node, x, by)

@@ -58,7 +58,7 @@ local function import(t, known, registers)
     local name = register == 1 and "the function" or debug.getlocal(registers[1], register - 1)
     given[register] = register > 1 and t.options.argument and t.options.argument(t, register) or known[register]
     if not given[register] then
-      known[register] = t.inputs:import(register, name or "argument " .. register - 1)
+      known[register] = t.inputs:import(register, name or ("argument %d"):format(register - 1))
       given[register] = known[register]
     end
   end
@@ -100,7 +100,9 @@ function translate.run(registers, options)
     if t.is_stable or t.steps > evaluate.MAX_STEPS then break end
   end
   if t.failure then errors.raise("%s: %s: %s", options.where, t.failure.site, t.failure.message) end
-  if not t.is_stable then errors.raise("%s: %s: a loop keeps changing the shape of a table", options.where, options.site) end
+  if not t.is_stable then
+    errors.raise("%s: %s: a loop keeps changing the shape of a table", options.where, options.site)
+  end
   local blocks, nodes = precision.settle(t, entry --[[@as perigee.Block]])
   return {
     blocks = blocks, nodes = nodes, shared = t.shared, float = t:float_type() == "float64" and "f64" or "f32",

@@ -22,6 +22,7 @@ jit.off(true, true)
 ---@class perigee.ArraySource
 ---@field name string
 ---@field register integer?
+---@field bytes integer? Of a shared one.
 ---@field dtype perigee.DType
 ---@field is_wide boolean? Its extents and strides need 64 bits.
 ---@field data perigee.Node
@@ -42,7 +43,9 @@ Inputs.__index = Inputs
 
 local gpu = debug.getregistry()["perigee.instance"]
 --- The tables whose functions are taken not to change.
-local LIBRARIES = { [gpu] = "gpu", [thread] = "gpu.thread", [math] = "math", [require("bit")] = "bit", [vec.Vec] = "vec" }
+local LIBRARIES = {
+  [gpu] = "gpu", [thread] = "gpu.thread", [math] = "math", [require("bit")] = "bit", [vec.Vec] = "vec",
+}
 local SMALL = C.PERIX_SMALL_LIMIT - 1
 
 ---@param t perigee.Translation
@@ -70,7 +73,8 @@ function Inputs:own(value, name)
   self.own_count = self.own_count + 1
   local made = { kind = "outer", class = "own " .. self.own_count, host = value, name = LIBRARIES[value] or name }
   local source = kind == "function" and debug.getinfo(value, "S").source or ""
-  if errors.is_own(source) and (source:find("/vec%.lua$") or source:find("/thread%.lua$") or source:find("/prelude%.lua$")) then
+  if errors.is_own(source) and (source:find("/vec%.lua$") or source:find("/thread%.lua$")
+    or source:find("/prelude%.lua$")) then
     made.kind, made.prototype, made.owner, made.cells = "function", reader.read(value), made, {}
   elseif kind ~= "table" then
     local remedy = errors.is_own(source) and "; a kernel works on single numbers, with operators and math's functions"
@@ -99,7 +103,8 @@ function Inputs:import_array(register, name)
   end
   source.data = part("data")
   for d = 1, array._rank do
-    source.extents[d] = part(("shape[%d].value"):format(d - 1), is_wide and { lo = 0, hi = 2 ^ 52 } or { lo = 1, hi = SMALL })
+    source.extents[d] = part(("shape[%d].value"):format(d - 1), is_wide and { lo = 0, hi = 2 ^ 52 }
+      or { lo = 1, hi = SMALL })
     source.strides[d] = part(("strides[%d].value"):format(d - 1), is_wide and ranges.EXACT or ranges.INT32)
     source.extents[d].axis = d
     if os.getenv("DENSE") and d == array._rank then source.strides[d] = self.t:constant(kind.size) end --TEMP
@@ -169,7 +174,9 @@ function Inputs:import(register, name)
   if kind == "table" and name == "assert" then return self.builtins[assert] end -- busted's, which is callable.
   if kind == "table" or kind == "function" then return self:import_shared(register, name) end
   if kind == "nil" then return { kind = "nil", class = "nil", name = name } end
-  if kind == "string" then return { kind = "string", class = "outer " .. register, register = register, name = name } end
+  if kind == "string" then
+    return { kind = "string", class = "outer " .. register, register = register, name = name }
+  end
   local node = { kind = kind, class = kind, op = "parameter", args = {}, register = register, name = name }
   if kind == "boxed" then
     local given = self.registers[register]
@@ -215,7 +222,8 @@ function Inputs:apply(verb, of, key, name)
   local spelt = type(key) == "number" and key == key and math.abs(key) < math.huge and ("%.17g"):format(key)
   local subject = of.register and ("r[%d]"):format(of.register) or ("r.w.constant(%s)"):format(guard:literal(of.host))
   local expression = ("r.w.%s(%s, %s)"):format(verb, subject, spelt or guard:literal(key))
-  return self:read(expression, name, world[verb], of.host and world.constant(of.host) or self.registers[of.register], key)
+  return self:read(expression, name, world[verb], of.host and world.constant(of.host) or self.registers[of.register],
+    key)
 end
 
 --- Whether a library's field is as the library made it.
@@ -235,9 +243,11 @@ end
 ---@param is_raw boolean?
 ---@return perigee.Value
 function Inputs:field(from, key, is_raw)
-  local name = type(key) == "string" and (from.name == "" and key or from.name .. "." .. key) or ("%s[%s]"):format(from.name, key)
+  local name = type(key) == "string" and (from.name == "" and key or from.name .. "." .. key)
+    or ("%s[%s]"):format(from.name, key)
   local library = from.host
-  if library and not from.is_users and (library == vec.Vec or not LIBRARIES[library] or self:is_original(library, key)) then
+  if library and not from.is_users and (library == vec.Vec or not LIBRARIES[library]
+    or self:is_original(library, key)) then
     return self:own(rawget(library, key), name)
   end
   local value = self:apply((is_raw or library and not from.is_users) and "rawget" or "index", from, key, name)
@@ -327,6 +337,7 @@ function Inputs:same(a, b)
   if key and not self.known[key] then
     self.known[key] = a
     self.guard:require("not %s", key)
+    return self.world.same(self.registers[a.register], self.registers[b.register]) -- A graph needs to hear of it too.
   end
   return false
 end

@@ -70,7 +70,7 @@ function run.KNIL(t, i)
   for slot = i.a, i.d do set(t, slot, nil) end
 end
 
-function run.CAT(t) t:refuse("a kernel has no strings, so it cannot use '..'; give print or assert's parts as arguments") end
+function run.CAT(t) t:refuse("a kernel has no strings, so it cannot use '..'; give print several arguments") end
 
 function run.KCDATA(t, i)
   local value = t.activation.prototype.objects[i.d]
@@ -79,7 +79,7 @@ function run.KCDATA(t, i)
   if not (number and math.abs(number) <= ranges.EXACT.hi) then
     t:refuse("a kernel has no complex numbers, and no integers past 2^53 such as %s; use 32 bits at a time", value)
   end
-  local node = numbers.copy(t, t:constant(number))
+  local node = numbers.copy(t, t:constant(number --[[@as number]]))
   node.boxed = is_unsigned and "unsigned" or "signed"
   set(t, i.a, node)
 end
@@ -108,7 +108,8 @@ function run.GGET(t, i)
 end
 
 function run.GSET(t, i)
-  t:refuse("a kernel cannot set the global '%s'; declare it local, or write to an array", t.activation.prototype.objects[i.d])
+  t:refuse("a kernel cannot set the global '%s'; declare it local, or write to an array",
+    t.activation.prototype.objects[i.d])
 end
 
 --- A cell is a slot of a call that is under way, or an upvalue of the function's `owner`, which is the host's.
@@ -127,7 +128,7 @@ for letter in ("VSNP"):gmatch(".") do
   run["USET" .. letter] = function(t, i)
     local cell = cell_of(t.activation.fn, i.a)
     if cell.n then
-      t:refuse("a kernel cannot set a variable of the host's; write to an array, with gpu.thread.atomic_add for a total")
+      t:refuse("a kernel cannot set a variable of the host's; write to an array, with atomic_add for a total")
     end
     t.state.frames[cell.depth][cell.slot] = OPERANDS[letter](t, i.d)
   end
@@ -140,7 +141,8 @@ function run.FNEW(t, i)
     local fn = { kind = "function", prototype = own.prototype.objects[i.d], owner = own.fn.owner, cells = {} }
     fn.class, fn.site = "closure " .. t:class_id(tostring(place)), t:site()
     for n, upvalue in ipairs(fn.prototype.upvalues) do
-      fn.cells[n - 1] = upvalue.is_slot and { depth = own.depth, slot = upvalue.index } or cell_of(own.fn, upvalue.index)
+      fn.cells[n - 1] = upvalue.is_slot and { depth = own.depth, slot = upvalue.index }
+        or cell_of(own.fn, upvalue.index)
     end
     place.fn = fn
   end
@@ -203,7 +205,8 @@ end
 ---@param count integer
 ---@return perigee.Value ...
 local function call(t, base, count)
-  local given, slots = { get(t, base), slots_from(t, base + reader.frame_slots, count) }, t.state.frames[t.activation.depth]
+  local given, slots = { get(t, base), slots_from(t, base + reader.frame_slots, count) },
+    t.state.frames[t.activation.depth]
   for slot in pairs(slots) do
     if slot >= base then slots[slot] = nil end
   end

@@ -44,7 +44,8 @@ local SINK_BYTES, DRAW_BYTES = 24, 16
 function Source:member(key, declaration, size, parts)
   if self.names[key] then return self.names[key] end
   local alignment = math.min(size, 8)
-  local name = ("a%d_%s"):format(#self.members + 1, ((parts[1].name or ""):gsub("[^%w]+", "_"):gsub("^_", ""):sub(1, 40)))
+  local name = ("a%d_%s"):format(#self.members + 1,
+    ((parts[1].name or ""):gsub("[^%w]+", "_"):gsub("^_", ""):sub(1, 40)))
   self.size = math.ceil(self.size / alignment) * alignment
   for _, part in ipairs(parts) do
     part.offset, self.size, self.arguments[#self.arguments + 1] = self.size, self.size + size, part
@@ -122,7 +123,8 @@ function Source:prologue(translated, clears, draws)
   end
   line("if (%s) return;", table.concat(outside, " || "))
   if draws then
-    line("lua::Random random(%s, %s);", self:member("draw", "random_draw %s", DRAW_BYTES, { { type = "draw" } }), number)
+    line("lua::Random random(%s, %s);", self:member("draw", "random_draw %s", DRAW_BYTES, { { type = "draw" } }),
+      number)
   end
   return table.concat(lines)
 end
@@ -156,9 +158,9 @@ function kernel.write(translated, variant, clears)
     if node.op == "store" or node.op == "atomic" then self.written[node.at.array] = true end
     draws = draws or node.op == "random"
   end
-  local prologue, body = self:prologue(translated, clears, draws), nil
-  body, self.reports = emit.body(translated.blocks, translated.float, self)
-  self.size = math.ceil(self.size / 8) * 8
+  local prologue = self:prologue(translated, clears, draws)
+  local body, reports = emit.body(translated.blocks, translated.float, self)
+  self.size, self.reports = math.ceil(self.size / 8) * 8, reports
   local include = draws and '#include "perigee/detail/lua/random.cuh"\n' or ""
   self.text = TEMPLATE:format(include, rank, table.concat(self.members), self.size, prologue, body)
   return self

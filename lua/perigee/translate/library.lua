@@ -101,7 +101,8 @@ define_numeric(math, "frexp", 1, function(t, x)
 end)
 
 define_numeric(math, "ldexp", 2, function(t, x, exponent)
-  return numbers.new(t, "ldexp", x.sort == "float" and "float" or "exact", ranges.ANY, { x, numbers.need_exact(t, exponent) })
+  return numbers.new(t, "ldexp", x.sort == "float" and "float" or "exact", ranges.ANY,
+    { x, numbers.need_exact(t, exponent) })
 end)
 
 define(math.random, "math.random", function(t)
@@ -118,7 +119,8 @@ local function to_bits(t, x)
   numbers.need_exact(t, x, true)
   if x.sort == "whole" and ranges.within(t:range(x), ranges.INT32) then return x end
   local node = numbers.new(t, "to_bits", "whole", ranges.INT32, { x })
-  node.work = x.sort == "whole" and ranges.within(t:range(x), { lo = -2 ^ 51, hi = 2 ^ 51 }) and t:range(x) or ranges.ANY
+  node.work = x.sort == "whole" and ranges.within(t:range(x), { lo = -2 ^ 51, hi = 2 ^ 51 }) and t:range(x)
+    or ranges.ANY
   return node
 end
 
@@ -169,7 +171,9 @@ end)
 
 define(tonumber, "tonumber", function(t, value, base)
   return values.map(t, value or NIL, function(option)
-    if option.kind == "string" or option.reason or base then values.refuse(t, option, "tonumber cannot read %s in a kernel") end
+    if option.kind == "string" or option.reason or base then
+      values.refuse(t, option, "tonumber cannot read %s in a kernel")
+    end
     return option.boxed and numbers.copy(t, option) or option.kind == "number" and option or NIL
   end)
 end)
@@ -184,7 +188,7 @@ define(select, "select", function(t, which, ...)
   end
   if position == "#" then return t:constant(#given) end
   if position == 0 or position < -#given then t:refuse("select has no value number %s", position) end
-  return select(position, ...)
+  return select(position --[[@as integer]], ...)
 end)
 
 define(unpack, "unpack", function(t, list, first, last)
@@ -228,7 +232,9 @@ end)
 define(getmetatable, "getmetatable", function(t, value)
   return values.map(t, value or NIL, function(option)
     local metatable = is_table(option) and tables.metatable(t, option)
-    if not is_table(option) and not option.op then values.refuse(t, option, "getmetatable cannot take %s in a kernel") end
+    if not is_table(option) and not option.op then
+      values.refuse(t, option, "getmetatable cannot take %s in a kernel")
+    end
     local shown = metatable and t.inputs:field(metatable, "__metatable", true) or NIL
     return shown.kind ~= "nil" and shown or metatable or NIL
   end)
@@ -243,7 +249,9 @@ define(rawequal, "rawequal", function(t, a, b) return operators.rawequal(t, a or
 ---@return string
 local function text_of(t, message, default)
   if not message or message.kind == "nil" then return default end
-  if message.kind ~= "string" then values.refuse(t, message, "a message in a kernel must be a constant string, not %s") end
+  if message.kind ~= "string" then
+    values.refuse(t, message, "a message in a kernel must be a constant string, not %s")
+  end
   return (t.inputs:pin(message):gsub("[%z\1\2]", "?"))
 end
 
@@ -268,7 +276,8 @@ local function print_values(t, ...)
     parts[#parts + 1] = n > 1 and "\t" or nil
     for place, item in ipairs(is_vec and arrays.unpack(t, value) or { value }) do
       parts[#parts + 1] = is_vec and (place == 1 and "vec(" or ", ") or nil
-      parts[#parts + 1] = item.op and item or item.kind == "nil" and "nil" or item.kind == "string" and t.inputs:pin(item)
+      parts[#parts + 1] = item.op and item or item.kind == "nil" and "nil"
+        or item.kind == "string" and t.inputs:pin(item)
         or values.refuse(t, item, "print in a kernel cannot show %s; give it the numbers")
       args[#args + 1] = item.op and item or nil
     end
@@ -295,7 +304,8 @@ end)
 ---@param name perigee.Value
 ---@return perigee.Value
 local function optional(t, v, name)
-  v = values.require(t, v, function(option) return option.kind ~= "array" and tables.is_indexable(option) end, "%s is no vec")
+  v = values.require(t, v, function(option) return option.kind ~= "array" and tables.is_indexable(option) end,
+    "%s is no vec")
   return values.map(t, v, function(option)
     if option.dimension then t:refuse("a row of an array is no vec; read it with vec(row, length)") end
     for _, field in ipairs(option.layout and option.layout.fields or { { name = name.text } }) do

@@ -41,7 +41,9 @@ end
 
 ---@param size integer
 ---@return perigee.Scalar
-function memory.bytes(size) return { name = "", spelt = ("lua::Bytes<%d>"):format(size), kind = "bytes", size = size } end
+function memory.bytes(size)
+  return { name = "", spelt = ("lua::Bytes<%d>"):format(size), kind = "bytes", size = size }
+end
 
 ---@param scalar perigee.Scalar An integer's.
 ---@return number lowest
@@ -114,7 +116,9 @@ function memory.load(t, at) return memory.receive(t, at.scalar, { op = "load", a
 ---@param t perigee.Translation
 ---@param at perigee.Location
 ---@param fitted perigee.Node
-function memory.store(t, at, fitted) t:add({ op = "store", args = { at.address, fitted }, at = at, is_effect = true }) end
+function memory.store(t, at, fitted)
+  t:add({ op = "store", args = { at.address, fitted }, at = at, is_effect = true })
+end
 
 --- How an index is turned into a position, which counts from 0.
 ---@class perigee.Indexing

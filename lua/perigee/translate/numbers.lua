@@ -86,7 +86,8 @@ local FOLDS = {
 ---@param is_unsigned boolean?
 ---@return perigee.Node
 function numbers.narrow(t, long, is_unsigned)
-  return numbers.new(t, "narrow", "whole", { lo = is_unsigned and 0 or ranges.EXACT.lo, hi = ranges.EXACT.hi }, { long })
+  return numbers.new(t, "narrow", "whole", { lo = is_unsigned and 0 or ranges.EXACT.lo, hi = ranges.EXACT.hi },
+    { long })
 end
 
 local SAME_WHEN_BOXED = { add = true, subtract = true, multiply = true }

@@ -38,7 +38,8 @@ function precision.find_integers(t)
   walk(t.integer_uses, function(node)
     has_changed = t.inputs:prefer_integer(node) or has_changed
     local halves = node.op == "divide" and node.args[2].sort == "whole" and node.args[2].value ~= nil
-    return node.sort ~= "float" and (KEEPS_WHOLE[node.op] or halves or node.op == "floor" and node.args[1].op == "divide")
+    return node.sort ~= "float" and (KEEPS_WHOLE[node.op] or halves
+      or node.op == "floor" and node.args[1].op == "divide")
   end)
   return has_changed
 end
@@ -81,7 +82,8 @@ end
 local function starts_float(node)
   if node.is_inexact then return true end
   local a, b = node.args[1], node.args[2]
-  return node.op == "multiply" and feeds_back(node, a) and feeds_back(node, b) or node.op == "power" and feeds_back(node, a)
+  return node.op == "multiply" and feeds_back(node, a) and feeds_back(node, b)
+    or node.op == "power" and feeds_back(node, a)
 end
 
 ---@param operand perigee.Node

@@ -26,7 +26,9 @@ local MAX_SNAPSHOT_LENGTH = 16
 
 ---@param layout perigee.CType
 ---@return boolean
-function structs.is_long(layout) return layout.kind == "array" and (layout.length or math.huge) > MAX_SNAPSHOT_LENGTH end
+function structs.is_long(layout)
+  return layout.kind == "array" and (layout.length or math.huge) > MAX_SNAPSHOT_LENGTH
+end
 
 --- The members of a struct, or the elements of a short C array.
 ---@param layout perigee.CType
@@ -54,7 +56,7 @@ end
 ---@return integer past
 local function bits_of(member)
   local first = 8 * member.offset + (member.bit_offset or 0)
-  return first, first + (member.bit_size or 8 * (member.type.size or 0))
+  return first, first + (member.bit_size or (8 * (member.type.size or 0)))
 end
 
 --- Whether a kernel can read and write the member. One that shares its bytes with another it cannot.
@@ -111,7 +113,8 @@ function structs.load(t, layout, home)
   local scalar = memory.scalar(layout.kind, layout.size)
   if scalar and home then return as_member(memory.load(t, structs.location(home, scalar)), scalar) end
   if scalar then return t:constant(scalar.kind ~= "bool" and 0) end
-  local object, is_opaque = { kind = "object", layout = layout, shape = layout.id, fields = {} }, structs.is_long(layout)
+  local object, is_opaque = { kind = "object", layout = layout, shape = layout.id, fields = {} },
+    structs.is_long(layout)
   if home then
     object.array, object.offset, object.fields[ADDRESS] = home.array, home.offset, home.address
     object.shape = ("%d %s %d"):format(layout.id, home.array.register or home.array.name, home.offset)
@@ -125,7 +128,9 @@ function structs.load(t, layout, home)
   if is_opaque and not home then
     t:refuse("%s cannot be made in a kernel, as it has a long array, a pointer or a union", ctypes.name(layout))
   end
-  if is_opaque and home then object.fields[BYTES] = memory.load(t, structs.location(home, memory.bytes(layout.size))) end
+  if is_opaque and home then
+    object.fields[BYTES] = memory.load(t, structs.location(home, memory.bytes(layout.size)))
+  end
   return object
 end
 
@@ -146,11 +151,15 @@ local function gather(t, layout, value)
     end
     for key in pairs(not option.layout and option.fields or {}) do
       local known = type(key) == "number" and members_of(layout)[key] or layout.fields and structs.member(layout, key)
-      if not known and option.fields[key].kind ~= "nil" then t:refuse("%s has no field '%s'", ctypes.name(layout), key) end
+      if not known and option.fields[key].kind ~= "nil" then
+        t:refuse("%s has no field '%s'", ctypes.name(layout), key)
+      end
     end
     return option.fields and option.fields[BYTES]
   end)
-  if structs.is_long(layout) and not parts[BYTES] then t:refuse("set the elements of %s in a loop", ctypes.name(layout)) end
+  if structs.is_long(layout) and not parts[BYTES] then
+    t:refuse("set the elements of %s in a loop", ctypes.name(layout))
+  end
   for position, member in ipairs(members_of(layout)) do
     if is_usable(layout, member) then
       parts[member.name] = gather(t, member.type, values.map(t, value, function(option)

@@ -44,7 +44,8 @@ function tables.metamethod(t, value, event)
   return values.map(t, value, function(option)
     local metatable = tables.metatable(t, option)
     local found = metatable and t.inputs:field(metatable, event, true) or NIL
-    if found.kind == "nil" and event ~= "__eq" and option.kind ~= "ctype" and option.layout and vec.suits(option.layout) then
+    if found.kind == "nil" and event ~= "__eq" and option.kind ~= "ctype" and option.layout
+      and vec.suits(option.layout) then
       return t.inputs:own(vec.Vec[event], event)
     end
     return found
@@ -110,7 +111,8 @@ local function select_element(t, list, key, may_fail)
   local first, last = bounds_of(t, list)
   local is_lenient = list.kind == "object" and not (list.layout or list.metatable)
   if not (may_fail or is_lenient or memory.is_inside(t, index, first, last - first + 1)) then return nil end
-  local message = ("index \1 is outside %s, which has the indices %d to %d"):format(list.name or "the list", first, last)
+  local message = ("index \1 is outside %s, which has the indices %d to %d"):format(list.name or "the list", first,
+    last)
   local how = { first = first, message = not is_lenient and message or nil }
   local position = memory.position(t, index, t:constant(last - first + 1), how)
   local keys, elements, range = {}, {}, t:range(position)
@@ -140,9 +142,11 @@ function peek(t, from, key)
   if handler.kind == "nil" then return layout and structs.refuse_key(t, layout, name) or own end
   local inherited = tables.is_indexable(handler) and peek(t, handler, key) or nil
   if layout and inherited and inherited.kind == "nil" and vec.suits(layout) then
-    inherited = t.inputs:own(vec.Vec.__index[name], name)
+    inherited = t.inputs:own(vec.methods[name], tostring(name))
   end
-  if layout and inherited and inherited.kind == "nil" and name ~= "z" and name ~= "w" then structs.refuse_key(t, layout, name) end
+  if layout and inherited and inherited.kind == "nil" and name ~= "z" and name ~= "w" then
+    structs.refuse_key(t, layout, name)
+  end
   return inherited and values.map(t, own, function(option) return option.kind == "nil" and inherited or option end)
 end
 
@@ -201,7 +205,8 @@ function tables.assign(t, into, key, value, is_raw)
     return t:split({ into, key, value }, 1, function(_, a, b, c) tables.assign(t, a, b, c, is_raw) end)
   end
   if into.kind == "outer" then
-    t:refuse("'%s' is the host's, and a kernel has only a copy of it; write to an array, or to a local table", into.name)
+    t:refuse("'%s' is the host's, and a kernel has only a copy of it; write to an array, or to a local table",
+      into.name)
   end
   if into.dimension then return arrays.assign(t, into, key, value) end
   local name, layout = constant_key(t, key), into.layout
@@ -231,8 +236,13 @@ function tables.length(t, of)
   if of.kind == "string" then t:refuse("a kernel has no strings; do this before the launch, and pass in numbers") end
   of = values.require(t, of, tables.is_indexable, "cannot take the length of %s")
   local found = values.map(t, of, function(option)
-    if option.dimension then return arrays.extents(option)[1] or t:refuse("an array with no dimensions has no length") end
+    if option.dimension then
+      return arrays.extents(option)[1] or t:refuse("an array with no dimensions has no length")
+    end
     if option.layout then return option.layout.length and t:constant(option.layout.length) end
+    if option.metatable and tables.metamethod(t, option, "__len").kind ~= "nil" then
+      t:refuse("only some builds of LuaJIT use a table's __len; give it a method")
+    end
     return t:constant(option.kind == "outer" and t.inputs:length(option) or border(t, option))
   end)
   if found then return found end

@@ -21,7 +21,9 @@ local WARP, MAX_BLOCK, MAX_SHARED_BYTES = 32, 1024, 48 * 1024
 ---@param run fun(t: perigee.Translation, ...: any): ...
 local function define(name, run)
   threads[thread[name]] = { kind = "builtin", class = "builtin thread." .. name, run = function(t, ...)
-    if not t.options.rank then t:refuse("gpu.thread.%s needs a kernel; this function is given single elements", name) end
+    if not t.options.rank then
+      t:refuse("gpu.thread.%s needs a kernel; this function is given single elements", name)
+    end
     return run(t, ...)
   end }
 end
@@ -35,7 +37,8 @@ end
 local function leaf(t, name, axis, hi)
   local key = name .. axis
   t.leaves[key] = t.leaves[key]
-    or { kind = "number", class = "number", op = "thread", args = {}, name = name, axis = axis, sort = "whole", lo = 1, hi = hi }
+    or { kind = "number", class = "number", op = "thread", args = {}, name = name, axis = axis, sort = "whole", lo = 1,
+      hi = hi }
   return t.leaves[key]
 end
 
@@ -83,23 +86,30 @@ end
 define("shared", function(t, shape, kind)
   local activation = t.activation
   while activation do
-    if activation.flow.in_loop[activation.pc] then t:refuse("a shared array cannot be made in a loop; make it before") end
+    if activation.flow.in_loop[activation.pc] then
+      t:refuse("a shared array cannot be made in a loop; make it before")
+    end
     activation = activation.caller
   end
   shape = shape or NIL
   local extents = (shape.kind == "object" or shape.kind == "outer") and arrays.unpack(t, shape) or { shape }
-  local source = { name = "shared array " .. #t.shared + 1, dtype = shared_dtype(t, kind or NIL), extents = {}, strides = {} }
+  local source = {
+    name = "shared array " .. #t.shared + 1, dtype = shared_dtype(t, kind or NIL), extents = {}, strides = {},
+  }
   source.bytes = source.dtype.size
   for d = #extents, 1, -1 do
     local extent = settle(t, values.number(t, extents[d], "a shared array's size")) or t.abandon_path()
     if extent < 1 or extent % 1 ~= 0 then t:refuse("a shared array cannot have %s elements", extent) end
-    source.extents[d], source.strides[d], source.bytes = t:constant(extent), t:constant(source.bytes), source.bytes * extent
+    source.extents[d], source.strides[d], source.bytes = t:constant(extent), t:constant(source.bytes),
+      source.bytes * extent
   end
   source.data = { kind = "address", class = "address", op = "shared", args = {}, array = source }
   table.insert(t.shared, source)
   local total = 0
   for _, each in ipairs(t.shared) do total = total + math.ceil(each.bytes / 16) * 16 end
-  if total > MAX_SHARED_BYTES then t:refuse("the shared arrays take %d bytes, of at most %d", total, MAX_SHARED_BYTES) end
+  if total > MAX_SHARED_BYTES then
+    t:refuse("the shared arrays take %d bytes, of at most %d", total, MAX_SHARED_BYTES)
+  end
   return { kind = "array", class = source.name, array = source, dimension = 0 }
 end)
 
@@ -126,7 +136,9 @@ end
 ---@param t perigee.Translation
 ---@param condition perigee.Node
 ---@return perigee.Node
-local function ballot(t, condition) return numbers.new(t, "ballot", "whole", { lo = 0, hi = 2 ^ 32 - 1 }, { condition }) end
+local function ballot(t, condition)
+  return numbers.new(t, "ballot", "whole", { lo = 0, hi = 2 ^ 32 - 1 }, { condition })
+end
 
 define("ballot", function(t, condition) return ballot(t, values.truth(t, condition or NIL)) end)
 

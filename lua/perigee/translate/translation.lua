@@ -5,25 +5,16 @@ local translation = {}
 
 jit.off(true, true)
 
---- What the translation knows of a Lua value. A number or a boolean is a node.
----@class perigee.Value
----@field kind string
----@field class string? Values of one class can share a variable. That of an object is computed.
----@field [string] any
+--- What the translation knows of a Lua value: its `kind`, and what that kind has. Values of one `class` can share a
+--- variable.
+---@alias perigee.Value table<string, any>
 
---- Bounds on a number, which hold unless it is NaN.
----@class perigee.Range
----@field lo number
----@field hi number
----@field nan boolean? It may be NaN.
+--- Bounds on a number, `lo` and `hi`, which hold unless it is NaN. It may be that if `nan` is set.
+---@alias perigee.Range table<string, any>
 
---- A value that the kernel computes, or an effect.
----@class perigee.Node: perigee.Value, perigee.Range
----@field op string
----@field args perigee.Node[]
----@field sort ("whole"|"exact"|"float")? Of a number: see numbers.lua.
----@field value any Of a constant.
----@field is_effect boolean? It stays even if nothing reads it.
+--- A value that the kernel computes, by its `op` from its `args`. A constant has a `value`, and a number has a `sort`
+--- and is a range: see numbers.lua. One that `is_effect` stays even if nothing reads it.
+---@alias perigee.Node table<string, any>
 
 ---@class perigee.Block
 ---@field nodes perigee.Node[]

@@ -1,8 +1,8 @@
 -- The values that are no nodes, and unions: variables whose kind depends on the path that a thread has taken.
 --
--- Beside "number" and "boolean", the kinds are "nil", "string", "function", "builtin", "ctype", "array", "outer" (a table
--- or a struct of the host's), "object" (a table, a struct or a row in the kernel), "union" and "unusable". Nodes of the
--- kinds "address" and "bytes" are parts of objects.
+-- Beside "number" and "boolean", the kinds are "nil", "string", "function", "builtin", "ctype", "array", "outer" (a
+-- table or a struct of the host's), "object" (a table, a struct or a row in the kernel), "union" and "unusable". Nodes
+-- of the kinds "address" and "bytes" are parts of objects.
 
 local numbers = require("perigee.translate.numbers")
 
@@ -35,7 +35,9 @@ end
 ---@param value perigee.Value
 ---@return string
 function values.describe(value)
-  if value.kind == "nil" then return value.name and ("'%s', which is nil%s"):format(value.name, value.hint or "") or "nil" end
+  if value.kind == "nil" then
+    return value.name and ("'%s', which is nil%s"):format(value.name, value.hint or "") or "nil"
+  end
   if value.kind == "union" then return "a value whose type varies" end
   if value.kind == "builtin" then return "a function" end
   if value.dimension then return "an array" end
@@ -47,7 +49,9 @@ end
 ---@param value perigee.Value
 ---@param format string With a place for its description.
 ---@return any
-function values.refuse(t, value, format) return t:refuse("%s", value.reason or format:format(values.describe(value))) end
+function values.refuse(t, value, format)
+  return t:refuse("%s", value.reason or format:format(values.describe(value)))
+end
 
 --- The keys of a table, in an order that is the same in every process.
 ---@param entries table
@@ -68,7 +72,7 @@ end
 ---@return perigee.Value
 function values.union(selector, options)
   local key, only = next(options)
-  if next(options, key) == nil then return only end
+  if next(options, key) == nil then return only --[[@as table]] end
   return options[selector.value] or { kind = "union", selector = selector, options = options }
 end
 

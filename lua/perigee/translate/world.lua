@@ -75,7 +75,7 @@ end
 local REFERENCE_BYTES = ffi.abi("gc64") and 8 or 4
 local Reference = ctypes.derive(("uint%d_t *"):format(8 * REFERENCE_BYTES))
 
---- getfenv cannot be compiled either, so it is called only when the function's reference to its environment has changed.
+--- getfenv cannot be compiled either, so it is called only when the function's reference has changed.
 ---@param fn function
 ---@param opened table
 ---@return table
@@ -87,7 +87,11 @@ local function globals_of(fn, opened)
 end
 
 local Opened = { __mode = "k" }
-function Opened:__index(fn)
+
+---@param self table
+---@param fn function
+---@return table
+function Opened.__index(self, fn)
   self[fn] = open(fn)
   return self[fn]
 end
