@@ -69,3 +69,7 @@ local function search(name)
 end
 
 table.insert(package.loaders, 1, search)
+
+--- `modules` says what has been loaded, which package.loaded may have forgotten.
+modules["perigee.searcher"] = { modules = modules }
+return modules["perigee.searcher"]

@@ -122,6 +122,16 @@ describe("translated Lua in a graph", function()
     end, 8))
   end)
 
+  it("is traced although busted has emptied package.loaded", function()
+    local a, name = gpu.zeros(1), "perigee.translate.builds"
+    local add = gpu.kernel(function() a[1] = a[1] + 1 end)
+    package.loaded[name] = nil
+    local step = gpu.graph(function() add:launch({ over = 1 }) end)
+    for _ = 1, 3 do step() end
+    assert.equal(3, a[1])
+    assert.not_matches("plainly", gpu.explain(step))
+  end)
+
   it("reports a bad index at each replay that has one", function()
     local a = gpu.zeros(4)
     local poke = gpu.kernel(function(i) a[i] = 1 end)

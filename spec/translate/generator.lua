@@ -14,10 +14,12 @@ local function first_even(...)
     if each % 2 == 0 then return each end
   end
 end
+local function even_of(m, n) if m > n then return first_even(m, n) end return divide(m, n) end
 local function pair(m, n) return { low = math.min(m, n), high = math.max(m, n) } end
 return function(i, wholes, floats, p, n)
   local a, b, c, d, x, y = i, wholes[i], n, 0, floats[i], 0.25
   local t, r, v, maybe, flag = { 1, i, 3 }, pair(i, 5), vec(x, 1), nil, false
+  local spans, sparse = { pair(1, 2), pair(i, 3), pair(n, i) }, { [-1] = 4, [2] = i }
   local function bump(by) d = d + by return d end
 ]]
 local EPILOGUE = [[
@@ -63,7 +65,8 @@ function generator.write(seed)
       "t[$slot]", "(t[$small] or 9)", "list[$slot]", "shapes[$slot].size", "wholes[bit.band($whole, 7) + 1]",
       "(divide($whole, $factor))", "select(2, divide($whole, 5))", "(first_even($whole, $whole) or 1)",
       "pair($whole, $whole).low", "math.fmod($whole, 11)", "(math.modf($whole / 4))", "math.floor(floats[i] * 64)",
-      "math.floor(math.sqrt(math.abs($whole)))", "$variable", "$factor",
+      "(even_of($whole, $whole) or 2)", "spans[$slot].high", "(sparse[$small - 1] or 3)",
+      "math.floor(math.sqrt(math.abs($whole) + 0.25))", "$variable", "$factor",
     }), depth)
   end
 
@@ -110,6 +113,7 @@ function generator.write(seed)
     "$variable = $whole", "$variable = $whole", "$variable = $whole", "a, b = b, $whole", "$real = $float",
     "c, d = divide($whole, $factor)", "t[$slot] = $whole", "t[1], t[3] = t[3], t[1]", "r = pair($whole, $whole)",
     "r.low = $whole", "maybe = $test and $whole or nil", "flag = not not $test", "bump($whole)",
+    "spans[$slot] = pair($whole, $whole)", "spans[1], spans[$slot] = spans[$slot], spans[2]",
     "v = (v + vec($float, $float)) * 0.5",
   }
 

@@ -50,6 +50,12 @@ describe("numbers in a kernel", function()
     both(all, 3, { 3, 33 }, { rtol = 1e-13, dtype = "float64" }, gpu.array({ 1, -2, 7 }, { dtype = "int32" }))
   end)
 
+  it("are exact where a root or a logarithm of a fraction goes on to floor", function()
+    assert.same({ 13, 4607 }, both(function(out, n, k)
+      out[{}] = { math.floor(math.log(n * 0.5) / math.log(2) + 1e-12), math.floor(math.sqrt(2 * k + 0.25) - 0.5) }
+    end, 1, 2, { dtype = "int32" }, 16384, 10619135))
+  end)
+
   it("count a loop's turns as LuaJIT does", function()
     assert.same({ 11, 4, 3, 0 }, both(function(out, step, a)
       for _ = 0, 1, 0.1 do out[1] = out[1] + 1 end
@@ -112,6 +118,87 @@ describe("a kernel's tables and functions", function()
     end, 3, { 3, 5 })
   end)
 
+  it("give the results of a tail call that branches", function()
+    local function inside(x, low, high) return x >= low and x <= high end
+    local function is_middle(x) return inside(x, 2, 4) end
+    local function parts(x) return math.modf(x) end
+    assert.same({ 0, 0.5, 0.75, 0, 0 }, both(function(out)
+      if is_middle(thread.index()) then out[thread.index()] = select(2, parts(thread.index() / 4)) end
+    end, 5, 5))
+  end)
+
+  it("may call themselves as far as constants say", function()
+    local function times(n, f) for k = 1, n do f(k) end end
+    local function halves(x, depth) return depth > 3 and x or halves(x / 2, depth + 1) + halves(x + 1, depth + 1) end
+    local Tree = {}
+    function Tree:new(fields)
+      self.__index = self
+      return setmetatable(fields, self)
+    end
+    function Tree:nearest(x)
+      return self.at and math.abs(x - self.at) or math.min(self[1]:nearest(x), self[2]:nearest(x))
+    end
+    local tree = Tree:new({ Tree:new({ Tree:new({ at = 1 }), Tree:new({ at = 9 }) }), Tree:new({ at = 4 }) })
+    both(function(out)
+      local i, sum = thread.index(), 0
+      times(3, function(a) times(i, function(b) sum = sum + a * b end) end)
+      out[i] = { sum, halves(i, 1), Tree:new({ tree, Tree:new({ at = 6 }) }):nearest(i) }
+    end, 6, { 6, 3 })
+  end)
+
+  it("may be sorted and stacked in a local list", function()
+    both(function(out)
+      local i = thread.index()
+      local list = { { key = 5, at = thread.vec(1, 0) }, { key = i, at = thread.vec(2, 0) }, { key = 2, at = false } }
+      for _ = 1, 2 do
+        for k = 1, 2 do
+          if list[k].key > list[k + 1].key then list[k], list[k + 1] = list[k + 1], list[k] end
+        end
+      end
+      local ring = { n = 0 }
+      ring.next = ring
+      local stack, top, sum = { ring, ring, ring, ring, ring, ring, ring }, 1, 0
+      stack[1] = { n = i }
+      while top > 0 do
+        local entry = stack[top]
+        top, sum = top - 1, sum + entry.n + (entry.next and 100 or 0)
+        for less = 1, entry.n > 1 and 2 or 0 do stack[top + 1], top = { n = entry.n - less }, top + 1 end
+      end
+      out[i] = { list[1].key, list[2].key, list[3].key, list[2].at and list[2].at.x or -1, sum }
+    end, 6, { 6, 5 })
+  end)
+
+  it("take keys that vary as Lua does, with gaps, below 1, through __index, and as names", function()
+    local survives, weights, point = { [2] = true, [3] = true }, { [-1] = 1, [0] = 2, 4 }, { x = 1, y = 20, z = 300 }
+    local inherits = setmetatable({ 9 }, { __index = { 5, 6, 7 } })
+    local Squares = { __index = function(_, k) return k * k end }
+    local squares = setmetatable({ [2] = 0 }, Squares)
+    local function run(out)
+      local i, sum, own = thread.index(), 0, { x = 0, y = 0, z = 0 }
+      for k, name in ipairs({ "x", "y", "z" }) do own[name], sum = k, sum + point[name] * weights[k - 2] end
+      out[i] = { survives[i] and 1 or 0, inherits[i] or -1, squares[i], setmetatable({ 8 }, Squares)[i], sum, own.y }
+    end
+    assert.same({ 0, -1, 16, 16, 1241, 2 }, both(run, 4, { 4, 6 })[4])
+    local kernel, out = gpu.kernel(run), gpu.zeros({ 4, 6 })
+    local graph = gpu.graph(function() kernel:launch({ over = 4 }, out) end)
+    for _, launch in ipairs({ graph, graph, function() kernel:launch({ over = 4 }, out) end }) do
+      for _, lives in ipairs({ 0, 1 }) do
+        survives[4] = lives == 1 or nil
+        launch()
+        assert.equal(lives, out[4][1])
+      end
+    end
+  end)
+
+  it("may leave out what a flag of the host's rules out", function()
+    local kernel, out = gpu.kernel(function(a, p) a[1] = p.is_masked and p.mask[1] or 7 end), gpu.zeros(1)
+    kernel:launch({ over = 1 }, out, { is_masked = false })
+    assert.equal(7, out[1])
+    assert.error_matches(function() kernel:launch({ over = 1 }, out, { is_masked = true }) end, "cannot index 'p.mask'")
+    kernel:launch({ over = 1 }, out, { is_masked = true, mask = gpu.ones(1) })
+    assert.equal(1, out[1])
+  end)
+
   it("raise at the line of an assertion, an error, or a nil that is used", function()
     local a = gpu.zeros(4)
     fails(function()
@@ -119,7 +206,8 @@ describe("a kernel's tables and functions", function()
     end, "too far", 1)
     fails(function() if thread.index() == 2 then error("100% wrong") end end, "100% wrong", 0)
     fails(function(out) out[1] = ({ 1, 2, 3 })[thread.index()] + 1 end, "cannot do arithmetic on nil", 0, a)
-    fails(function(out, list) out[1] = list[thread.index()] end, "index 4 is outside list", 0, a, { 1, 2, 3 })
+    fails(function(out, list) out[1] = list[thread.index()] end, "outside list, which has the indices 1 to 3", 0, a,
+      { 1, 2, 3 })
     fails(function() local t = { 1, 2, 3 } t[thread.index()] = 0 end, "cannot grow", 0)
   end)
 end)
@@ -135,6 +223,8 @@ describe("a kernel is refused, at its line, for", function()
   it("recursion, and a closure that escapes", function()
     local function factorial(n) return n < 2 and 1 or n * factorial(n - 1) end
     refuses(function(a) a[1] = factorial(a[1]) end, "write a loop", -1)
+    local function fibonacci(n) return n < 2 and n or fibonacci(n - 1) + fibonacci(n - 2) end
+    refuses(function(a) a[1] = fibonacci(a[1]) end, "write a loop", -1)
     local function adder(k) return function(x) return x + k end end
     refuses(function(a) a[1] = adder(1)(2) end, "outlives the variables")
     refuses(function(a)
@@ -150,13 +240,19 @@ describe("a kernel is refused, at its line, for", function()
     refuses(function(a)
       local list = nil
       for _ = 1, #a do list = { rest = list } end
-    end, "shape of a table")
+    end, "shape of a table", 2)
     refuses(function(a)
       local first, second = { 1 }, { 2 }
       local chosen = a[1] > 0 and first or second
       chosen[1] = 3
       a[1] = first[1] + second[1]
     end, "two names", 3)
+    refuses(function(a)
+      local list, entry = { { 0 }, { 0 } }, { 1 }
+      list[thread.index() % 2 + 1] = entry
+      entry[1] = 2
+      a[1] = list[1][1]
+    end, "an index that varies", 3)
   end)
 
   it("a write to what is the host's", function()

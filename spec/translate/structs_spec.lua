@@ -30,6 +30,33 @@ local function both(fn, threads, make, ...)
 end
 
 describe("an array of structs in a kernel", function()
+  it("has atomics that act on the array, and then show in the snapshot", function()
+    local all = both(function(p)
+      local own = p[1]
+      local pos = own.pos
+      p[1].hits = 10
+      p[2].hits = thread.atomic_add(own, "hits", 1)
+      thread.atomic_add(p[1].pos, "y", 5)
+      thread.atomic_add(own, "mass", 1)
+      p[3].hits, p[4].hits = own.hits, pos.y
+    end, 1, particles)
+    assert.same({ 11, 10, 11, 5 }, { all[1].hits, all[2].hits, all[3].hits, all[4].hits })
+  end)
+
+  it("does not compare a 64-bit member with what LuaJIT would change", function()
+    local all = gpu.zeros(4, { dtype = ffi.typeof("struct { int64_t key; uint64_t size; }") })
+    assert.same({ 1 }, translated.both(function(out, n) out[1] = all[1].key < n and 1 or 0 end, 1, 1, nil, 3))
+    for _, bound in ipairs({ 0.5, math.huge }) do
+      translated.fails(function(p, n) if p[1].key < n then p[2].key = 1 end end, "with tonumber", 0, all, bound)
+    end
+    translated.fails(function(p) if p[1].size > -1 then p[2].key = 1 end end, "would change -1", 0, all)
+  end)
+
+  it("takes a struct whose ctype was given some of its members", function()
+    local all = both(function(p) p[1] = Particle({ mass = 5, vel = { y = 2 } }) end, 1, particles)
+    assert.same({ 5, 0, 2, 0 }, { all[1].mass, all[1].vel.x, all[1].vel.y, all[1].past[2] })
+  end)
+
   it("has members to read and write, of which { x, y, z } is a vec", function()
     local all = both(function(p, world)
       local own = p[thread.index()]

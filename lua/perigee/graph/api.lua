@@ -14,6 +14,7 @@ local operators = require("perigee.graph.operators")
 local primitives = require("perigee.graph.primitives")
 local reduce = require("perigee.ops.reduce")
 local scope = require("perigee.scope")
+local searcher = require("perigee.searcher")
 
 local api = {}
 
@@ -252,7 +253,7 @@ end
 function api.call(tracer, fn, ...)
   local source, object = debug.getinfo(arity.guarded[fn] or fn, "S").source, ...
   local generated, name = source:match("^" .. errors.GENERATED .. "(.*)"), method_name(fn, object)
-  local rule = package.loaded["perigee.translate.builds"] and require("perigee.graph.kernels").rule_for(fn)
+  local rule = searcher.modules["perigee.translate.builds"] and require("perigee.graph.kernels").rule_for(fn)
   if rule then return rule(tracer, ...) end
   if generated == "elementwise" or generated == "launch" then
     local kinds = generated == "launch" and LAUNCH_KINDS or OPERANDS
@@ -265,7 +266,7 @@ function api.call(tracer, fn, ...)
     local wanted = operators.constant(tracer, select(2, ...), "a kernel's name")
     return heap.import_constant(tracer, tracer:outside(fn, heap.pin(tracer, object), wanted, select(3, ...)))
   end
-  local dist = package.loaded["perigee.dist"]
+  local dist = searcher.modules["perigee.dist"]
   for public, value in pairs(type(dist) == "table" and dist or {}) do
     if value == fn and (public == "rank" or public == "size") then return fn(...) end
     if value == fn then return require("perigee.graph.collectives").call(tracer, dist, public, ...) end

@@ -36,6 +36,9 @@ local function world_of(tracer)
     index = function(from, key) return operators.index(tracer, from, key) end,
     rawget = function(from, key) return (heap.get(tracer, from, key)) end,
     length = function(list) return heap.length(tracer, list) end,
+    bound = function(list, sign)
+      return host.bound(list, sign, function(of, key) return heap.next(tracer, of, key) end)
+    end,
     metatable = function(of) return heap.metatable(tracer, of) end,
     same = function(a, b) return heap.identical(tracer, a, b) end,
     constant = function(value) return heap.import_constant(tracer, value) end,

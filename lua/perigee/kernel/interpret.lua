@@ -11,6 +11,7 @@ local geometry = require("perigee.kernel.geometry")
 local handle = require("perigee.array.handle")
 local philox = require("perigee.kernel.philox")
 local streams = require("perigee.stream")
+local struct_backing = require("perigee.array.struct_backing")
 local vec = require("perigee.kernel.vec")
 
 local interpret = {}
@@ -94,6 +95,10 @@ end
 ---@param expected number?
 ---@return number
 function Thread.atomic(op, holder, key, value, expected)
+  local backing = struct_backing.find(holder)
+  if backing and backing.is_snapshot then
+    struct_backing.fetch(holder, backing, 0, ctypes.referent(holder).size, ffi.cast("void *", holder))
+  end
   local old, kind = holder[key], handle.is(holder) and handle.dtype(holder)
   if op == "add" then
     local wraps = kind and kind.kind ~= "float" and value % 1 == 0

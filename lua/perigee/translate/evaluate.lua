@@ -213,7 +213,8 @@ branches.ITERN = branches.ITERC
 ---@param i perigee.Instruction
 local function leave(t, i)
   local own = t.activation --[[@as perigee.Activation]]
-  t.state.results = { instructions.results_of(t, i) }
+  local results = { instructions.results_of(t, i) } -- A tail call replaces the state.
+  t.state.results = results
   instructions.close(t, 0)
   t.state.frames[own.depth] = nil
   table.insert(own.exits, t.state)
@@ -262,7 +263,10 @@ local function run_blocks(t)
   until is_done
   for _, block in ipairs(own.flow.order) do
     if own.arriving[block] then
+      local was_stable = t.is_stable
       paths.close_loop(t, t:place("loop " .. block.first), headers[block], own.arriving[block])
+      own.line = own.prototype.code[block.first].line
+      if was_stable and not t.is_stable then t.unsettled = t:site() end
     end
   end
 end
@@ -273,10 +277,10 @@ end
 ---@return perigee.Value ...
 local function inline(t, fn, ...)
   local caller, context, prototype, slots, given = t.activation, t.context, fn.prototype, {}, { ... }
-  local outer, repeats = caller, 0
-  while outer do outer, repeats = outer.caller, repeats + (outer.fn == fn and 1 or 0) end
-  if repeats > 0 and not fn.host or #t.state.frames >= MAX_DEPTH then
-    t:refuse("a kernel cannot recurse; write a loop, with a local table for a stack if it needs one")
+  if #t.state.frames >= MAX_DEPTH then
+    t.steps = math.huge -- Every other path ends too.
+    t:refuse("a kernel cannot recurse unless constants end that within %d calls; write a loop, with a local table for "
+      .. "a stack if it needs one", MAX_DEPTH)
   end
   local varargs = prototype.is_vararg and math.max(#given - prototype.parameters, 0) or 0
   for n = 1, prototype.parameters do slots[n - 1] = given[n] end

@@ -78,7 +78,9 @@ local function run_pass(t, given, registers)
     local results = { t:call(import(t, given, registers)) }
     if t.options.finish then t.options.finish(t, unpack(results)) end
   end)
-  if precision.find_integers(t) or t.has_new_constants or t.shared[1] and t:float_type() ~= float then
+  -- What is refused may lie behind a flag that is not set.
+  if precision.find_integers(t) or t.has_new_constants or t.shared[1] and t:float_type() ~= float
+    or t.failure and t.is_stable and t.inputs:pin_flags() then
     t.is_stable, t.has_new_constants = false, false
     forget_loops(t.context)
   end
@@ -101,7 +103,8 @@ function translate.run(registers, options)
   end
   if t.failure then errors.raise("%s: %s: %s", options.where, t.failure.site, t.failure.message) end
   if not t.is_stable then
-    errors.raise("%s: %s: a loop keeps changing the shape of a table", options.where, options.site)
+    errors.raise("%s: %s: this loop keeps changing the shape of a table; keep numbers in a list of a fixed length",
+      options.where, t.unsettled or options.site)
   end
   local blocks, nodes = precision.settle(t, entry --[[@as perigee.Block]])
   return {

@@ -38,6 +38,7 @@ jit.off(true, true)
 ---@field private known table<any, perigee.Value> By expression, or for a table or a function, by itself.
 ---@field private builtins table<function, perigee.Value>
 ---@field private own_count integer
+---@field private flags perigee.Node[] The booleans that the code does not depend on.
 local Inputs = {}
 Inputs.__index = Inputs
 
@@ -55,7 +56,7 @@ local SMALL = C.PERIX_SMALL_LIMIT - 1
 function inputs.new(t, registers, builtins)
   local self = setmetatable({
     t = t, world = registers.w, registers = registers, count = registers.n, guard = code.new(), known = {},
-    builtins = builtins, own_count = 0,
+    builtins = builtins, own_count = 0, flags = {},
   }, Inputs)
   self.guard:require("r.n == %d", registers.n)
   return self
@@ -187,7 +188,9 @@ function Inputs:import(register, name)
     guard:require("%s(r[%d]) == %d", guard:literal(host.type_number), register, host.type_number(given))
   elseif kind == "number" then
     node.sort, node.lo, node.hi, node.nan = "exact", -math.huge, math.huge, true
-  elseif kind ~= "boolean" then
+  elseif kind == "boolean" then
+    table.insert(self.flags, node)
+  else
     return values.unusable(("'%s' is a %s, which a kernel cannot use"):format(name, kind))
   end
   return node
@@ -266,6 +269,15 @@ function Inputs:length(list)
   return self:pin(self:apply("length", list, nil, "#" .. list.name))
 end
 
+--- The lowest and the highest index, which the guard then checks.
+---@param list perigee.Value
+---@return number
+---@return number
+function Inputs:bounds(list)
+  if list.host and not list.is_users then return 1, #list.host end
+  return self:pin(self:apply("bound", list, -1, list.name)), self:pin(self:apply("bound", list, 1, list.name))
+end
+
 --- Nil if it has none.
 ---@param of perigee.Value A table, or any struct.
 ---@return perigee.Value?
@@ -295,7 +307,7 @@ function Inputs:global(fn, name)
   return self:field(self:apply("globals", fn, nil, ""), name)
 end
 
---- Makes the code depend on the value of a number, an extent or a string of the host's, and gives it.
+--- Makes the code depend on the value of a number, an extent, a boolean or a string of the host's, and gives it.
 ---@param value perigee.Value
 ---@return any
 function Inputs:pin(value)
@@ -312,6 +324,15 @@ function Inputs:pin(value)
   value.nan = nil
   for name, part in pairs(self.t:constant(now)) do value[name] = part end
   return now
+end
+
+--- Makes the code depend on each boolean of the host's that it has read. False if it already does.
+---@return boolean
+function Inputs:pin_flags()
+  local flags = self.flags
+  for _, flag in ipairs(flags) do self:pin(flag) end
+  self.flags = {}
+  return flags[1] ~= nil
 end
 
 --- Has a number argument that is used as an integer passed as one, if it is one now. False if that changes nothing.

@@ -233,7 +233,8 @@ function numbers.select(t, selector, keys, options)
   if all_same then return args[1] or options[1] end
   if offset and math.abs(offset) < 2 ^ 31 then return numbers.binary(t, "add", selector, t:constant(offset)) end
   local node = numbers.common_type(args, bounds)
-  node.op, node.args, node.keys = "select", { selector, unpack(args) }, kept
+  table.insert(args, 1, selector)
+  node.op, node.args, node.keys = "select", args, kept
   return t:add(node)
 end
 

@@ -21,6 +21,25 @@ local function is_operand(value) return value.kind == "number" or tables.is_inde
 ---@return boolean
 local function is_number(value) return value.kind == "number" end
 
+--- LuaJIT converts what it compares with a 64-bit integer to that type, so the kernel checks that this changes nothing.
+---@param t perigee.Translation
+---@param op "less"|"less_equal"|"equal"
+---@param a perigee.Node
+---@param b perigee.Node
+---@return perigee.Node
+local function compare_numbers(t, op, a, b)
+  local lowest = (a.boxed == "unsigned" or b.boxed == "unsigned") and 0 or -2 ^ 63
+  for _, x in ipairs((a.boxed or b.boxed) and { a, b } or {}) do
+    local message = "LuaJIT would change \1 to compare it with a 64-bit integer; convert the latter with tonumber"
+    t:check(numbers.compare(t, "less_equal", t:constant(lowest), x), message, x)
+    t:check(numbers.compare(t, "less", x, t:constant(2 ^ 63)), message, x)
+    if x.sort ~= "whole" then
+      t:check(numbers.compare(t, "equal", numbers.unary(t, "floor", numbers.copy(t, x)), x), message, x)
+    end
+  end
+  return numbers.compare(t, op, a, b)
+end
+
 --- The second operand of "negate" is the first again.
 ---@param t perigee.Translation
 ---@param op string A key of EVENTS.
@@ -33,7 +52,7 @@ function operators.apply(t, op, a, b)
   a, b = values.require(t, a, is_operand, refusal), values.require(t, b, is_operand, refusal)
   if is_number(a) and is_number(b) then
     if op == "negate" then return numbers.unary(t, op, a) end
-    return (is_comparison and numbers.compare or numbers.binary)(t, op, a, b)
+    return (is_comparison and compare_numbers or numbers.binary)(t, op, a, b)
   end
   for position, operand in ipairs({ a, b }) do
     local handler = tables.metamethod(t, operand, EVENTS[op])
@@ -58,7 +77,7 @@ end
 local function are_same(t, a, b)
   if a.reason or b.reason then return t:refuse("%s", a.reason or b.reason) end
   if a.kind ~= b.kind or a.kind == "nil" then return t:constant(a.kind == b.kind) end
-  if a.kind == "number" then return numbers.compare(t, "equal", a, b) end
+  if a.kind == "number" then return compare_numbers(t, "equal", a, b) end
   if a.kind == "boolean" then
     return b.value ~= nil and (b.value and a or numbers.negation(t, a)) or numbers.boolean(t, "same", a, b)
   end

@@ -2,8 +2,7 @@
 --
 -- A number of the sort "exact" starts as float64. It is given the float type, and marked `is_float`, if it comes of a
 -- fraction, a library function or a float, or if a loop multiplies it by itself. But it stays in float64 if some use
--- needs LuaJIT's very value: an index, a floor, a remainder or a test for equality. That need does not pass through
--- the root or the logarithm of what is a float already.
+-- needs LuaJIT's very value: an index, a floor, a remainder or a test for equality.
 
 local precision = {}
 
@@ -118,12 +117,7 @@ function precision.settle(t, entry)
       end
     end
   until not has_changed
-  for _, node in ipairs(open) do
-    local is_rounded = node.op == "power" and node.args[2].sort ~= "whole" or node.op == "library" and node.is_inexact
-    node.stays_float = is_rounded and node.args[1].is_float
-  end
   walk(t.exact_uses, function(node)
-    if node.stays_float then return false end
     node.is_float = nil
     return node.sort == "exact"
   end)

@@ -138,8 +138,9 @@ end
 ---@param t perigee.Translation
 ---@param layout perigee.CType
 ---@param value perigee.Value
+---@param fills boolean? A member that a table of names lacks is zero, as it is when a ctype is called.
 ---@return table
-local function gather(t, layout, value)
+local function gather(t, layout, value, fills)
   local scalar = memory.scalar(layout.kind, layout.size)
   if scalar then return memory.fit(t, scalar, value) end
   local function is_holder(option) return option.kind == "outer" or option.kind == "object" and not option.dimension end
@@ -165,8 +166,10 @@ local function gather(t, layout, value)
       parts[member.name] = gather(t, member.type, values.map(t, value, function(option)
         local part = (option.layout or layout.fields) and t:index(option, t:key(member.name)) or values.NIL
         if part.kind == "nil" and not option.layout then part = t:index(option, t:constant(position)) end
-        return part.kind ~= "nil" and part or t:refuse("the field '%s' is missing", member.name)
-      end))
+        if part.kind ~= "nil" then return part end
+        local is_named = fills and layout.fields and t:index(option, t:constant(1)).kind == "nil"
+        return is_named and structs.load(t, member.type, nil) or t:refuse("the field '%s' is missing", member.name)
+      end), fills)
     elseif not parts[BYTES] then
       t:refuse("%s", why_unusable(member))
     end
@@ -205,8 +208,19 @@ end
 ---@param object perigee.Value
 function structs.check_writable(t, object)
   if not object.is_copy then return end
-  t:refuse("this table or struct has two names on some paths and not on others, so it cannot be changed; make a new "
-    .. "one, or copy it where it gets its second name")
+  t:refuse("this table or struct has two names on some paths and not on others, or is in a list that is set at an "
+    .. "index that varies, so it cannot be changed; make a new one")
+end
+
+--- Brings a snapshot up to date.
+---@param t perigee.Translation
+---@param object perigee.Value
+---@param fresh perigee.Value?
+function structs.reload(t, object, fresh)
+  structs.check_writable(t, object)
+  for key, field in pairs((fresh or structs.load(t, object.layout, structs.home_of(object, 0))).fields) do
+    if field.fields then structs.reload(t, object.fields[key], field) else object.fields[key] = field end
+  end
 end
 
 --- Writes a whole element, or a member that is in no snapshot.
@@ -268,7 +282,7 @@ function structs.construct(t, layout, ...)
   if layout.kind ~= "struct" then t:refuse("only the ctype of a struct can be called in a kernel") end
   local object, first = structs.load(t, layout, nil), ...
   local is_whole = select("#", ...) == 1 and not first.op and (not first.layout or first.layout.id == layout.id)
-  if is_whole then return scatter(t, layout, nil, object, gather(t, layout, first)) --[[@as perigee.Value]] end
+  if is_whole then return scatter(t, layout, nil, object, gather(t, layout, first, true)) --[[@as perigee.Value]] end
   for position, value in ipairs({ ... }) do
     structs.set(t, object, layout.fields[position] or t:refuse("too many values for %s", ctypes.name(layout)), value)
   end

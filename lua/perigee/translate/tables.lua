@@ -9,6 +9,7 @@ local numbers = require("perigee.translate.numbers")
 local structs = require("perigee.translate.structs")
 local values = require("perigee.translate.values")
 local vec = require("perigee.kernel.vec")
+local world = require("perigee.translate.world")
 
 local tables = {}
 
@@ -79,28 +80,24 @@ end
 ---@return number
 ---@return number
 local function bounds_of(t, list)
-  local first, last = 1, 0
+  local first, last
   if list.layout then
     first, last = 0, (list.layout.length or t:refuse("a struct's members are indexed by name")) - 1
   elseif list.kind == "outer" then
-    first, last = t.inputs:field(list, 0, true).kind == "nil" and 1 or 0, t.inputs:length(list)
+    first, last = t.inputs:bounds(list)
   else
-    for key, field in pairs(list.fields) do
-      if type(key) == "number" and field.kind ~= "nil" then
-        if key % 1 ~= 0 then t:refuse("a table with a fraction for a key needs constant indices") end
-        first, last = math.min(first, key), math.max(last, key)
-      end
-    end
+    local present = {}
+    for key, field in pairs(list.fields) do present[key] = field.kind ~= "nil" or nil end
+    first, last = world.bound(present, -1), world.bound(present, 1)
   end
+  if first == -math.huge then t:refuse("a table with a fraction for a key needs constant indices") end
   if last - first >= MAX_LENGTH then
     t:refuse("a list that a kernel indexes can have at most %d elements; make it an array, with gpu.array", MAX_LENGTH)
   end
   return first, last
 end
 
-local peek
-
---- An index outside a table of the kernel's own gives nil. Outside any other list it is an error.
+--- The element that a number picks at run time, without __index. An index outside a C array is an error.
 ---@param t perigee.Translation
 ---@param list perigee.Value
 ---@param key perigee.Value
@@ -109,16 +106,20 @@ local peek
 local function select_element(t, list, key, may_fail)
   local index = values.number(t, key, "a key that varies")
   local first, last = bounds_of(t, list)
-  local is_lenient = list.kind == "object" and not (list.layout or list.metatable)
-  if not (may_fail or is_lenient or memory.is_inside(t, index, first, last - first + 1)) then return nil end
-  local message = ("index \1 is outside %s, which has the indices %d to %d"):format(list.name or "the list", first,
-    last)
-  local how = { first = first, message = not is_lenient and message or nil }
+  if list.layout and not (may_fail or memory.is_inside(t, index, first, last - first + 1)) then return nil end
+  local name, span = list.name or "the list", ("the indices %d to %d"):format(first, last)
+  local how = { first = first, message = list.layout and ("index \1 is outside %s, which has %s"):format(name, span) }
   local position = memory.position(t, index, t:constant(last - first + 1), how)
   local keys, elements, range = {}, {}, t:range(position)
   for place = math.max(range.lo, -1), math.min(range.hi, last - first) do
     keys[#keys + 1] = place
-    elements[#keys] = place < 0 and NIL or peek(t, list, t:constant(place + first)) or t:refuse("this list has gaps")
+    if place < 0 then
+      local meaning = ("nil, as an index is outside %s, which has %s"):format(name, span)
+      elements[#keys] = { kind = "nil", class = meaning, meaning = meaning }
+    else
+      elements[#keys] = list.fields and (list.fields[place + first] or NIL)
+        or t.inputs:field(list, place + first, not list.layout)
+    end
   end
   return keys[1] and values.choose(t, position, keys, elements) or NIL
 end
@@ -128,15 +129,15 @@ end
 ---@param from perigee.Value
 ---@param key perigee.Value
 ---@return perigee.Value?
-function peek(t, from, key)
+local function peek(t, from, key)
   local name, layout = constant_key(t, key), from.layout
   if from.dimension then return type(name) == "string" and arrays.property(t, from, name) or nil end
   if from.fields and layout and structs.is_long(layout) then return nil end
-  if not name then return select_element(t, from, key, false) end
+  if layout and not name then return select_element(t, from, key, false) end
   local is_member = layout and from.kind ~= "ctype"
     and (structs.member(layout, name) or layout.length and memory.is_inside(t, key, 0, layout.length))
-  if from.kind == "outer" and (is_member or not layout) then return t.inputs:field(from, name) end
-  local own = (is_member or not layout) and from.fields[name] or NIL
+  if name and from.kind == "outer" and (is_member or not layout) then return t.inputs:field(from, name) end
+  local own = not name and select_element(t, from, key, false) or (is_member or not layout) and from.fields[name] or NIL
   if not values.filter(own, tables.is_nil) then return own end
   local handler = tables.metamethod(t, from, "__index")
   if handler.kind == "nil" then return layout and structs.refuse_key(t, layout, name) or own end
@@ -150,6 +151,23 @@ function peek(t, from, key)
   return inherited and values.map(t, own, function(option) return option.kind == "nil" and inherited or option end)
 end
 
+---@param value perigee.Value
+---@return boolean
+local function is_string(value) return value.kind == "string" end
+
+--- What a table gives for a key, given the value that it holds itself.
+---@param t perigee.Translation
+---@param own perigee.Value
+---@param from perigee.Value
+---@param key perigee.Value
+---@return perigee.Value
+local function inherit(t, own, from, key)
+  if own.kind == "union" then return (t:split({ own, from, key }, 1, inherit)) end
+  if own.kind ~= "nil" then return own end
+  local handler = tables.metamethod(t, from, "__index")
+  return tables.is_indexable(handler) and tables.index(t, handler, key) or t:call(handler, from, key) or NIL
+end
+
 ---@param t perigee.Translation
 ---@param from perigee.Value
 ---@param key perigee.Value
@@ -157,6 +175,7 @@ end
 function tables.index(t, from, key)
   if from.kind == "string" then t:refuse("a kernel has no strings; do this before the launch, and pass in numbers") end
   if from.kind ~= "ctype" then from = values.require(t, from, tables.is_indexable, "cannot index %s") end
+  if key.kind == "union" and values.filter(key, is_string) then return (t:split({ from, key }, 2, tables.index)) end
   local found = values.map(t, from, function(option) return peek(t, option, key) end)
   if found then return found end
   if from.kind == "union" then return (t:split({ from, key }, 1, tables.index)) end
@@ -165,10 +184,8 @@ function tables.index(t, from, key)
     return structs.load(t, from.layout.element, structs.element_of(t, from, key))
   end
   local name = constant_key(t, key)
-  if not name then return select_element(t, from, key, true) --[[@as perigee.Value]] end
-  if from.fields and from.fields[name] and from.fields[name].kind ~= "nil" then t:refuse(GROWS) end
-  local handler = tables.metamethod(t, from, "__index")
-  return tables.is_indexable(handler) and tables.index(t, handler, key) or t:call(handler, from, key) or NIL
+  local own = not name and select_element(t, from, key, true) or from.fields and from.fields[name] or NIL
+  return from.layout and not name and own or inherit(t, own, from, key)
 end
 
 --- Sets the element of a table, or of a short C array, that a number picks at run time.
@@ -187,7 +204,9 @@ local function set_element(t, list, key, value)
   if last < first or t:range(index).lo > last then t:refuse(GROWS) end
   local how = { first = first, message = "index \1 is outside the table's \2 elements, and " .. GROWS }
   local position = memory.position(t, index, t:constant(last - first + 1), how)
+  values.freeze(value, {})
   for n = first, last do
+    values.freeze(list.fields[n], {})
     local is_chosen = numbers.compare(t, "equal", position, t:constant(n - first))
     local selector = numbers.where(t, is_chosen, t:constant(1), t:constant(0))
     list.fields[n] = values.choose(t, selector, { 0, 1 }, { list.fields[n], value })
@@ -201,10 +220,13 @@ end
 ---@param is_raw boolean?
 function tables.assign(t, into, key, value, is_raw)
   into = values.require(t, into, tables.is_indexable, "cannot index %s")
-  if into.kind == "union" then
-    return t:split({ into, key, value }, 1, function(_, a, b, c) tables.assign(t, a, b, c, is_raw) end)
+  local varies = into.kind == "union" and 1 or key.kind == "union" and values.filter(key, is_string) and 2
+  if varies then
+    return t:split({ into, key, value }, varies, function(_, a, b, c) tables.assign(t, a, b, c, is_raw) end)
   end
   if into.kind == "outer" then
+    -- Many a constructor sets `self.__index = self` again.
+    if key.text and value.register and not into.layout and t.inputs:field(into, key.text, true) == value then return end
     t:refuse("'%s' is the host's, and a kernel has only a copy of it; write to an array, or to a local table",
       into.name)
   end

@@ -5,6 +5,7 @@ local arrays = require("perigee.translate.arrays")
 local dtype = require("perigee.dtype")
 local memory = require("perigee.translate.memory")
 local numbers = require("perigee.translate.numbers")
+local structs = require("perigee.translate.structs")
 local thread = require("perigee.kernel.thread")
 local values = require("perigee.translate.values")
 
@@ -126,7 +127,9 @@ for _, name in ipairs({ "atomic_add", "atomic_min", "atomic_max", "atomic_exchan
     end
     local node = { op = "atomic", name = name, args = { at.address }, at = at, is_effect = true }
     for n = 1, name == "atomic_cas" and 2 or 1 do node.args[n + 1] = memory.fit(t, at.scalar, select(n, ...) or NIL) end
-    return memory.receive(t, at.scalar, node)
+    local old = memory.receive(t, at.scalar, node)
+    if holder.layout then structs.reload(t, holder) end
+    return old
   end
   define(name, run)
 end

@@ -44,6 +44,7 @@ jit.off(true, true)
 ---@field steps integer
 ---@field failure perigee.Refusal? The first of this pass.
 ---@field is_stable boolean Whether this pass has assumed nothing that it then found wrong.
+---@field unsettled string? Where the last loop is that has found so.
 ---@field exact_uses perigee.Node[] The numbers that must not be rounded to the float type.
 ---@field integer_uses perigee.Node[] Those that are best held in an integer.
 ---@field shared perigee.ArraySource[]

@@ -10,6 +10,8 @@ local values = {}
 
 jit.off(true, true)
 
+local MAX_NESTING = 32
+
 ---@type perigee.Value
 values.NIL = { kind = "nil", class = "nil" }
 --- Stands for a result that a function gives on some of its paths only.
@@ -87,25 +89,70 @@ function values.options_of(t, value)
   return { [id] = value }, t:constant(id)
 end
 
---- The one of several values that goes with the selector's value, with no branch. Each object stays an option of its
---- own, so that a write can reach it.
+--- Marks each object that a value leads to as a copy, which cannot be written or compared.
+---@param value perigee.Value
+---@param seen table<perigee.Value, boolean>
+function values.freeze(value, seen)
+  if seen[value] then return end
+  seen[value], value.is_copy = true, value.fields and true
+  for _, part in pairs(value.fields or value.options or {}) do values.freeze(part, seen) end
+end
+
+--- One object for several copies of a class, each of whose fields is chosen among theirs.
+---@param t perigee.Translation
+---@param selector perigee.Node
+---@param keys integer[]
+---@param copies perigee.Value[]
+---@param depth integer
+---@return perigee.Value
+local function blend(t, selector, keys, copies, depth)
+  local made, names, parts, all_same = {}, {}, {}, true
+  for _, copy in ipairs(copies) do
+    all_same = all_same and copy == copies[1]
+    for name in pairs(copy.fields) do names[name] = true end
+  end
+  if all_same then return copies[1] end
+  if depth > MAX_NESTING then t:refuse("an index that varies cannot choose among tables that lead back to themselves") end
+  for name, part in pairs(copies[1]) do made[name] = part end
+  made.fields = {}
+  for _, name in ipairs(values.sorted_keys(names)) do
+    for n, copy in ipairs(copies) do parts[n] = copy.fields[name] or values.NIL end
+    made.fields[name] = values.choose(t, selector, keys, parts, depth + 1)
+  end
+  return made
+end
+
+--- The same value, in which no two options are copies of one class.
+---@param t perigee.Translation
+---@param value perigee.Value
+---@param depth integer?
+---@return perigee.Value
+local function blend_options(t, value, depth)
+  local ids, list, has_copy = values.sorted_keys(value.options or {}), {}, false
+  for n, id in ipairs(ids) do list[n], has_copy = value.options[id], has_copy or value.options[id].is_copy end
+  return has_copy and values.choose(t, value.selector, ids, list, depth) or value
+end
+
+--- The one of several values that goes with the selector's value, with no branch. Each object that is no copy stays an
+--- option of its own, so that a write can reach it.
 ---@param t perigee.Translation
 ---@param selector perigee.Node
 ---@param keys integer[] In rising order.
 ---@param list perigee.Value[]
+---@param depth integer? How many objects the values lie in.
 ---@return perigee.Value
-function values.choose(t, selector, keys, list)
+function values.choose(t, selector, keys, list, depth)
   local options, groups, selectors, object_ids, objects = {}, {}, {}, {}, 0
   for n, value in ipairs(list) do
-    local own, inner = values.options_of(t, value)
+    local own, inner = values.options_of(t, blend_options(t, value, depth))
     local old_ids, new_ids = values.sorted_keys(own), {}
     for place, old_id in ipairs(old_ids) do
       local option = own[old_id]
-      if option.kind == "object" and not object_ids[option] then
+      if option.kind == "object" and not option.is_copy and not object_ids[option] then
         objects = objects + 1
         object_ids[option] = t:class_id(objects .. " " .. values.class_of(option))
       end
-      local id = object_ids[option] or t:class_id(option.class)
+      local id = object_ids[option] or t:class_id(values.class_of(option))
       options[id], groups[id], new_ids[place] = option, groups[id] or { keys = {} }, t:constant(id)
       table.insert(groups[id], option)
       table.insert(groups[id].keys, keys[n])
@@ -114,6 +161,7 @@ function values.choose(t, selector, keys, list)
   end
   for _, id in ipairs(values.sorted_keys(options)) do
     if options[id].op then options[id] = numbers.select(t, selector, groups[id].keys, groups[id]) end
+    if options[id].is_copy then options[id] = blend(t, selector, groups[id].keys, groups[id], depth or 1) end
   end
   return values.union(numbers.select(t, selector, keys, selectors), options)
 end

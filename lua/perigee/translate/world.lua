@@ -35,6 +35,20 @@ function world.index(from, key) return from[key] end
 ---@return integer
 function world.length(list) return #list end
 
+--- A table's highest key that is a number, and at least 0; or for a `sign` of -1 its lowest, and at most 1. It is
+--- infinite if some key is a fraction.
+---@param list table
+---@param sign 1|-1
+---@param iterator function? In place of `next`.
+---@return number
+function world.bound(list, sign, iterator)
+  local most = math.min(sign, 0)
+  for key in iterator or next, list do
+    if type(key) == "number" then most = math.max(most, key % 1 == 0 and key * sign or math.huge) end
+  end
+  return most * sign + 0
+end
+
 world.rawget, world.metatable, world.same = rawget, debug.getmetatable, rawequal
 
 --- A value that a guard holds, and has not read from anywhere.
