@@ -254,3 +254,24 @@ describe("a Lua kernel", function()
     assert.same({ 6000, 6 * calls }, { ours[1], theirs[1] })
   end)
 end)
+
+describe("an index that a test has compared with an extent", function()
+  it("is checked only as far as the test leaves it in doubt", function()
+    local u = gpu.range(1, 4)
+    local function checks(fn) return select(2, gpu.kernel(fn):source(u):gsub("goto failure", "")) end
+    assert.equal(0, checks(function(a)
+      local i = thread.index()
+      if i > 1 and i <= #a - 1 then a[i] = a[i - 1] + a[i + 1] + a[#a] end
+    end))
+    for _, fn in ipairs({
+      function(a) local i = thread.index() if i <= #a then a[i + 1] = 0 end end,
+      function(a) local i = thread.index() if i - 1 < #a then a[i + 1] = 0 end end,
+      function(a) local i = thread.index() if i < #a + 2 then a[i + 1] = 0 end end,
+      function(a) local i = thread.index() if i < #a or i == 4 then a[i + 1] = 0 end end,
+      function(a) local i = thread.index() if i < #a then for _ = 1, 2 do i = i + 1 a[i] = 0 end end end,
+      function(a, b) local i = thread.index() if i < #b then a[i + 1] = 0 end end,
+    }) do
+      translated.fails(fn, "index 5 is out of range", 0, unpack({ u, gpu.zeros(9) }, 1, debug.getinfo(fn, "u").nparams))
+    end
+  end)
+end)

@@ -145,7 +145,8 @@ end
 function memory.position(t, index, extent, how)
   numbers.need_exact(t, index, true)
   local known, size = t:range(index), t:range(extent)
-  if memory.is_inside(t, index, how.first, size.lo) and not index.boxed then
+  local is_inside = memory.is_inside(t, index, how.first, size.lo) or extent.axis and numbers.is_index(t, index, extent)
+  if is_inside and not index.boxed then
     return numbers.binary(t, "subtract", index, t:constant(how.first))
   end
   local range = { lo = how.message and 0 or -1, hi = math.max(size.hi - 1, 0) }

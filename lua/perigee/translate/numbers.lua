@@ -285,6 +285,38 @@ function numbers.compare(t, op, a, b)
   return with_work(t, numbers.boolean(t, op, a, b))
 end
 
+--- The number as a base and a small whole offset.
+---@param x perigee.Node
+---@return perigee.Node
+---@return number
+local function split_offset(x)
+  local by = (x.op == "add" or x.op == "subtract") and x.sort == "whole" and x.args[2].value
+  if not by or math.abs(by) > 2 ^ 31 then return x, 0 end
+  local base, offset = split_offset(x.args[1])
+  return base, x.op == "add" and offset + by or offset - by
+end
+
+--- What stands among the facts for the difference between two numbers, so that a test can spare the check of an index.
+---@param x perigee.Node
+---@param extent perigee.Node
+---@return perigee.Range
+local function difference(x, extent)
+  x.differences = x.differences or {}
+  x.differences[extent] = x.differences[extent] or { lo = -math.huge, hi = math.huge }
+  return x.differences[extent]
+end
+
+--- Whether the tests on this path have shown that a number is a whole one from 1 to an array's extent.
+---@param t perigee.Translation
+---@param x perigee.Node
+---@param extent perigee.Node
+---@return boolean
+function numbers.is_index(t, x, extent)
+  if x.sort ~= "whole" or not ranges.within(t:range(x), { lo = 1, hi = 2 ^ 52 }) then return false end
+  local base, offset = split_offset(x)
+  return offset + (base == extent and 0 or t:range(difference(base, extent)).hi) <= 0
+end
+
 --- Narrows the range of `x` to what lies below `bound`, or with a `sign` of -1, above it.
 ---@param state perigee.State
 ---@param x perigee.Node
@@ -299,6 +331,12 @@ local function limit(state, x, bound, sign, is_strict, is_ordered)
   local fact = { lo = own.lo, hi = own.hi, nan = own.nan and not is_ordered }
   if sign > 0 then fact.hi = math.min(own.hi, other.hi - gap) else fact.lo = math.max(own.lo, other.lo + gap) end
   if fact.lo <= fact.hi then state.facts[x] = fact end
+  local extent, beyond = split_offset(bound)
+  if sign > 0 and extent.axis and x.sort == "whole" and ranges.within(own, { lo = -2 ^ 52, hi = 2 ^ 52 }) then
+    local base, offset = split_offset(x)
+    local key = difference(base, extent)
+    state.facts[key] = { lo = -math.huge, hi = math.min(beyond - offset - gap, (state.facts[key] or key).hi) }
+  end
 end
 
 --- Adds to a state's facts what follows from the outcome of a test.

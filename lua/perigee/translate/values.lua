@@ -112,7 +112,9 @@ local function blend(t, selector, keys, copies, depth)
     for name in pairs(copy.fields) do names[name] = true end
   end
   if all_same then return copies[1] end
-  if depth > MAX_NESTING then t:refuse("an index that varies cannot choose among tables that lead back to themselves") end
+  if depth > MAX_NESTING then
+    t:refuse("an index that varies cannot choose among tables that lead back to themselves")
+  end
   for name, part in pairs(copies[1]) do made[name] = part end
   made.fields = {}
   for _, name in ipairs(values.sorted_keys(names)) do
