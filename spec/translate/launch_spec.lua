@@ -257,7 +257,7 @@ end)
 
 describe("an index that a test has compared with an extent", function()
   it("is checked only as far as the test leaves it in doubt", function()
-    local u = gpu.range(1, 4)
+    local u = gpu.ones(4)
     local function checks(fn) return select(2, gpu.kernel(fn):source(u):gsub("goto failure", "")) end
     assert.equal(0, checks(function(a)
       local i = thread.index()
