@@ -1,10 +1,12 @@
--- Adds assert.allclose and assert.has_no.leaks to busted's luassert, and gives the `perigee` module.
+-- Adds assert.allclose and assert.has_no.leaks to busted's luassert, teaches assert.same about arrays, has each spec
+-- wait for its kernels, and gives the `perigee` module.
 --
 -- busted runs this file again for each spec file, so it keeps no state.
 
 local luassert = require("luassert")
 local say = require("say")
 local gpu = require("perigee")
+local closeness = require("perigee.testing.closeness")
 local lazy = require("perigee.lazy")
 
 local MESSAGE = "assertion.perigee"
@@ -39,7 +41,7 @@ end
 local function allclose(state, arguments, level)
   local given, message = arguments[3], arguments[4]
   if type(given) == "string" and type(message) == "nil" then given, message = nil, given end
-  local close, text = blaming_spec(level, lazy.require("perigee.testing.closeness"), arguments[1], arguments[2], given)
+  local close, text = blaming_spec(level, closeness.allclose, arguments[1], arguments[2], given)
   set_message(state, arguments, text, message)
   return close
 end
@@ -56,6 +58,23 @@ local function leaks(state, arguments, level)
   return leaked
 end
 
+local SAME = require("luassert.namespaces").assertion.same
+local plain_same, positive, negative = SAME.callback, SAME.positive_message, SAME.negative_message
+
+---@param state table
+---@param arguments table
+---@param level integer
+---@return boolean
+function SAME.callback(state, arguments, level)
+  local has_array = closeness.holds_array(arguments[1], {}) or closeness.holds_array(arguments[2], {})
+  SAME.positive_message, SAME.negative_message = has_array and MESSAGE or positive, has_array and MESSAGE or negative
+  if not has_array then return plain_same(state, arguments, level) end
+  local same, text = blaming_spec(level, closeness.same, arguments[2], arguments[1])
+  set_message(state, arguments, text, arguments[3])
+  return same
+end
+
+if package.loaded.busted then require("perigee.testing.settle").subscribe(package.loaded.busted) end
 luassert:register("assertion", "allclose", allclose, MESSAGE, MESSAGE)
 luassert:register("assertion", "leaks", leaks, MESSAGE, MESSAGE)
 

@@ -15,6 +15,7 @@ local ctypes = {}
 ---@field const boolean
 ---@field element perigee.CType? What a pointer, reference or array holds.
 ---@field length integer? Of a fixed array.
+---@field enumerators table<string, number|ffi.cdata*>? Of an enum, or of an integer that stands for a kernel's.
 ---@field is_proxy boolean? Whether the type only stands for the one described; see `new_proxy`.
 ---@field fields perigee.CField[]? In order, with the members of an unnamed struct or union lifted in.
 
@@ -69,6 +70,27 @@ local function number_kind(word)
   return has(word, BOOL) and "bool" or has(word, FLOAT) and "float" or has(word, UNSIGNED) and "unsigned" or "signed"
 end
 
+--- What lies inside any C arrays, and their lengths.
+---@param layout perigee.CType
+---@return perigee.CType
+---@return integer[]
+function ctypes.innermost(layout)
+  local shape = {}
+  while layout.kind == "array" and layout.length do shape[#shape + 1], layout = layout.length, layout.element end
+  return layout, shape
+end
+
+---@param id integer? The first enumerator.
+---@return table<string, integer>
+local function list_enumerators(id)
+  local enumerators = {}
+  while id do
+    local entry = typeinfo(id)
+    enumerators[entry.name], id = entry.size or -1, entry.sib -- typeinfo takes a size of -1 for none.
+  end
+  return enumerators
+end
+
 ---@type table<integer, perigee.CType>
 local described = {}
 local describe_id
@@ -121,15 +143,16 @@ function describe_id(first)
     tag = bits(entry.info, 28, 15)
   end
   local word = entry.info
+  -- LuaJIT marks a struct as const if any of its members is, and so an array of it too.
   ---@type perigee.CType
-  local result = { id = id, kind = "other", size = entry.size, const = const or has(word, CONST) }
+  local result = { id = id, kind = "other", size = entry.size, const = const or tag ~= STRUCT and has(word, CONST) }
   -- The result is cached before its members are described, so that a struct may point to itself. An incomplete struct
   -- is not cached, as it may be completed later.
   if tag ~= STRUCT or entry.size then described[first] = result end
   if tag == NUMBER then
     result.kind = number_kind(word)
   elseif tag == ENUM then
-    result.kind = "enum"
+    result.kind, result.enumerators = "enum", list_enumerators(entry.sib)
   elseif tag == STRUCT then
     result.kind = has(word, UNION) and "union" or "struct"
     result.fields = list_fields(entry.sib)
@@ -140,7 +163,7 @@ function describe_id(first)
   elseif tag == ARRAY then
     local element = describe_id(bits(word, 0, 0xffff))
     result.kind = has(word, COMPLEX) and "complex" or "array"
-    result.element = element
+    result.element, result.const = element, const or element.const or result.const and not ctypes.innermost(element).fields
     result.length = entry.size and element.size and element.size > 0 and entry.size / element.size or nil
   end
   return result

@@ -4,6 +4,7 @@ local ffi = require("ffi")
 local C = require("perigee.clib")
 local ctypes = require("perigee.ctypes")
 local errors = require("perigee.errors")
+local lazy = require("perigee.lazy")
 local status = require("perigee.status")
 
 local dtype = {}
@@ -96,7 +97,7 @@ local UNSIZED = {
   complex = "'complex64' or 'complex128'",
 }
 
---- A dtype as users give it: a name, or a ctype.
+--- A dtype as users give it: a name, which may be a declared struct's, or a ctype.
 ---@param where string
 ---@param value any
 ---@return perigee.DType
@@ -104,6 +105,8 @@ function dtype.resolve(where, value)
   local found = dtype.by_name[value] or ctypes.is_ctype(value) and dtype.of_layout(ctypes.referent(value))
   if found then return found end
   if type(value) == "string" then
+    local named = not UNSIZED[value] and lazy.require("perigee.cdef").named(where, value)
+    if named and ctypes.describe(named).fields then return dtype.resolve(where, named) end
     local hint = UNSIZED[value] and "; write " .. UNSIZED[value] or errors.suggest(value, dtype.by_name)
     errors.raise("%s: unknown dtype '%s'%s", where, value, hint)
   end

@@ -52,7 +52,7 @@ function errors.describe(value)
   local name = ctypes.name(ctypes.describe(value))
   if ctypes.is_ctype(value) then return "ctype<" .. name .. ">" end
   if name == "struct peri_array" then return "an array" end
-  if name == "struct perigee_host_view" then return "a host view" end
+  if name == "struct perigee_host_view &" then return "a host view" end
   if name == "int64_t" or name == "uint64_t" then return tostring(value) end
   return "cdata<" .. name .. ">"
 end

@@ -23,6 +23,7 @@ local thread = require("perigee.kernel.thread")
 jit.off(true) -- The loops of this chunk run once, so compiling them would only slow `require`.
 
 local adapt = lazy.stubs("perigee.array.adapt")
+local cdef = lazy.stubs("perigee.cdef")
 local copy = lazy.stubs("perigee.array.copy")
 local custom = lazy.stubs("perigee.ops.custom")
 local explain = lazy.stubs("perigee.explain")
@@ -51,6 +52,8 @@ local gpu = {
   tostruct = struct.tostruct,
   concat = join.concat,
   stack = join.stack,
+  cdef = cdef.declare,
+  buffer = wrap.new_buffer,
   wrap = wrap.wrap,
   unsafe_wrap = wrap.unsafe_wrap,
   load = loading.load,

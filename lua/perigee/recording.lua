@@ -2,6 +2,7 @@
 
 local ffi = require("ffi")
 local C = require("perigee.clib")
+local errors = require("perigee.errors")
 
 local recording = {}
 
@@ -19,10 +20,12 @@ local recording = {}
 ---@field object any Or else the FFI object.
 
 ---@class perigee.Recording
+---@field box any
 ---@field values integer How many values a replay takes so far.
 ---@field draws perigee.RecordedDraws[]
 ---@field arguments perigee.TracedArgument[]
 ---@field copied table<any, true> What those are marshalled from.
+---@field is_plain boolean? A launch has been given an array for a number, which each replay has to read.
 ---@field has_bit_field boolean? One has been marshalled, which a replay cannot patch.
 
 ---@type perigee.Recording?
@@ -54,12 +57,26 @@ function recording.run(box, is_dry, fn, ...)
   ---@diagnostic disable-next-line: param-type-mismatch
   local was_running = collectgarbage("isrunning")
   collectgarbage("stop")
-  recording.current = { values = 0, draws = {}, arguments = {}, copied = {} }
+  recording.current = { box = box, values = 0, draws = {}, arguments = {}, copied = {} }
   local ok, result = pcall(fn, ...)
   recording.current = nil
   if not ok or is_dry then C.perix_graph_release(box) end
   if was_running then collectgarbage("restart") end
   return ok, result
+end
+
+--- Calls a function with the open recording paused, so that its work is done now and is no part of the graph.
+---@param fn function
+---@param ... any
+---@return any ...
+function recording.outside(fn, ...)
+  local current = recording.current --[[@as perigee.Recording]]
+  recording.current = nil
+  C.perix_graph_pause(current.box, true)
+  return errors.finally(function()
+    C.perix_graph_pause(current.box, false)
+    recording.current = current
+  end, pcall(fn, ...))
 end
 
 --- Raises for the status of a call that changes the recording. Unlike status.call it never tries again, as the first

@@ -100,8 +100,9 @@ describe("a struct element", function()
   it("of a host view is the FFI's own reference if it has no member that could dangle", function()
     local a = bodies("host")
     local h = a:host()
-    local row, at = h[1].grid[1], a:field("at"):to("host"):host()[0]
-    assert.same({ true, true }, { ffi.istype("int16_t[3]", row), ffi.istype(a:field("at").dtype, at) })
+    local row, Pair = h[1].grid[1], ffi.typeof("struct { float x, y; }")
+    local at = gpu.zeros(1, { dtype = Pair, memory = "host" }):host()[0]
+    assert.same({ true, true }, { ffi.istype("int16_t[3]", row), ffi.istype(Pair, at) })
     local pending = a:field("grid") + 0
     ffi.new("int16_t *", row + 1)[0] = 5
     a:field("grid"):add_(1)
@@ -202,7 +203,7 @@ describe("a struct element", function()
     local a = gpu.full(3, -1, { dtype = "int64" }):view(Mixed)
     a[1].state, a[1].p = "SPEC_ON", nil
     assert.same({ "nan", true, true }, { tostring(a[1].d), a[1].state == "SPEC_ON", a[1].p == nil })
-    raises(function() a[1].state = "SPEC_DIM" end, "does not fit")
+    raises(function() a[1].state = "SPEC_DIM" end, "no enumerator")
   end)
 
   it("refuses a pointer whose finalizer would leave it dangling", function()

@@ -64,6 +64,12 @@ describe("the REPL, fed from a pipe,", function()
     assert.equal(1, status)
   end)
 
+  it("shows a kernel's error under the entry that queued it, and a fault once", function()
+    local output = repl("a = gpu.range(1, 4):take({ 0 }):eval()", "1", "gpu.ones(2):sum()",
+      'gpu.kernel("__global__ void stop() { __trap(); }"):launch({ threads = 1 })', "3", "4")
+    assert.matches("^[^\n]*index 0[^\n]*\n1\n2\n[^\n]*reset_device[^\n]*\n3\n4\n$", output)
+  end)
+
   it("survives a stack overflow and a value that cannot be shown", function()
     local output = repl("function f() return 1 + f() end", "f()", "bad = setmetatable({}, { __tostring = error })",
       "bad", "error(bad)", "42")

@@ -92,7 +92,7 @@ describe("a kernel's argument", function()
   end)
 
   it("is refused as an integer if it is a fraction or not a number", function()
-    for _, value in ipairs({ 2.5, 0 / 0, 1 / 0, "3", true, {}, ffi.new("float", 0.5), gpu.zeros({}) }) do
+    for _, value in ipairs({ 2.5, 0 / 0, 1 / 0, "3", true, {}, ffi.new("float", 0.5), gpu.zeros(1) }) do
       refuses("i32", "int32", value, "expected an integer")
     end
   end)
@@ -158,8 +158,8 @@ describe("a kernel's argument", function()
       local matrices = gpu.zeros({ 2, 2, 2 })
       m:kernel("corner"):launch(ONE, matrices)
       assert.equal(7, matrices[{ 2, 2, 1 }])
-      local flat = gpu.zeros({ 6 })
-      support.raises(function() m:kernel("raise"):launch(ONE, flat) end, "last dimensions hold 3 elements", "{6}")
+      local flat = gpu.zeros({ 7 })
+      support.raises(function() m:kernel("raise"):launch(ONE, flat) end, "last dimensions hold 3 elements", "{7}")
     end)
 
     it("is null for gpu.null and for an empty array, and any dtype will do for void", function()

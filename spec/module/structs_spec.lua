@@ -21,6 +21,7 @@ describe("a struct argument", function()
 
   local function refuses(name, value, ...)
     local kernel, parts = m:kernel(name), { ... }
+    pcall(kernel.launch, kernel, ONE, out, value) -- It may launch a probe for default values.
     local launches = support.growth("launches", function()
       support.raises(function() kernel:launch(ONE, out, value) end, name .. ": argument 2 (p", unpack(parts))
     end)

@@ -69,3 +69,41 @@ describe("a user's busted suite #cpu", function()
     end)
   end
 end)
+
+local BLAME = [[
+local gpu = require("perigee.busted")
+local function misindex() gpu.range(1, 4):take({ 0 }):eval() end
+it("careless", function()
+  misindex()
+end)
+it("doubly", function() misindex() error("own") end)
+it("innocent", function() assert.same({ 2, 2 }, gpu.ones(2) * 2) end)
+it("trapping", function() gpu.kernel("__global__ void stop() { __trap(); }"):launch({ threads = 1 }) end)
+describe("", function()
+  after_each(misindex)
+  it("survivor", function() assert.equal(3, gpu.ones(3):sum()) end)
+end)
+it("different", function()
+  assert.same({ name = "a", w = gpu.array({ 1, 2, 3 }) }, { name = "a", w = gpu.array({ 1, 2.0000002, 3 }) })
+end)]]
+
+describe("a kernel's error under busted", function()
+  it("fails the block that queued it, and no other", function()
+    support.with_folder(function(folder)
+      support.write(folder .. "/x_spec.lua", BLAME)
+      local command = "cd %s && busted --lua=%s -o json x_spec.lua 2> /dev/null"
+      local output = support.shell(command:format(folder, os.getenv("LUAJIT") or "luajit"))
+      local report, found = assert(json.decode(output:match("{.*")), output), {}
+      for _, outcome in ipairs({ "successes", "failures", "errors" }) do
+        for _, result in ipairs(report[outcome]) do found[result.name:match("[%w_]+$")] = result.message or "passes" end
+      end
+      assert.same({ "passes", "passes" }, { found.innocent, found.survivor })
+      assert.matches("^x_spec.lua:3: the work that this block queued has failed: .*index 0", found.careless)
+      assert.matches("own$", found.doubly)
+      assert.matches("^x_spec.lua:8: the work", found.trapping)
+      assert.matches("index 0", found.after_each)
+      assert.matches("^x_spec.lua:14: Expected the values to be the same, but 1 of 3 differs. The worst is at .w%[2%]",
+        found.different)
+    end)
+  end)
+end)

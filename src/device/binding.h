@@ -23,6 +23,8 @@ typedef struct perix_device_facts {
 peri_status perix_device_describe(peri_device id, perix_device_facts *out);
 /* Why the default device fell back to the CPU. It is returned once, and is otherwise NULL. */
 const char *perix_device_fallback(void);
+/* A device that needs a reset, or -1. */
+peri_device perix_faulted_device(void);
 peri_device perix_stream_device(const peri_stream *stream);
 
 /* Gives the number by which code that is translated from Lua reports this message. The bytes 1 and 2 in it stand for

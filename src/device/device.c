@@ -162,6 +162,17 @@ peri_status device_get(peri_device id, device **out) {
 
 device *device_if_open(peri_device id) { return open_devices[id]; }
 
+static peri_status find_faulted(peri_device *out) {
+  for (peri_device id = 0; id < (peri_device)(sizeof open_devices / sizeof open_devices[0]); id++)
+    if (open_devices[id] && open_devices[id]->failure == PERI_FAULT) *out = id;
+  return PERI_OK;
+}
+
+peri_device perix_faulted_device(void) {
+  peri_device found = -1;
+  return LOCKED(find_faulted(&found)) == PERI_OK ? found : -1;
+}
+
 void device_replace(const device *self, device *successor) { open_devices[self->id] = successor; }
 
 peri_status device_explain_failure(const device *self) {

@@ -47,7 +47,7 @@ peri_status perix_module_variable(const perix_module *module, const char *name, 
 
 typedef enum perix_pointer_form {
   PERIX_POINTER,     /* A contiguous array, whose last dimensions hold `count` elements. */
-  PERIX_VIEW,        /* An array of rank `count`. Its shape and strides follow the address. */
+  PERIX_VIEW,        /* An array of rank `count`, or one more with `group`. Its shape and strides follow. */
   PERIX_USE,         /* An array from `uses`, which the kernel reaches through a pointer in memory. */
   PERIX_RAW,         /* An address that the user wrote, which is in the frame's bytes already. */
   PERIX_RAW_IN_UNION /* As PERIX_RAW, but in a union, so the bytes may not be an address at all. */
@@ -60,6 +60,7 @@ typedef struct perix_pointer_arg {
   int32_t offset;              /* In the frame's bytes. */
   perix_pointer_form form;
   int32_t count;
+  int32_t group; /* How many of the array's elements make one of a view's, as three do a float3. */
   int32_t alignment;
   bool write;
 } perix_pointer_arg;

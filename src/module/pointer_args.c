@@ -57,7 +57,7 @@ static peri_status check_alignment(uintptr_t bits, int32_t alignment) {
   if ((bits & ((uintptr_t)alignment - 1)) == 0) return PERI_OK;
   return FAIL(PERI_INVALID,
               "the elements are misaligned: the type needs addresses that are multiples of %d; "
-              "clone() gives an aligned copy",
+              "gpu.buffer(ctype, n) gives an aligned FFI buffer to wrap, and clone() an aligned copy",
               alignment);
 }
 
@@ -78,9 +78,11 @@ static peri_status check_pointer(const perix_pointer_arg *arg, access_span *span
     elements *= array->_shape[d];
     grouped |= elements == arg->count;
   }
-  if (!grouped)
-    return FAIL(PERI_INVALID, "expected an array whose last dimensions hold %d elements, got shape %s", arg->count,
-                format_shape(array->_rank, array->_shape).chars);
+  if (!grouped && (array->_rank != 1 || elements % arg->count))
+    return FAIL(PERI_INVALID,
+                "expected an array whose last dimensions hold %d elements, or a flat one with a multiple of that, got "
+                "shape %s",
+                arg->count, format_shape(array->_rank, array->_shape).chars);
   *span = (access_span){array->_storage, array->_offset, array->_offset + elements * size, arg->write};
   return check_alignment(address_bits(array), arg->alignment);
 }
@@ -88,7 +90,7 @@ static peri_status check_pointer(const perix_pointer_arg *arg, access_span *span
 static peri_status check_view(const perix_pointer_arg *arg) {
   const peri_array *array = arg->array;
   uintptr_t bits = address_bits(array);
-  for (int d = 0; d < array->_rank; d++) {
+  for (int d = 0; d < arg->count; d++) {
     if (array->_shape[d] == 1) continue;
     if (arg->write && array->_strides[d] == 0)
       return FAIL(PERI_INVALID, "the array is broadcast, so the kernel must not write it; make the view's element "
@@ -98,13 +100,24 @@ static peri_status check_view(const perix_pointer_arg *arg) {
   return check_alignment(bits, arg->alignment);
 }
 
+static peri_status check_rank(const perix_pointer_arg *arg) {
+  const peri_array *array = arg->array;
+  const int last = array->_rank - 1;
+  if (arg->group == 1 && array->_rank != arg->count)
+    return FAIL(PERI_INVALID, "expected an array of rank %d, got shape %s", arg->count,
+                format_shape(array->_rank, array->_shape).chars);
+  if (arg->group > 1 && (last != arg->count || array->_shape[last] != arg->group ||
+                         (array->_strides[last] != dtype_size(array->_dtype) && !is_empty(array))))
+    return FAIL(PERI_INVALID, "expected an array of rank %d whose last dimension is %d adjacent elements, got shape %s",
+                arg->count + 1, arg->group, format_shape(array->_rank, array->_shape).chars);
+  return PERI_OK;
+}
+
 static peri_status check_array(const perix_pointer_arg *arg, const device *on, access_span *span) {
   const peri_array *array = arg->array;
   if (!array->_storage) return FAIL(PERI_INVALID, "the array has been freed");
   TRY(check_storage(array->_storage, on, arg->write));
-  if (arg->form == PERIX_VIEW && array->_rank != arg->count)
-    return FAIL(PERI_INVALID, "expected an array of rank %d, got shape %s", arg->count,
-                format_shape(array->_rank, array->_shape).chars);
+  if (arg->form == PERIX_VIEW) TRY(check_rank(arg));
   if (is_empty(array)) return PERI_OK;
   if (arg->form == PERIX_POINTER) return check_pointer(arg, span);
   *span = access_of(array, arg->form == PERIX_USE ? !(array->_storage->flags & STORAGE_READ_ONLY) : arg->write);
@@ -179,7 +192,7 @@ void pointer_args_patch(const perix_frame *frame) {
     uint8_t *at = frame->bytes + arg->offset;
     memcpy(at, &address, sizeof address);
     if (arg->form != PERIX_VIEW) continue;
-    const size_t bytes = (size_t)array->_rank * sizeof(int64_t);
+    const size_t bytes = (size_t)arg->count * sizeof(int64_t);
     memcpy(at + sizeof address, array->_shape, bytes);
     memcpy(at + sizeof address + bytes, array->_strides, bytes);
   }

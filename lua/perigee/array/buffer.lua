@@ -5,6 +5,7 @@ local ctypes = require("perigee.ctypes")
 local dtype = require("perigee.dtype")
 local errors = require("perigee.errors")
 local struct_backing = require("perigee.array.struct_backing")
+local struct_layout = require("perigee.array.struct_layout")
 
 local buffer = {}
 
@@ -22,17 +23,11 @@ local buffer = {}
 ---@return perigee.DType?
 ---@return boolean const
 local function innermost(where, layout, shape)
-  local const = layout.const
-  while layout.kind == "array" and layout.length do
-    shape[#shape + 1] = layout.length
-    layout = layout.element --[[@as perigee.CType]]
-    const = const or layout.const
-  end
-  local found = dtype.of_layout(layout)
-  if not found and layout.size then
-    errors.raise("%s: no dtype holds elements of %s", where, ctypes.name(layout))
-  end
-  return found, const
+  local held, lengths = ctypes.innermost(layout)
+  for _, length in ipairs(lengths) do shape[#shape + 1] = length end
+  local found = dtype.of_layout(held)
+  if not found and held.size then errors.raise("%s: no dtype holds elements of %s", where, ctypes.name(held)) end
+  return found, layout.const
 end
 
 --- Describes a cdata, string or userdata as a buffer, or gives nil if the value is not one.
@@ -75,14 +70,15 @@ function buffer.describe(where, value)
   }
 end
 
---- Whether memory of the buffer's type may be read as `wanted`: bytes may hold anything, and uint16 may hold
---- a 16-bit float.
+--- Whether memory of the buffer's type may be read as `wanted`: bytes may hold anything, uint16 may hold
+--- a 16-bit float, and a struct may hold another of its layout.
 ---@param self perigee.Buffer
 ---@param wanted perigee.DType
 ---@return boolean
 function buffer.can_hold(self, wanted)
   local own = self.dtype
   return not own or own == wanted or own.size == 1 and own.kind ~= "bool" or wanted.half and own.name == "uint16"
+    or own.kind == "struct" and not struct_layout.difference(own.layout, wanted.layout)
 end
 
 --- Checks that `owner` can keep the buffer alive. If the owner is the memory itself, says which bytes around the

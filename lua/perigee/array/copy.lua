@@ -13,20 +13,13 @@ local host = require("perigee.array.host")
 local options = require("perigee.options")
 local status = require("perigee.status")
 local stream = require("perigee.stream")
+local struct_layout = require("perigee.array.struct_layout")
 local table_convert = require("perigee.array.table_convert")
 local wrap = require("perigee.array.wrap")
 
 local copy = {}
 
----@param where string
----@param source perigee.Array
----@param given perigee.Options?
----@return perigee.Array
-local function duplicate(where, source, given)
-  handle.check(where, source)
-  local kind, memory, id = alloc.read(where, given, source)
-  return handle.make(where, C.perix_duplicate, source, kind.id, memory, id)
-end
+local MAX_STRING_BYTES = 2 ^ 31 - 257
 
 --- Calls `use(where, temporary, ...)`, and frees the temporary array without waiting for the collector.
 ---@param where string
@@ -38,11 +31,53 @@ local function with_temporary(where, temporary, use, ...)
   return errors.finally(function() temporary:free() end, pcall(use, where, temporary, ...))
 end
 
+--- Whether these are two struct types, of one layout. It raises if they are of two layouts.
+---@param where string
+---@param from perigee.DType
+---@param to perigee.DType
+---@return boolean
+local function are_twins(where, from, to)
+  if from == to or from.kind ~= "struct" or to.kind ~= "struct" then return false end
+  local problem = struct_layout.difference(from.layout, to.layout)
+  if problem then errors.raise("%s: cannot copy %s into %s: %s", where, from.name, to.name, problem) end
+  return true
+end
+
 ---@param where string
 ---@param source perigee.Array
 ---@param target perigee.Array
 local function copy_into(where, source, target)
-  status.call(where, C.peri_array_copy, target, source)
+  if source._dtype == target._dtype or not are_twins(where, handle.dtype(source), handle.dtype(target)) then
+    return status.call(where, C.peri_array_copy, target, source)
+  end
+  -- Both are sure to suit the type that needs less alignment.
+  local looser = ffi.alignof(source.dtype) < ffi.alignof(target.dtype) and source or target
+  local from, to = source:view(looser.dtype), target:view(looser.dtype)
+  errors.finally(function() from:free() to:free() end, pcall(copy_into, where, from, to))
+end
+
+---@param where string
+---@param source perigee.Array
+---@param given perigee.Options?
+---@return perigee.Array
+local function duplicate(where, source, given)
+  handle.check(where, source)
+  local kind, memory, id = alloc.read(where, given, source)
+  if not are_twins(where, handle.dtype(source), kind) then
+    return handle.make(where, C.perix_duplicate, source, kind.id, memory, id)
+  end
+  local array = alloc.allocate(where, handle.shape(source), kind, memory, id)
+  copy_into(where, source, array)
+  return array
+end
+
+--- The array, or a copy of it with this dtype if that is another struct type of its layout.
+---@param where string
+---@param array perigee.Array
+---@param kind perigee.DType
+---@return perigee.Array
+function copy.conform(where, array, kind)
+  return are_twins(where, handle.dtype(array), kind) and duplicate(where, array, { dtype = kind.ctype }) or array
 end
 
 ---@param where string
@@ -111,8 +146,22 @@ end
 function copy.astype(array, wanted)
   handle.check("astype", array)
   local kind = dtype.resolve("astype", wanted)
-  if kind.kind == "struct" and kind.id == array._dtype then return duplicate("astype", array, { memory = "device" }) end
+  if kind.kind == "struct" and handle.dtype(array).kind == "struct" then
+    return duplicate("astype", array, { dtype = kind.ctype, memory = "device" })
+  end
   return handle.make("astype", C.perix_convert, array, kind.id)
+end
+
+--- The bytes of the elements, in row-major order.
+---@param array perigee.Array
+---@return string
+function copy.tostring(array)
+  handle.check("tostring", array)
+  local size = array.nbytes
+  if size > MAX_STRING_BYTES then errors.raise("tostring: %.0f bytes are too many for a Lua string", size) end
+  local bytes = ffi.new("uint8_t[?]", size)
+  status.call("tostring", C.peri_array_read, array, bytes, size)
+  return ffi.string(bytes, size)
 end
 
 --- A copy on another device or in another kind of memory: `a:to("cpu:0")`, `a:to("host")`, or with options.

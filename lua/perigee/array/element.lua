@@ -7,6 +7,7 @@ local ctypes = require("perigee.ctypes")
 local dtypes = require("perigee.dtype")
 local errors = require("perigee.errors")
 local lazy = require("perigee.lazy")
+local struct_layout = require("perigee.array.struct_layout")
 
 local element = {}
 
@@ -97,15 +98,19 @@ local function put_pointer(where, layout, parent, key, value)
   end
 end
 
---- Whether two types are the same but for `const`.
----@param a perigee.CType
----@param b perigee.CType
----@return boolean
-local function is_same_type(a, b)
-  if a.id == b.id then return true end
-  if a.kind ~= b.kind or a.size ~= b.size then return false end
-  if a.kind == "array" then return (is_same_type(a.element, b.element)) end
-  return not (a.fields or a.kind == "pointer" or a.kind == "enum")
+--- What a string stands for: an enumerator, or the bytes of a char array. Any other stays as it is.
+---@param where string
+---@param layout perigee.CType
+---@param text string
+---@return any
+local function from_text(where, layout, text)
+  local names, held = layout.enumerators, layout.kind == "array" and layout.length and layout.element
+  if names then
+    return names[text] or errors.raise("%s: there is no enumerator '%s'%s", where, text, errors.suggest(text, names))
+  end
+  if not held or held.size ~= 1 or held.kind ~= "signed" and held.kind ~= "unsigned" then return text end
+  if #text > layout.size then errors.raise("%s: %d bytes do not fit in %s", where, #text, ctypes.name(layout)) end
+  return ffi.new(ctypes.of_id(layout.id), text)
 end
 
 local put
@@ -149,6 +154,7 @@ end
 ---@param key integer|string
 ---@param value any
 function put(where, layout, bits, parent, key, value)
+  if type(value) == "string" then value = from_text(where, layout, value) end
   if layout.const and not layout.fields then
     errors.raise("%s: it is const, so give the whole struct as an FFI value rather than as a table", where)
   elseif layout.fields and type(value) == "table" then
@@ -161,8 +167,11 @@ function put(where, layout, bits, parent, key, value)
       put(where, layout.element, nil, parent[key], i - 1, value[i])
     end
   elseif layout.fields or layout.kind == "array" and layout.length then
-    if type(value) ~= "cdata" or ctypes.is_ctype(value) or not is_same_type(ctypes.referent(value), layout) then
-      errors.raise("%s: expected a table or %s, got %s", where, ctypes.name(layout), errors.describe(value))
+    local given = type(value) == "cdata" and not ctypes.is_ctype(value) and ctypes.referent(value)
+    local problem = given and given.id ~= layout.id and struct_layout.difference(layout, given)
+    if problem or not given then
+      errors.raise("%s: expected a table or %s, got %s%s", where, ctypes.name(layout), errors.describe(value),
+        given and given.kind == layout.kind and ": " .. problem or "")
     end
     ffi.copy(parent[key], value, layout.size)
   elseif layout.kind == "pointer" then

@@ -15,7 +15,7 @@ local status = require("perigee.status")
 
 local host = {}
 
---- A flat, 0-based, bounds-checked alias of an array, which keeps its storage alive. `#h` is its length.
+--- What is behind a host view: a flat, 0-based, bounds-checked alias of an array, which keeps its storage alive.
 ---@class perigee.HostView
 ---@field _array perigee.Array
 ---@field _data any
@@ -25,11 +25,20 @@ local host = {}
 ---@field [integer] any
 
 local floor, bxor, tobit, SIGN_BIT = math.floor, bit.bxor, bit.tobit, -2 ^ 31
+local STATE = "struct { $ *_data; double _count; int32_t _short_count; const int32_t *_access; peri_array _array; }"
 local MAY_READ, MAY_WRITE = C.PERIX_MAY_READ, C.PERIX_MAY_WRITE
 
 --- For each storage that has views, by its address: how many there are, and the dtype of those that need no fence.
 ---@type table<number, { count: integer, dtype: perigee.DType }?>
 local viewed = {}
+
+--- What users hold is a reference to an empty struct that lies at the data, since the FFI converts any struct to its own
+--- address. So `ffi.copy(buffer, a:host(), n)` gets the elements.
+---@type table<ffi.cdata*, perigee.HostView>
+local states = setmetatable({}, { __mode = "k" })
+
+--- For a view that a finalizer uses after the collector has taken its state.
+local FREED = { _count = 0, _short_count = 0 }
 
 ---@param array perigee.Array
 ---@return number
@@ -152,35 +161,38 @@ end
 ---@return table
 local function metatable_for(dtype, fenced)
   local meta = dtype.kind == "struct" and struct_metatable(dtype) or number_metatable(dtype, fenced)
-
-  function meta.__len(self) return self._count end
-
-  function meta.__tostring(self) return ("host view of %.0f %s"):format(self._count, dtype.name) end
-
-  function meta.__gc(self)
-    local key = storage_key(self._array)
-    local views = viewed[key]
-    if views then
-      views.count = views.count - 1
-      viewed[key] = views.count > 0 and views or nil
-    end
-    self._count, self._short_count = 0, 0
-    C.peri_array_release(self._array)
-  end
-
-  return meta
+  local get, set = meta.__index, meta.__newindex
+  return {
+    __index = function(view, key) return (get(states[view] or FREED, key)) end,
+    __newindex = function(view, key, value) set(states[view] or FREED, key, value) end,
+    __len = function(view) return (states[view] or FREED)._count end,
+    __tostring = function(view) return ("host view of %.0f %s"):format(#view, dtype.name) end,
+  }
 end
 
---- The view's ctype, by whether it is fenced and then by dtype, and the set of those ctypes' numbers.
-local view_types, view_ids = { [true] = {}, [false] = {} }, {}
+---@param self perigee.HostView
+local function release(self)
+  local key = storage_key(self._array)
+  local views = viewed[key]
+  if views then
+    views.count = views.count - 1
+    viewed[key] = views.count > 0 and views or nil
+  end
+  self._count, self._short_count = 0, 0
+  C.peri_array_release(self._array)
+end
+
+--- Pointers to the view's type, by whether it is fenced and then by dtype.
+local view_types = { [true] = {}, [false] = {} }
 
 ---@param value any
 ---@return boolean
-function host.is(value) return type(value) == "cdata" and view_ids[tonumber(ctypes.typeof(value))] == true end
+function host.is(value) return type(value) == "cdata" and states[value] ~= nil end
 
---- A flat, 0-based alias of a contiguous host or unified array. Each access is checked, and waits if it must.
+--- A flat, 0-based alias of a contiguous host or unified array, after waiting for it. Each access is checked, and
+--- waits again if it must.
 ---@param array perigee.Array
----@return perigee.HostView
+---@return { [integer]: any }
 function host.view(array)
   handle.check("host", array)
   local dtype = handle.dtype(array)
@@ -192,25 +204,26 @@ function host.view(array)
   local fenced = views.dtype ~= dtype or C.perix_array_is_wrap(array)
   local types = view_types[fenced]
   if not types[dtype] then
-    local layout =
-      "struct { $ *_data; double _count; int32_t _short_count; const int32_t *_access; peri_array _array; }"
-    types[dtype] = ffi.metatype(ctypes.typeof(layout, dtype.ctype), metatable_for(dtype, fenced))
-    view_ids[tonumber(types[dtype])] = true
-    ctypes.set_name(types[dtype], "perigee_host_view")
+    local empty = ffi.metatype(ctypes.typeof("struct {}"), metatable_for(dtype, fenced))
+    ctypes.set_name(empty, "perigee_host_view")
+    types[dtype] = ctypes.derive("$ *", empty)
   end
-  local self = types[dtype]()
+  local self = ffi.gc(ctypes.derive(STATE, dtype.ctype)(), release) --[[@as any]]
   status.call("host", C.peri_array_share, self._array, array)
   self._data, self._access, self._count = data[0], access[0], handle.count(array)
   self._short_count = math.min(self._count, 2 ^ 31 - 1)
-  return self
+  local view = ffi.cast(types[dtype], data[0])[0]
+  states[view] = self
+  status.call("host", C.perix_host_acquire, array, not C.perix_array_is_read_only(array))
+  return view
 end
 
 --- The array that a host view aliases, as a new handle.
 ---@param where string
----@param view perigee.HostView
+---@param view any
 ---@return perigee.Array
 function host.array_of(where, view)
-  local array = handle.share(where, view._array)
+  local array = handle.share(where, states[view]._array)
   gc.keep_alive(view)
   return array
 end

@@ -17,6 +17,7 @@ jit.off(true) -- The loops of this chunk run once, so compiling them would only 
 local compare = lazy.stubs("perigee.ops.compare")
 local copy = lazy.stubs("perigee.array.copy")
 local fft = lazy.stubs("perigee.ops.fft")
+local fields = lazy.stubs("perigee.array.fields")
 local gather = lazy.stubs("perigee.ops.gather")
 local histogram = lazy.stubs("perigee.ops.histogram")
 local host = lazy.stubs("perigee.array.host")
@@ -34,9 +35,10 @@ local methods = {
   eval = elementwise.eval,
   equal = compare.equal, allclose = compare.allclose,
   astype = copy.astype, clone = copy.clone, contiguous = copy.contiguous, copy_from = copy.copy_from,
-  copy_to = copy.copy_to, fill_ = copy.fill_, to = copy.to,
+  copy_to = copy.copy_to, fill_ = copy.fill_, to = copy.to, tostring = copy.tostring,
   fft = fft.fft, ifft = fft.ifft, rfft = fft.rfft, irfft = fft.irfft, fftn = fft.fftn, ifftn = fft.ifftn,
   rfftn = fft.rfftn, irfftn = fft.irfftn, fftshift = fft.fftshift, ifftshift = fft.ifftshift,
+  field = fields.field,
   nonzero = gather.nonzero, findfirst = gather.findfirst, take = gather.take, take_along = gather.take_along,
   index_add_ = gather.index_add_,
   bincount = histogram.bincount, histogram = histogram.histogram,
@@ -53,7 +55,7 @@ local methods = {
   cumsum = reduce.cumsum, cumprod = reduce.cumprod, accumulate = reduce.accumulate, softmax = reduce.softmax,
   sort = sort.sort, argsort = sort.argsort, topk = sort.topk, unique = sort.unique, searchsorted = sort.searchsorted,
   reshape = view.reshape, expand = view.expand, permute = view.permute, transpose = view.transpose, t = view.t,
-  flip = view.flip, squeeze = view.squeeze, unsqueeze = view.unsqueeze, view = view.view, field = view.field,
+  flip = view.flip, squeeze = view.squeeze, unsqueeze = view.unsqueeze, view = view.view,
 }
 for name, fn in pairs(properties) do methods[name] = arity.guard(name, fn, name ~= "free") end
 -- Only the in-place functions need a guard. The other element-wise functions count their own operands.
@@ -67,6 +69,13 @@ end
 ---@type table<string, fun(array: perigee.Array): any>
 local getters = {
   shape = handle.shape,
+  nbytes = function(array) return handle.count(array) * handle.dtype(array).size end,
+  strides = function(array)
+    local strides = {}
+    for d = 1, array._rank do strides[d] = tonumber(array._strides[d - 1]) end
+    return strides
+  end,
+  fields = function(array) return lazy.require("perigee.array.fields").names(array) end,
   dtype = function(array) return handle.dtype(array).shown end,
   memory = function(array) return handle.MEMORY_NAMES[C.perix_array_memory(array)] end,
   device = function(array) return device.name(C.perix_array_device(array)) end,

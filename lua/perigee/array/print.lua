@@ -12,9 +12,6 @@ local LINE_WIDTH = 100
 --- Marks the place of the entries that are left out.
 local GAP = {}
 
-local DIGITS = { float16 = "%.4g", bfloat16 = "%.3g", float32 = "%.6g", float64 = "%.12g" }
-DIGITS.complex64, DIGITS.complex128 = DIGITS.float32, DIGITS.float64
-
 --- The first and last `edge` entries of each dimension, as nested tables with a GAP between the two.
 ---@param array perigee.Array
 ---@param at table The indices so far.
@@ -53,7 +50,7 @@ local function format_values(level, kind)
   for i, value in ipairs(level) do
     if type(value) ~= "table" then
       level[i] = kind.kind == "struct" and show.member(level, i, ffi.cast("char *", value), kind.layout)
-        or show.number(value, DIGITS[kind.name])
+        or show.number(value, show.DIGITS[kind.name])
     end
     width = math.max(width, type(value) == "table" and format_values(value, kind) or #level[i])
   end

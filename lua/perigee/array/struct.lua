@@ -112,27 +112,6 @@ local function read(self, member, key, offset)
   return cast(member.parent, self)[key]
 end
 
---- Converts the other values that the FFI accepts for a member: a string for a char array or an enum, and nil for a
---- pointer.
----@param member perigee.Member
----@param value any
----@return any
-local function as_c_value(member, value)
-  local layout = member.layout
-  if type(value) == "nil" and layout.kind == "pointer" then return cast("void *", nil) end
-  if type(value) ~= "string" then return value end
-  if layout.kind == "enum" then
-    local known, enumerator = pcall(ffi.new, ctypes.of_id(layout.id), value)
-    return known and tonumber(enumerator) or value
-  end
-  local held = layout.kind == "array" and layout.element
-  if not held or held.size ~= 1 or held.kind ~= "signed" and held.kind ~= "unsigned" then return value end
-  if #value > member.size then
-    errors.raise("%s: %d bytes do not fit in %s", member.where, #value, ctypes.name(layout))
-  end
-  return ffi.new(ctypes.of_id(layout.id), value)
-end
-
 ---@param self any
 ---@param member perigee.Member
 ---@param key string|integer
@@ -141,7 +120,7 @@ end
 local function write(self, member, key, offset, value)
   local backing, layout = get_backing(self), member.layout
   if layout.const then errors.raise("%s: it is const", member.where) end
-  if type(value) ~= "number" then value = as_c_value(member, value) end
+  if type(value) == "nil" and layout.kind == "pointer" then value = cast("void *", nil) end
   prepare_access(backing, true)
   if not (backing.is_snapshot or member.is_aggregate) then
     element.put(member.where, layout, member.bits, cast(member.parent, self), key, value)

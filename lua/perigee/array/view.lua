@@ -145,33 +145,4 @@ function view.view(array, wanted)
   return handle.make("view", C.perix_reinterpret, array, dtype.resolve("view", wanted).id)
 end
 
---- One member of each struct. A member that is a C array adds its dimensions.
----@param array perigee.Array
----@param name string
----@return perigee.Array
-function view.field(array, name)
-  handle.check("field", array)
-  local struct, members = handle.dtype(array), {}
-  if struct.kind ~= "struct" then errors.raise("field: expected an array of structs, got one of %s", struct.name) end
-  for _, member in ipairs(struct.layout.fields) do
-    members[member.name] = member
-  end
-  local member = members[name]
-  if not member then
-    errors.raise("field: %s has no field '%s'%s", struct.name, tostring(name), errors.suggest(name, members))
-  end
-  local layout, shape = member.type, {}
-  while layout.kind == "array" and layout.length do
-    shape[#shape + 1], layout = layout.length, layout.element
-  end
-  local kind = not member.bit_size and dtype.of_layout(layout)
-  if not kind then
-    errors.raise("field: no dtype can view '%s', which is a %s", name, member.bit_size and "bit-field" or layout.kind)
-  end
-  ---@cast kind perigee.DType
-  local temp = scratch.take()
-  local rank = args.shape("field", shape, temp.shape)
-  return make(temp, "field", C.perix_field, array, member.offset, kind.id, temp.shape, rank)
-end
-
 return view

@@ -5,6 +5,7 @@ local C = require("perigee.clib")
 local anchors = require("perigee.anchors")
 local args = require("perigee.array.args")
 local buffer = require("perigee.array.buffer")
+local cdef = require("perigee.cdef")
 local ctypes = require("perigee.ctypes")
 local device = require("perigee.device")
 local dtype = require("perigee.dtype")
@@ -165,6 +166,30 @@ function wrap.wrap(value, given)
   local chosen = options.check("wrap", given, OPTIONS)
   local source = describe("wrap", value)
   return wrap.buffer("wrap", source, chosen, wrap.owner_of("wrap", value, source, chosen.owner))
+end
+
+--- The alignment of Perigee's own allocations, and the most that ffi.new can then allocate.
+local ALIGNMENT, MAX_BUFFER_BYTES = 256, 2 ^ 31 - 1024
+
+--- A new FFI array of zeros, which is aligned for any kernel.
+---@param element string|ffi.ctype* A ctype, or the name of a C type or of a dtype.
+---@param count integer
+---@return ffi.cdata*
+function wrap.new_buffer(element, count)
+  local ctype = ctypes.is_ctype(element) and element or type(element) == "string"
+    and (dtype.by_name[element] and dtype.by_name[element].ctype or cdef.named("buffer", element)
+      or select(2, pcall(ctypes.typeof, element)))
+  local size = ctypes.is_ctype(ctype) and ctypes.describe(ctype).size
+  if not size or size == 0 then
+    errors.raise("buffer: expected a ctype of a fixed size, or its name, got %s", errors.describe(element))
+  end
+  count = args.integer("buffer", "the count", count)
+  if count < 0 or count * size > MAX_BUFFER_BYTES then
+    errors.raise("buffer: the count must be from 0 to %d, as the FFI allocates under 2 GiB; got %.0f",
+      MAX_BUFFER_BYTES / size, count)
+  end
+  local alignment = math.max(ALIGNMENT, ffi.alignof(ctype))
+  return ctypes.derive(("$[?] __attribute__((aligned(%d)))"):format(alignment), ctype)(count)
 end
 
 --- An array over memory that the caller keeps alive, until it has freed the array and all its views.

@@ -2,6 +2,7 @@
 
 local ffi = require("ffi")
 local gpu = require("perigee")
+local C = require("perigee.clib")
 local errors = require("perigee.errors")
 local interrupt = require("perigee.cli.interrupt")
 local open_editor = require("perigee.cli.editor")
@@ -84,12 +85,27 @@ local function print_error(text)
   stderr:write(text, "\n")
 end
 
+---@param fn function
+---@return boolean ok
+local function attempt(fn)
+  local ok, problem = interrupt.call(fn, format_error)
+  if not ok then print_error((interrupt.occurred() and "\n" or "") .. tostring(problem)) end
+  stdout:flush()
+  return ok
+end
+
+--- How many kernels had been launched when Ctrl-C last came. Their work may never end.
+local abandoned = nil
+
+--- Runs an entry and waits for its work, so that a kernel's error is shown under it. A fault is shown once.
 ---@param entry function
 ---@return boolean ok
 local function run(entry)
-  local ok, problem = interrupt.call(function() print_values(entry()) end, format_error)
-  if not ok then print_error((interrupt.occurred() and "\n" or "") .. tostring(problem)) end
-  stdout:flush()
+  local ok = attempt(function() print_values(entry()) end)
+  if not interrupt.occurred() and gpu.stats().launches ~= abandoned and C.perix_faulted_device() < 0 then
+    ok = attempt(gpu.sync) and ok
+  end
+  if interrupt.occurred() then abandoned = gpu.stats().launches end
   return ok
 end
 

@@ -129,8 +129,8 @@ local function conclude(self, primitive, arguments, ok, ...)
     assert(type(result) ~= "table" or tracer.outer[result], "a function of Perigee's has given a table")
   end
   local is_plain = C.perix_graph_reached_outside(tracer.box) or self.is_plain == true
-  is_plain = is_plain or recording.current.has_bit_field and self.has_number or false
-  recording.current.has_bit_field = nil
+  is_plain = is_plain or recording.current.is_plain or recording.current.has_bit_field and self.has_number or false
+  recording.current.is_plain, recording.current.has_bit_field = nil, nil
   for _, object in ipairs(self.objects or NONE) do is_plain = is_plain or not recording.current.copied[object] end
   local call = tracer:append(primitive.fn, arguments, registers, is_plain)
   -- A call that gives no new array is made for its effect.

@@ -70,6 +70,18 @@ local function write_record(where, record)
   return ("%s { %s } __attribute__((aligned(%d)))"):format(record.kind, table.concat(parts, " "), alignment), parameters
 end
 
+--- An enum is declared as an integer, since the FFI's enumerators are global. Its description gets their names.
+---@param host perigee.CType
+---@param wanted perigee.KernelType
+---@return perigee.CType
+local function with_enumerators(host, wanted)
+  local element = wanted.kind == "array" and with_enumerators(host.element, wanted.element) or host.element
+  if element == host.element and not wanted.enumerators then return host end
+  local named = { enumerators = wanted.enumerators, element = element }
+  for key, value in pairs(host) do named[key] = named[key] or value end
+  return named
+end
+
 ---@param where string
 ---@param record perigee.KernelType
 ---@return ffi.ctype*
@@ -80,8 +92,23 @@ local function declare_record(where, record)
   if problem then
     errors.raise("%s: the FFI cannot lay out %s (%s); pass a table instead", where, types.spell(record), problem)
   end
+  made = ctypes.of_id(ctypes.describe(made).id)
+  local own = ctypes.describe(made).fields --[[@as table]]
+  for n, field in ipairs(types.named_fields(record)) do own[n].type = with_enumerators(own[n].type, field.type) end
   if record.name then ctypes.set_name(made, record.name) end
-  return ctypes.of_id(ctypes.describe(made).id)
+  return made
+end
+
+--- Tells apart the records of one layout whose enums differ.
+---@param wanted perigee.KernelType
+---@return string
+local function enumerators_in(wanted)
+  if wanted.kind == "array" then return enumerators_in(wanted.element) end
+  local parts = {}
+  for name, value in pairs(wanted.enumerators or {}) do parts[#parts + 1] = ("%s=%s"):format(name, value) end
+  table.sort(parts)
+  for _, field in ipairs(wanted.fields or {}) do parts[#parts + 1] = enumerators_in(field.type) end
+  return "(" .. table.concat(parts, " ") .. ")"
 end
 
 --- Pointers to structs become `void *`, and the 16-bit floats their bits.
@@ -100,7 +127,7 @@ function declare.ctype(where, wanted)
     return ctypes.derive((wanted.const and "const " or "") .. (typed and scalar.host_type(target) or "void") .. " *")
   end
   if not wanted.fields then return ctypes.derive(scalar.host_type(wanted)) end
-  local key = types.key(wanted)
+  local key = types.key(wanted) .. enumerators_in(wanted)
   records[key] = records[key] or declare_record(where, wanted)
   return records[key]
 end

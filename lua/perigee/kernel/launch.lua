@@ -2,6 +2,7 @@
 
 local C = require("perigee.clib")
 local config = require("perigee.kernel.config")
+local defaults = require("perigee.kernel.defaults")
 local errors = require("perigee.errors")
 local frames = require("perigee.kernel.frame")
 local marshal = require("perigee.kernel.marshal")
@@ -33,7 +34,7 @@ local MAX_PARAMETERS = 120
 -- call still needs the arguments. If a finalizer launches this kernel during marshalling, the frame's generation
 -- changes, and the interrupted launch starts over.
 local LAUNCH = [[
-local C, frame, kernel, writers, config, recover, refuse_call, advance = ...
+local C, frame, kernel, writers, config, recover, refuse_call, advance, default_argument = ...
 local read_config, add_uses, c, type = config.read, config.add_uses, frame.c, type
 
 local function attempt(self, given $values)
@@ -53,6 +54,9 @@ end
 local function retry(code, ...) recover(frame, code, attempt, ...) end
 
 return function(self, given $values, extra)
+  if $too_few and type(self) == "table" and self._frame == frame then
+    $defaults
+  end
   if type(self) ~= "table" or self._frame ~= frame or $too_few or type(extra) ~= "nil" then
     refuse_call(frame, self, given $values, extra)
   end
@@ -71,6 +75,7 @@ local function refuse_call(frame, self, given, ...)
   config.read(frame, given)
   local count, expected = select("#", ...), #frame.roots
   while count > 0 and type((select(count, ...))) == "nil" do count = count - 1 end
+  for n = math.min(count, expected), 1, -1 do count = type((select(n, ...))) == "nil" and n - 1 or count end
   local names = marshal.join(frame.roots, "%s", ", ", function(root) return root.name or types.spell(root.type) end)
   local message = "%s: expected %d argument%s (%s) after the configuration, got %s"
   errors.raise(message, frame.where, expected, expected == 1 and "" or "s", names, count > expected and "more" or count)
@@ -99,13 +104,25 @@ function launch.new(module, handle, kernel, name, parameters)
     params[i] = { name = parameter.name, type = types.spell(parameter.type), size = parameter.type.size }
     if types.has_rng(parameter.type) then frame.draw_states = {} end
   end
+  frame.default_of = defaults.of_members(module, parameters, function(n) return defaults.parameter_type(name, n) end)
+  local known, fills = {}, {}
+  local function default_argument(n)
+    known[n] = known[n] or { defaults.argument(module, name, parameters, n) }
+    return known[n][1]
+  end
+  -- From the last parameter back, as far as arguments are missing and there are defaults.
+  for n = #parameters, 1, -1 do
+    fills[#fills + 1] = ('if type(v#) ~= "nil" then break end v# = default_argument(#) if type(v#) == "nil" then break end')
+      :gsub("#", n)
+  end
   local writes, list = marshal.calls(parameters, "0")
   local generated = marshal.instantiate("launch", LAUNCH, {
     values = marshal.join(parameters, ", v#", ""),
     too_few = #parameters > 0 and ('type(v%d) == "nil"'):format(#parameters) or "false",
+    defaults = "repeat " .. table.concat(fills, "\n") .. " until true",
     writes = writes,
     random = tostring(frame.draw_states ~= nil),
-  }, C, frame, kernel, list, config, frames.recover, refuse_call, rng.advance)
+  }, C, frame, kernel, list, config, frames.recover, refuse_call, rng.advance, default_argument)
   local self = { name = name, params = params, module = module, launch = generated, _frame = frame, _handle = handle }
   return setmetatable(self, Kernel)
 end

@@ -72,7 +72,7 @@ local function type_of(argument, is_written)
   local rank, alignment = #array.extents, ffi.alignof(array.dtype.ctype) --[[@as integer]]
   return { kind = "struct", size = 8 + 16 * rank, rank = rank, writer = function(frame, offset, value)
     local arg = frames.add_pointer_arg(frame, offset, C.PERIX_VIEW, alignment, is_written)
-    arg.array, arg.count = value, rank
+    arg.array, arg.count, arg.group = value, rank, 1
   end }
 end
 

@@ -3,8 +3,10 @@
 local ffi = require("ffi")
 local C = require("perigee.clib")
 local arity = require("perigee.arity")
+local cdef = require("perigee.cdef")
 local ctypes = require("perigee.ctypes")
 local declare = require("perigee.kernel.declare")
+local defaults = require("perigee.kernel.defaults")
 local diagnostics = require("perigee.kernel.diagnostics")
 local dtype = require("perigee.dtype")
 local errors = require("perigee.errors")
@@ -23,9 +25,11 @@ local modules = {}
 ---@class perigee.Module
 ---@field package _handle any The perix_module.
 ---@field package _source perigee.Source
+---@field _text string With the types of gpu.cdef in it.
 ---@field package _origins perigee.Origin[]
 ---@field package _kernels table<string, perigee.Kernel>
 ---@field package _types table<string, perigee.KernelType>
+---@field package _defaults table<string, function>
 local Module = {}
 local metatable = { __index = Module, __tostring = function(self) return "module " .. self._source.file_name end }
 
@@ -90,6 +94,31 @@ end
 ---@return boolean
 local function is_instance(name) return name:find("<", 1, true) ~= nil end
 
+---@param where string
+---@param code perigee.Source
+---@param text string In place of its own.
+---@return perigee.Module
+local function open(where, code, text)
+  status.call(where, C.perix_release_deferred) -- Unloads the modules that have been collected.
+  local module_handle = ffi.gc(ffi.new("perix_module"), C.perix_module_release)
+  local flags, image = table.concat(code.flags, "\0"), code.image or ""
+  status.call(where, C.perix_module_open, module_handle, code.defines .. text, code.file_name, flags, #code.flags, image,
+    #image)
+  return setmetatable({
+    _handle = module_handle, _source = code, _text = text, _origins = diagnostics.origins(), _kernels = {}, _types = {},
+    _defaults = {},
+  }, metatable)
+end
+
+--- A module of other text, with this one's options. Nil if that does not compile.
+---@param self perigee.Module
+---@param text string
+---@return perigee.Module?
+function modules.variant(self, text)
+  local made = not self._source.image and open("kernel", self._source, text)
+  return made and not build(made, "kernel", KERNEL, nil) and made or nil
+end
+
 --- With a `target`, such as { backend = "cuda", name = "sm_90" }, signatures are read for it and no device is needed.
 ---@param where string
 ---@param given any
@@ -100,15 +129,12 @@ local function is_instance(name) return name:find("<", 1, true) ~= nil end
 function modules.new(where, given, options, first, target)
   if type(first) ~= "nil" then check_name(where, first) end
   local code = source.resolve(where, given, options)
-  status.call(where, C.perix_release_deferred) -- Unloads the modules that have been collected.
-  local module_handle = ffi.gc(ffi.new("perix_module"), C.perix_module_release)
-  local text, flags, image = code.defines .. code.text, table.concat(code.flags, "\0"), code.image or ""
-  status.call(where, C.perix_module_open, module_handle, text, code.file_name, flags, #code.flags, image, #image)
-  if target then status.call(where, C.perix_module_set_target, module_handle, target.backend, target.name) end
-  local self = { _handle = module_handle, _source = code, _origins = diagnostics.origins(), _kernels = {}, _types = {} }
+  local includes_cdef = code.text:find("perigee/cdef.h", 1, true)
+  local self = open(where, code, includes_cdef and cdef.expand(code.text, code.file_name) or code.text)
+  if target then status.call(where, C.perix_module_set_target, self._handle, target.backend, target.name) end
   local compile_log = build(self, where, KERNEL, first and is_instance(first) and first or nil)
   if compile_log then errors.raise("%s: the source does not compile:\n%s", where, compile_log) end
-  return setmetatable(self, metatable)
+  return self
 end
 
 --- The name of the module's one kernel.
@@ -165,11 +191,22 @@ local function array_spec(name, value_type)
 end
 
 ---@param self perigee.Module
+---@param spelt string A type, in C++.
+---@param value_type perigee.KernelType
+---@return function
+local function defaults_of(self, spelt, value_type)
+  self._defaults[spelt] = self._defaults[spelt]
+    or defaults.of_members(self, { { offset = 0, type = value_type } }, function() return spelt end)
+  return self._defaults[spelt]
+end
+
+---@param self perigee.Module
 ---@param name string
 ---@param value_type perigee.KernelType
 ---@param value any
 local function assign(self, name, value_type, value)
   local frame = frames.new("global", { { name = name, offset = 0, type = value_type } }, false)
+  frame.default_of = defaults_of(self, ("decltype(%s)"):format(name), value_type)
   local function attempt()
     frame.count = 0
     marshal.writer_for(value_type)(frame, 0, value)
@@ -262,7 +299,8 @@ function Module:struct(name, value)
   if value_type.rank or not value_type.fields then
     errors.raise("struct: %s is not a struct or a union", types.spell(value_type))
   end
-  return packed_struct.new(name, value_type, marshal.writer_for(value_type), value)
+  return packed_struct.new(name, value_type, marshal.writer_for(value_type), value,
+    defaults_of(self, name, value_type))
 end
 
 arity.guard_all(Module)

@@ -145,6 +145,19 @@ function types.sequence(type)
   return type.fields[1].type, #type.fields
 end
 
+--- The same for a struct that is nothing but several numbers of one type, which `a:field` views as an array of them.
+---@param type perigee.KernelType
+---@return perigee.KernelType? element
+---@return integer length
+function types.like_numbers(type)
+  local first = type.kind == "struct" and type.fields[2] and type.fields[1].type
+  if not first or first.kind ~= "float" and first.kind ~= "integer" then return nil, 0 end
+  for _, field in ipairs(type.fields) do
+    if field.type.bit_size or types.key(field.type) ~= types.key(first) then return nil, 0 end
+  end
+  return #type.fields * first.size == type.size and first or nil, #type.fields
+end
+
 --- The fields that have names, with those of anonymous members lifted in.
 ---@param type perigee.KernelType
 ---@return perigee.KernelField[]

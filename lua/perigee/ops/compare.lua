@@ -1,24 +1,82 @@
 -- Compares whole arrays, to a Lua boolean.
 
 local args = require("perigee.array.args")
+local copy = require("perigee.array.copy")
 local create = require("perigee.ops.create")
+local ctypes = require("perigee.ctypes")
 local element = require("perigee.array.element")
 local elementwise = require("perigee.ops.elementwise")
 local errors = require("perigee.errors")
+local fields = require("perigee.array.fields")
 local handle = require("perigee.array.handle")
 local options = require("perigee.options")
 local scope = require("perigee.scope")
+local struct_layout = require("perigee.array.struct_layout")
 
 local compare = {}
 
 local functions = elementwise.functions
 
---- Whether the two have the same shape and equal elements. A NaN equals nothing.
----@param a perigee.Array
----@param b perigee.Array
+--- An array with the values of an FFI array, a struct or a struct element. Anything else stays as it is. Tables are
+--- taken for structs if the other operand has those.
+---@param value any
+---@param other any
+---@return any
+function compare.operand(value, other)
+  local like = handle.is(other) and other or nil
+  local layout = type(value) == "cdata" and not handle.is(value) and not ctypes.is_ctype(value) and ctypes.referent(value)
+  if layout and (layout.fields or layout.kind == "array") then
+    return copy.array(value, { device = like and like.device })
+  end
+  local is_struct = type(value) == "table" and like and handle.dtype(like).kind == "struct"
+  return is_struct and copy.array(value, { dtype = other.dtype, device = other.device }) or value
+end
+
+--- The members of two arrays of structs, by the first one's names. Nil unless both hold structs.
+---@param where string
+---@param a any
+---@param b any
+---@return table<string, perigee.Array>?
+---@return table<string, perigee.Array>?
+function compare.members(where, a, b)
+  if not (handle.is(a) and handle.is(b)) then return nil end
+  local own, other = handle.dtype(a), handle.dtype(b)
+  if own.kind ~= "struct" or other.kind ~= "struct" then return nil end
+  local counterparts = struct_layout.counterparts(own.layout, other.layout)
+  local first, second, renamed = fields.values(where, a), fields.values(where, b), {}
+  for n, field in ipairs(own.layout.fields) do
+    local twin = #own.layout.fields == #other.layout.fields and counterparts[n]
+    if not twin or twin.type.length ~= field.type.length then
+      errors.raise("%s: cannot compare %s with %s: %s", where, own.name, other.name,
+        struct_layout.difference(own.layout, other.layout))
+    end
+    renamed[field.name] = second[twin.name]
+  end
+  return first, renamed
+end
+
+--- Applies a test of numbers to two operands, or to each member of their structs.
+---@param where string
+---@param test fun(a: perigee.Array, b: any): boolean
+---@param a any
+---@param b any
 ---@return boolean
-function compare.equal(a, b)
-  handle.check("equal", a)
+local function holds_throughout(where, test, a, b)
+  a = compare.operand(a, b)
+  handle.check(where, a)
+  b = compare.operand(b, a)
+  local first, second = compare.members(where, a, b)
+  if not (first and second) then return test(a, b) end
+  for _, name in ipairs(fields.names(a) or {}) do
+    if first[name] and not holds_throughout(where, test, first[name], second[name]) then return false end
+  end
+  return true
+end
+
+---@param a perigee.Array
+---@param b any
+---@return boolean
+local function are_equal(a, b)
   if not handle.is(b) then
     errors.raise("equal: expected two arrays, got %s; a:eq(b) compares each element", errors.describe(b))
   end
@@ -27,8 +85,14 @@ function compare.equal(a, b)
   for d = 0, a._rank - 1 do
     if a._shape[d] ~= b._shape[d] then return false end
   end
-  return scope.run_as("equal", function() return functions.eq(a, b):all() end)
+  return functions.eq(a, b):all()
 end
+
+--- Whether the two have the same shape and equal elements. A NaN equals nothing.
+---@param a perigee.Array|ffi.cdata*
+---@param b perigee.Array|ffi.cdata*
+---@return boolean
+function compare.equal(a, b) return scope.run_as("equal", holds_throughout, "equal", are_equal, a, b) end
 
 ---@class perigee.CloseOptions
 ---@field rtol number? 1e-5 if left out.
@@ -109,9 +173,9 @@ end
 ---@return boolean
 function compare.allclose(a, b, given)
   local rtol, atol, equal_nan = compare.tolerances(given)
-  return scope.run_as("allclose", function()
-    local x, x_low = as_floats(a)
-    local y, y_low = second_as_floats(b, a, x)
+  return scope.run_as("allclose", holds_throughout, "allclose", function(actual, expected)
+    local x, x_low = as_floats(actual)
+    local y, y_low = second_as_floats(expected, actual, x)
     local difference, same = x - y, x:eq(y)
     if x_low or y_low then
       local rest = (x_low or 0) - (y_low or 0) --[[@as perigee.Array]]
@@ -119,7 +183,7 @@ function compare.allclose(a, b, given)
     end
     local near = difference:abs():le(y:abs() * rtol + atol):logical_and(y:isfinite()):logical_or(same)
     return (equal_nan and near:logical_or(x:isnan():logical_and(y:isnan())) or near):all()
-  end)
+  end, a, b)
 end
 
 return compare

@@ -173,6 +173,7 @@ function gather.set(array, value, key, d)
   handle.check("assignment", array)
   handle.check("assignment", key)
   if key._dtype == C.PERI_BOOL and d then key = indices_of(array, key, d) end
+  if handle.is(value) then value = copy.conform("assignment", value, handle.dtype(array)) end
   local values, scalar = as_values("assignment", array, value)
   if key._dtype == C.PERI_BOOL then
     status.call("assignment", C.perix_mask_set, array, key, values, scalar)

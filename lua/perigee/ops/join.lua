@@ -10,6 +10,7 @@ local gc = require("perigee.gc")
 local handle = require("perigee.array.handle")
 local scratch = require("perigee.scratch")
 local status = require("perigee.status")
+local struct_layout = require("perigee.array.struct_layout")
 local view = require("perigee.array.view")
 
 local join = {}
@@ -24,7 +25,9 @@ local function show(shape) return "{" .. table.concat(shape, ", ") .. "}" end
 ---@param other perigee.DType
 ---@return perigee.DType
 local function promote(where, kind, other)
-  if kind == other then return kind end
+  if kind == other or kind.kind == "struct" and not struct_layout.difference(kind.layout, other.layout) then
+    return kind
+  end
   if kind.kind == "struct" or other.kind == "struct" then
     errors.raise("%s: cannot join %s and %s", where, kind.name, other.name)
   end
@@ -69,7 +72,13 @@ end
 ---@param stacks boolean
 ---@return perigee.Array
 local function join_along(where, list, d, stacks)
-  local kind, temp = check_entries(where, list, not stacks and d or nil), scratch.take()
+  local kind = check_entries(where, list, not stacks and d or nil)
+  if kind.kind == "struct" then
+    local given = list
+    list = {}
+    for i, array in ipairs(given) do list[i] = copy.conform(where, array, kind) end
+  end
+  local temp = scratch.take()
   local addresses = #list <= C.PERIX_MAX_OPERANDS and temp.operands or ffi.new("const peri_array *[?]", #list)
   for i = 1, #list do addresses[i - 1] = list[i] end
   local result = handle.make(where, C.perix_join, addresses, #list, d - 1, stacks, kind.id)

@@ -1,4 +1,4 @@
--- Compares arrays, tables and numbers for assert.allclose. It works on the host, so it compiles no kernel of its own.
+-- Compares arrays, tables and numbers for assert.allclose and assert.same. It works on the host.
 
 local C = require("perigee.clib")
 local args = require("perigee.array.args")
@@ -10,6 +10,8 @@ local handle = require("perigee.array.handle")
 local scope = require("perigee.scope")
 local status = require("perigee.status")
 local table_convert = require("perigee.array.table_convert")
+
+local closeness = {}
 
 local WHERE = "allclose"
 --- Arrays are read this many elements at a time, so that any size can be compared.
@@ -29,6 +31,7 @@ local abs, huge = math.abs, math.huge
 ---@field rtol number
 ---@field atol number
 ---@field equal_nan boolean?
+---@field is_exact boolean? Dtypes must agree too, no value stands for many, and tables may hold anything.
 ---@field count integer
 ---@field differing integer
 ---@field worst table?
@@ -110,7 +113,7 @@ end
 local function array_side(array)
   handle.check(WHERE, array)
   local kind, count = handle.dtype(array), handle.count(array)
-  if kind.kind == "struct" then errors.raise("%s: cannot compare an array of %s; take a field", WHERE, kind.name) end
+  if kind.kind == "struct" then errors.raise("%s: cannot compare an array of %s with numbers", WHERE, kind.name) end
   local flat, buffer, first, loaded = nil, kind.buffer(math.min(count, CHUNK)), 0, 0
   local function at(i)
     if i >= first + loaded then
@@ -172,7 +175,11 @@ end
 ---@param expected perigee.Side
 ---@param path string
 local function compare_sides(comparison, actual, expected, path)
-  local repeats = #expected.shape == 0
+  local repeats = #expected.shape == 0 and not comparison.is_exact
+  if comparison.is_exact and actual.kind and expected.kind and actual.kind ~= expected.kind then
+    local message = "the actual dtype is %s and the expected one is %s"
+    return note_mismatch(comparison, path, message:format(actual.kind.name, expected.kind.name))
+  end
   if not repeats and braces(actual.shape) ~= braces(expected.shape) then
     local message = "the actual shape is %s and the expected one is %s"
     return note_mismatch(comparison, path, message:format(braces(actual.shape), braces(expected.shape)))
@@ -235,6 +242,17 @@ end
 ---@param depth integer
 local function compare_trees(comparison, actual, expected, path, depth)
   if depth > MAX_DEPTH then errors.raise("%s: the tables nest more than %d deep", WHERE, MAX_DEPTH) end
+  if comparison.is_exact and not (handle.is(actual) or handle.is(expected)) then
+    if type(actual) ~= "table" or type(expected) ~= "table" then
+      local message = ("%s is in place of %s"):format(errors.describe(actual), errors.describe(expected))
+      return actual == expected or note_mismatch(comparison, path, message)
+    end
+  else
+    actual = compare.operand(actual, expected)
+    expected = compare.operand(expected, actual)
+    local members, expected_members = compare.members(WHERE, actual, expected)
+    if members then actual, expected = members, expected_members end
+  end
   if type(actual) ~= "table" or type(expected) ~= "table" and not is_scalar(expected) then
     return compare_sides(comparison, side_of(actual, path), side_of(expected, path), path)
   end
@@ -274,7 +292,8 @@ local function describe_worst(comparison)
   local worst = comparison.worst --[[@as table]]
   local place = worst.path .. subscript(worst.actual.shape, worst.index)
   local x, y = show(worst.x, worst.actual.kind), show(worst.y, worst.expected.kind)
-  local gap = ("They are %.3g apart, and %.3g is allowed."):format(worst.difference, worst.allowed)
+  local allowed = comparison.is_exact and "" or (", and %.3g is allowed"):format(worst.allowed)
+  local gap = ("They are %.3g apart%s."):format(worst.difference, allowed)
   if x:find("nan") or y:find("nan") then
     gap = comparison.equal_nan and "A NaN is close only to a NaN."
       or "A NaN is close to nothing, unless equal_nan is set."
@@ -285,19 +304,50 @@ local function describe_worst(comparison)
     comparison.differing == 1 and "s" or "", place == "" and "" or " The worst is at " .. place .. ":", x, y, gap)
 end
 
---- Whether they are close, and what to say if the opposite was asserted.
+---@param comparison table Its tolerances.
+---@param claim string
+---@param actual any
+---@param expected any
+---@return boolean holds
+---@return string message What to say if the opposite was asserted.
+local function judge(comparison, claim, actual, expected)
+  comparison.count, comparison.differing = 0, 0
+  scope.run(compare_trees, comparison, actual, expected, "", 0)
+  local problem = comparison.mismatch and comparison.mismatch .. "." or comparison.worst and describe_worst(comparison)
+  if problem then return false, ("Expected the values to be %s, but %s"):format(claim, problem) end
+  return true, ("Expected the values not to be %s, but 0 of %.0f differ."):format(claim, comparison.count)
+end
+
 ---@param actual any
 ---@param expected any
 ---@param given perigee.CloseOptions?
 ---@return boolean
 ---@return string
-return function(actual, expected, given)
+function closeness.allclose(actual, expected, given)
   local rtol, atol, equal_nan = compare.tolerances(given)
-  ---@type perigee.Comparison
-  local comparison = { rtol = rtol, atol = atol, equal_nan = equal_nan, count = 0, differing = 0 }
-  scope.run(compare_trees, comparison, actual, expected, "", 0)
-  local claim = ("to be close (rtol %g, atol %g), but "):format(rtol, atol)
-  if comparison.mismatch then return false, "Expected the values " .. claim .. comparison.mismatch .. "." end
-  if comparison.worst then return false, "Expected the values " .. claim .. describe_worst(comparison) end
-  return true, ("Expected the values not %s0 of %.0f differ."):format(claim, comparison.count)
+  local claim = ("close (rtol %g, atol %g)"):format(rtol, atol)
+  return judge({ rtol = rtol, atol = atol, equal_nan = equal_nan }, claim, actual, expected)
 end
+
+---@param actual any
+---@param expected any
+---@return boolean
+---@return string
+function closeness.same(actual, expected)
+  return judge({ rtol = 0, atol = 0, equal_nan = true, is_exact = true }, "the same", actual, expected)
+end
+
+--- Whether a value is an array, or a table with one in it.
+---@param value any
+---@param seen table<table, true>
+---@return boolean
+function closeness.holds_array(value, seen)
+  if type(value) ~= "table" or seen[value] then return handle.is(value) end
+  seen[value] = true
+  for _, entry in next, value do
+    if closeness.holds_array(entry, seen) then return true end
+  end
+  return false
+end
+
+return closeness

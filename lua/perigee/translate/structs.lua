@@ -7,6 +7,7 @@ local ffi = require("ffi")
 local ctypes = require("perigee.ctypes")
 local errors = require("perigee.errors")
 local memory = require("perigee.translate.memory")
+local struct_layout = require("perigee.array.struct_layout")
 local values = require("perigee.translate.values")
 
 local structs = {}
@@ -51,24 +52,13 @@ function structs.member(layout, key)
   end
 end
 
----@param member perigee.CField
----@return integer first
----@return integer past
-local function bits_of(member)
-  local first = 8 * member.offset + (member.bit_offset or 0)
-  return first, first + (member.bit_size or (8 * (member.type.size or 0)))
-end
-
 --- Whether a kernel can read and write the member. One that shares its bytes with another it cannot.
 ---@param layout perigee.CType
 ---@param member perigee.CField
 ---@return boolean
 local function is_usable(layout, member)
-  local own, first, past = member.type, bits_of(member)
-  for _, other in ipairs(layout.fields or {}) do
-    local other_first, other_past = bits_of(other)
-    if other ~= member and other_first < past and first < other_past then return false end
-  end
+  local own = member.type
+  if struct_layout.overlaps(layout, member) then return false end
   return not member.bit_size and (own.fields or own.length or memory.scalar(own.kind, own.size)) ~= nil
 end
 

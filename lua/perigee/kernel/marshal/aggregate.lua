@@ -15,10 +15,48 @@ local aggregate = {}
 
 local typeof = ctypes.typeof
 
+--- What each table's __index has last given. A frame keeps nothing alive, and a function may have made it.
+---@type table<table, table>
+local inherited = setmetatable({}, { __mode = "k" })
+
+---@param source table
+---@param key any
+---@return any
+local function get(source, key)
+  local value = rawget(source, key)
+  if type(value) ~= "nil" then return value end
+  value = source[key]
+  if type(value) == "cdata" or type(value) == "table" then
+    inherited[source] = inherited[source] or {}
+    inherited[source][key] = value
+  end
+  return value
+end
+
 ---@param source table
 ---@param key any
 ---@return boolean
-local function has(source, key) return type(rawget(source, key)) ~= "nil" end
+local function has(source, key) return type(get(source, key)) ~= "nil" end
+
+--- A key of a table that `source` inherits from, which is no field and looks like a misspelling of this one.
+---@param source table
+---@param name string
+---@param record perigee.KernelType
+---@return string?
+local function misspelling_of(source, name, record)
+  local seen, parent = { [source] = true }, rawget(debug.getmetatable(source) or {}, "__index")
+  if type(parent) ~= "table" then return nil end
+  for _, field in ipairs(types.named_fields(record)) do seen[field.name] = true end
+  while type(parent) == "table" and not seen[parent] do
+    for key, value in next, parent do
+      if not seen[key] and type(value) ~= "function" and errors.suggest(key, { [name] = true }):find("did you mean") then
+        return key
+      end
+    end
+    seen[parent], parent = true, rawget(debug.getmetatable(parent) or {}, "__index")
+  end
+  return nil
+end
 
 ---@param source table
 ---@param field perigee.KernelField
@@ -54,10 +92,15 @@ local function write_by_name(frame, offset, part, source)
     ffi.fill(frame.bytes + offset, part.size)
   end
   for _, field in ipairs(part.fields) do
-    if field.name and has(source, field.name) then
-      field.type.writer(frame, offset + field.offset, rawget(source, field.name))
-    elseif not is_union and field.name then
-      return ("needs the field '%s', which is missing"):format(field.name)
+    local value = field.name and get(source, field.name)
+    if field.name and type(value) == "nil" and not is_union then
+      local misspelt = misspelling_of(source, field.name, part)
+      if misspelt then return ("has no field '%s'; did you mean '%s'?"):format(misspelt, field.name) end
+      value = frame.default_of and frame.default_of(offset + field.offset, field.type)
+      if type(value) == "nil" then return ("needs the field '%s', which is missing"):format(field.name) end
+    end
+    if field.name then
+      if type(value) ~= "nil" then field.type.writer(frame, offset + field.offset, value) end
     elseif not is_union or mentions(source, field) then
       local problem = write_by_name(frame, offset + field.offset, field.type, source)
       if problem then return problem end
@@ -97,7 +140,7 @@ local function table_writer(record)
   local known = {}
   for _, field in ipairs(record.fields and types.named_fields(record) or {}) do known[field.name] = true end
   return function(frame, offset, source)
-    if not record.fields or has(source, 1) and #record.fields > 0 then
+    if not record.fields or type(rawget(source, 1)) ~= "nil" and #record.fields > 0 then
       return write_by_position(frame, offset, record, source)
     end
     for key in next, source do

@@ -40,10 +40,11 @@ local Struct = {
 ---@param value_type perigee.KernelType
 ---@param write perigee.Writer
 ---@param value any
+---@param default_of function
 ---@return perigee.Struct
-function packed_struct.new(name, value_type, write, value)
+function packed_struct.new(name, value_type, write, value, default_of)
   local frame = frames.new("struct", { { name = name, offset = 0, type = value_type } }, false)
-  frame.arrays = {}
+  frame.arrays, frame.default_of = {}, default_of
   write(frame, 0, value)
   for index, array in pairs(frame.arrays) do
     if array._storage == nil then

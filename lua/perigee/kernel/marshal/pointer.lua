@@ -31,6 +31,7 @@ local function elements_in(target, given)
     return parts and target.size / given.size or nil
   end
   local element, length = types.sequence(target)
+  if not element then element, length = types.like_numbers(target) end
   if element then
     local count, problem = elements_in(element, given)
     return count and count * length, problem
@@ -48,8 +49,8 @@ end
 local function check_dtype(frame, offset, wanted, id)
   local given = dtype.by_id[id]
   local count, problem = elements_in(wanted.element, given)
-  if count and (count == 1 or not wanted.rank) then return count end
-  local remedy = problem and ": " .. problem or (wanted.element.fields or count) and "" or "; convert it with astype"
+  if count then return count end
+  local remedy = problem and ": " .. problem or wanted.element.fields and "" or "; convert it with astype"
   frames.refuse(frame, offset, wanted, "%s cannot take an array of %s%s", types.spell(wanted), given.name, remedy)
   return 0
 end
@@ -90,7 +91,7 @@ function pointer.writer(wanted)
     end
     if frame.arrays then frame.arrays[frame.count] = value end
     local arg = add_pointer_arg(frame, offset, form, alignment, write)
-    arg.array, arg.count = value, rank or count
+    arg.array, arg.count, arg.group = value, rank or count, count
   end
 end
 

@@ -8,6 +8,7 @@ local dtype = require("perigee.dtype")
 local element = require("perigee.array.element")
 local errors = require("perigee.errors")
 local frames = require("perigee.kernel.frame")
+local handle = require("perigee.array.handle")
 local recording = require("perigee.recording")
 local types = require("perigee.kernel.types")
 
@@ -46,6 +47,18 @@ function scalar.numeric(value)
   return (element.load(FLOAT64, cell, 0))
 end
 
+--- The element of an array with no dimensions, for which it waits. Any other value stays as it is.
+---@param value any
+---@return any
+local function element_of(value)
+  if not handle.is(value) or value._rank > 0 or value._storage == nil then return value end
+  if recording.current then
+    recording.current.is_plain = true
+    return handle.dtype(value).kind == "bool" or 1
+  end
+  return value:item()
+end
+
 --- Makes the function that gives the integer for a value, or raises.
 ---@param wanted perigee.KernelType
 ---@return fun(frame: perigee.Frame, offset: integer, value: any): any
@@ -69,7 +82,10 @@ local function integer_reader(wanted)
 
   return function(frame, offset, given)
     local value = given
-    if type(value) ~= "number" then value = names[value] or scalar.numeric(value) end
+    if type(value) ~= "number" then
+      given = element_of(given)
+      value = names[given] or scalar.numeric(given)
+    end
     if type(value) == "number" then
       if value >= lowest and value < past and floor(value) == value then return value end
     elseif value and (value < 0 and value >= lowest_boxed or value >= 0 and value <= highest_boxed) then
@@ -134,6 +150,7 @@ local OVERFLOWS = { float16 = 2 ^ 16 - 2 ^ 4, bfloat16 = 2 ^ 128 - 2 ^ 119, floa
 ---@param given any
 ---@return number
 local function unbox(frame, offset, wanted, given)
+  given = element_of(given)
   local value = scalar.numeric(given)
   if type(value) == "number" then return value end
   if not value then
