@@ -71,6 +71,8 @@ local goals = {
   float16 = define("float16", { against = "row", least = 0.85 }),
   launch = define("A launch, to a bare one", { against = "floor", most = 1.15 }),
   struct = define("A launch with a table as a struct, to a bare one", { against = "floor", most = 1.3 }),
+  nested = define("A launch with a nested table of 12 fields, to a bare one", { against = "floor", most = 1.25 }),
+  member = define("Updating a float3 member, to a kernel in CUDA", { against = "floor", most = 1.1 }),
   handles = define("Making an array or a slice", { against = "peer", most = 1 / 3 }),
   pageable = define("Large pageable copies, to the driver's", { against = "floor", least = 3 }),
   pinned = define("Large pinned copies, to the driver's", { against = "floor", least = 0.95 }),

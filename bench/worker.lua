@@ -2,7 +2,7 @@
 -- Usage: luajit bench/worker.lua [GROUP]    with a group, it loads no other
 
 local GROUPS = {
-  "arrays", "programs", "linalg", "fourier", "scatter", "transfer", "launch", "graphs", "lua_kernels", "views",
+  "arrays", "programs", "linalg", "fourier", "scatter", "transfer", "launch", "graphs", "lua_kernels", "structs", "views",
   "visible", "host", "collector", "startup",
 }
 -- The fields of a row that run.py needs.

@@ -16,7 +16,12 @@ local FIELDS = { "x", "y", "scale", "shift", "n" }
 local N, SCALE, SHIFT = 32, 0.5, 0.25
 
 local PARAMS = "{ const float *x; double *y; float scale; float shift; int n; }"
-local SOURCE = "struct Params " .. PARAMS .. [[;
+local NESTED = "{ struct " .. PARAMS .. " p; struct { float x, y, z, drag; } wind; struct { int a, b, c; } steps; }"
+local SOURCE = "struct Params " .. PARAMS .. "; struct Nested " .. NESTED .. [[;
+extern "C" __global__ void with_nested(Nested s) {
+  int i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i < s.p.n) s.p.y[i] += s.p.x[i] * double(s.p.scale) + s.p.shift * s.wind.drag * s.steps.c;
+}
 extern "C" __global__ void with_arguments(const float *x, double *y, float scale, float shift, int n) {
   int i = blockIdx.x * blockDim.x + threadIdx.x;
   if (i < n) y[i] += x[i] * double(scale) + shift;
@@ -49,7 +54,9 @@ end
 local function bare_side(name, state, fields, wait)
   local handle = ffi.new("void *[1]") --[[@as any]]
   floors.compile(SOURCE, "-arch=" .. harness.device.target, name, handle)
-  local params = ffi.new("struct " .. PARAMS, state.x:unsafe_ptr(), state.y:unsafe_ptr(), SCALE, SHIFT, N)
+  local plain = { state.x:unsafe_ptr(), state.y:unsafe_ptr(), SCALE, SHIFT, N }
+  local params = name == "with_nested" and ffi.new("struct " .. NESTED, plain, { 0, 0, 0, 1 }, { 0, 0, 1 })
+    or ffi.new("struct " .. PARAMS, plain)
   local arguments = ffi.new("void *[?]", #fields + 1, params) --[[@as any]]
   for i, field in ipairs(fields) do
     arguments[i - 1] = ffi.cast("char *", params) + ffi.offsetof(params, field)
@@ -165,6 +172,21 @@ return {
       return trial("with_struct", {}, function(kernel, x, y)
         for _ = 1, BATCH do
           kernel:launch({ grid = 1, block = N }, { x = x, y = y, scale = SCALE, shift = SHIFT, n = N })
+        end
+      end)
+    end,
+  },
+  {
+    name = "launch/nested",
+    goals = { goals.nested },
+    prepare = function()
+      return trial("with_nested", {}, function(kernel, x, y)
+        for _ = 1, BATCH do
+          kernel:launch({ grid = 1, block = N }, {
+            p = { x = x, y = y, scale = SCALE, shift = SHIFT, n = N },
+            wind = { x = 0, y = 0, z = 0, drag = 1 },
+            steps = { a = 0, b = 0, c = 1 },
+          })
         end
       end)
     end,

@@ -43,6 +43,8 @@ struct perigee_block {
   unsigned grid[3];
   volatile unsigned thread; /* The rank of the running thread, which a signal handler may read. */
   const perigee_services *services;
+  unsigned long long
+      *grid_arrivals; /* How often blocks have come to a grid sync. Null unless the launch is cooperative. */
 };
 
 typedef struct perigee_parameter {

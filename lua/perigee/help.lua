@@ -91,7 +91,7 @@ local function rows_named(name)
   if not namesakes or name == last then return namesakes end
   return filter(namesakes, function(row) return unprefixed(row.name) == short end)
     or filter(namesakes, function(row) return short == last and row.name == "a:" .. last end)
-    or namesakes
+    or not name_hints.counterpart(last) and namesakes or nil
 end
 
 ---@param name string

@@ -74,6 +74,8 @@ typedef struct compile_result {
 typedef struct function_info {
   int32_t max_block_threads;
   int32_t static_shared_bytes;
+  int32_t registers;   /* For each thread. This and the next are 0 where `is_host`. */
+  int32_t local_bytes; /* For each thread. */
 } function_info;
 
 typedef struct launch_shape {
@@ -167,6 +169,11 @@ typedef struct backend {
   peri_status (*module_variable)(backend_module *module, const char *symbol, void **data, size_t *bytes);
   /* The size of a parameter in the loaded code, or 0 past the last one. PERI_UNAVAILABLE if the driver cannot tell. */
   peri_status (*function_parameter)(backend_function *function, int index, size_t *bytes);
+  /* How many blocks of this size the device can run at once, and what share that is of all the threads it can hold. */
+  peri_status (*function_occupancy)(backend_function *function, int32_t block_threads, uint32_t shared_bytes,
+                                    int32_t *blocks, double *share);
+  /* The same kernel, for launches whose blocks all run at once and may wait for each other. The module owns it. */
+  peri_status (*function_cooperative)(backend_function *function, backend_function **out);
   /* Enables programmatic dependent launch for a function that begins with await_earlier_kernels(): a launch may then
    * start it before the previous kernel has ended. NULL in a back end that gains nothing by that. */
   void (*function_overlap)(backend_function *function);

@@ -102,6 +102,7 @@ typedef struct perix_frame {
   double shared_bytes;
   bool counts_threads; /* Otherwise `extent` counts blocks. */
   bool has_block;
+  bool is_cooperative;
   peri_stream *stream; /* Or NULL. */
   /* For a Lua kernel: what gives the configuration, and whether the kernel can report an error. */
   const perix_geometry *geometry;
@@ -109,6 +110,15 @@ typedef struct perix_frame {
 } perix_frame;
 
 peri_status perix_launch(const perix_module *module, perix_kernel *kernel, perix_frame *frame);
+typedef struct perix_kernel_facts {
+  int32_t registers, local_bytes, shared_bytes, max_threads;
+  int32_t resident_blocks;
+  double occupancy;
+} perix_kernel_facts;
+
+/* Describes the kernel on the current device, for the block and the shared memory of the frame's configuration. */
+peri_status perix_kernel_describe(const perix_module *module, perix_kernel *kernel, const perix_frame *frame,
+                                  perix_kernel_facts *out);
 /* Writes the frame's bytes to a variable on the current device. Until the variable is next assigned in this way, the
  * module keeps the arrays that those bytes point to alive, and counts them as used by each of its kernels. */
 peri_status perix_module_assign(const perix_module *module, const char *name, perix_frame *frame);

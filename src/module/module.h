@@ -33,6 +33,7 @@ typedef struct loaded_kernel {
   device *device;
   struct loaded_module *loaded_module;
   backend_function *function;
+  backend_function *cooperative; /* Or NULL, until a launch needs it. */
   function_info info;
   launch_config_memo last;
 } loaded_kernel;

@@ -1,4 +1,4 @@
-// Cooperative groups within one block: the block, its tiles of up to a warp, and coalesced threads.
+// Cooperative groups: the grid, the block, its tiles of up to a warp, and coalesced threads.
 //
 // The user's macros are in force here, so template parameters have reserved names.
 #pragma once
@@ -119,7 +119,18 @@ public:
 
 class grid_group {
 public:
-  __attribute__((unavailable("grid sync cannot run on the CPU back end"))) void sync() const;
+  static __PERIGEE_INLINE bool is_valid() { return __perigee::block->grid_arrivals; }
+  static __PERIGEE_INLINE void sync() {
+    unsigned long long *const arrivals = __perigee::block->grid_arrivals;
+    if (!arrivals)
+      __perigee::fail("grid sync needs a launch with cooperative = true", "cooperative_groups.h", __LINE__);
+    __syncthreads();
+    if (thread_block::thread_rank() == 0) {
+      const unsigned long long round = __atomic_fetch_add(arrivals, 1, __ATOMIC_ACQ_REL) / num_blocks();
+      while (__atomic_load_n(arrivals, __ATOMIC_ACQUIRE) / num_blocks() == round) __nanosleep(1);
+    }
+    __syncthreads();
+  }
 
   static __PERIGEE_INLINE unsigned long long num_blocks() { return 1ULL * gridDim.x * gridDim.y * gridDim.z; }
   static __PERIGEE_INLINE unsigned long long block_rank() {

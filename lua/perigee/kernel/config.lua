@@ -13,7 +13,7 @@ local config = {}
 
 local has_more, rawget, type = cfunctions.has_more, rawget, type
 
-local KEYS = { threads = true, grid = true, block = true, shared = true, stream = true, uses = "table" }
+local KEYS = { threads = true, grid = true, block = true, shared = true, stream = true, uses = "table", cooperative = "boolean" }
 
 ---@param where string
 ---@param given any
@@ -26,7 +26,7 @@ local function refuse(where, given)
   end
   options.check(where, given, KEYS)
   for key, value in next, given do
-    if rawequal(value, false) then errors.raise("%s: '%s' cannot be false", where, key) end
+    if rawequal(value, false) and key ~= "cooperative" then errors.raise("%s: '%s' cannot be false", where, key) end
   end
   errors.raise("%s: the configuration takes either 'threads', or 'grid' with 'block'", where)
 end
@@ -69,7 +69,8 @@ function config.read(frame, given)
   local shared, stream, uses = rawget(given, "shared"), rawget(given, "stream"), rawget(given, "uses")
   if not (threads or grid and block) or threads and grid or uses and type(uses) ~= "table" then refuse(where, given) end
   local known = 1 + (block and 1 or 0) + (shared and 1 or 0) + (stream and 1 or 0) + (uses and 1 or 0)
-  if has_more[known](given) then refuse(where, given) end
+  local cooperative = rawget(given, "cooperative")
+  if has_more[type(cooperative) == "boolean" and known + 1 or known](given) then refuse(where, given) end
 
   local x, y, z = read_extents(where, threads and "threads" or "grid", threads or grid)
   c.extent[0], c.extent[1], c.extent[2] = x, y, z
@@ -77,7 +78,7 @@ function config.read(frame, given)
     x, y, z = read_extents(where, "block", block)
     c.block[0], c.block[1], c.block[2] = x, y, z
   end
-  c.counts_threads, c.has_block = not grid, not not block
+  c.counts_threads, c.has_block, c.is_cooperative = not grid, not not block, cooperative == true
   c.shared_bytes = shared and number(where, "shared", shared) or 0
   c.stream = stream and streams.pointer(where, stream)
   return uses

@@ -1,12 +1,16 @@
 -- Kernel objects, each with a launch function generated for its parameters.
 
+local ffi = require("ffi")
 local C = require("perigee.clib")
+local arity = require("perigee.arity")
 local config = require("perigee.kernel.config")
 local defaults = require("perigee.kernel.defaults")
 local errors = require("perigee.errors")
 local frames = require("perigee.kernel.frame")
 local marshal = require("perigee.kernel.marshal")
+local options = require("perigee.options")
 local rng = require("perigee.kernel.marshal.rng")
+local status = require("perigee.status")
 local types = require("perigee.kernel.types")
 
 local launch = {}
@@ -17,6 +21,7 @@ local launch = {}
 ---@field block (integer|integer[])?
 ---@field shared integer? Bytes of dynamic shared memory.
 ---@field stream any?
+---@field cooperative boolean? All blocks run at once, and may wait for each other.
 ---@field uses table? Arrays that the kernel reaches through memory.
 
 ---@class perigee.Kernel
@@ -24,6 +29,8 @@ local launch = {}
 ---@field params { name: string?, type: string, size: integer }[]
 ---@field module perigee.Module
 ---@field launch fun(self: perigee.Kernel, config: perigee.LaunchConfig, ...: any)
+---@field attributes perigee.KernelAttributes
+---@field package _kernel any
 ---@field package _frame perigee.Frame
 ---@field package _handle any
 
@@ -81,7 +88,49 @@ local function refuse_call(frame, self, given, ...)
   errors.raise(message, frame.where, expected, expected == 1 and "" or "s", names, count > expected and "more" or count)
 end
 
+---@class perigee.KernelAttributes
+---@field registers integer For each thread.
+---@field local_bytes integer For each thread.
+---@field shared_bytes integer Static, for each block.
+---@field max_threads integer In a block.
+---@field occupancy number With the default block.
+
+--- More than the default block has, so that it is a full one.
+local MANY_THREADS = 1024
+
+---@param self any
+---@param where string
+---@param given any
+---@return any facts
+local function describe(self, where, given)
+  if type(self) ~= "table" or not rawget(self, "_kernel") then errors.raise("%s: call it with a colon", where) end
+  local chosen, facts = options.check(where, given, { block = true, shared = true }), ffi.new("perix_kernel_facts")
+  local frame = frames.new(where, {}, false)
+  config.read(frame, { threads = MANY_THREADS, block = chosen.block, shared = chosen.shared })
+  status.call(where, C.perix_kernel_describe, self._handle, self._kernel, frame.c, facts)
+  return facts
+end
+
+--- How many blocks the current device runs at once, and the share of its threads that they fill.
+---@param self perigee.Kernel
+---@param given { block: (integer|integer[])?, shared: integer? }?
+---@return integer
+---@return number
+local function occupancy(self, given)
+  local facts = describe(self, "occupancy", given)
+  return facts.resident_blocks, facts.occupancy
+end
+occupancy = arity.guard("occupancy", occupancy)
+
 local Kernel = {
+  __index = function(self, key)
+    if key ~= "attributes" then return key == "occupancy" and occupancy or nil end
+    local facts, attributes = describe(self, key), {}
+    for name in ("registers local_bytes shared_bytes max_threads occupancy"):gmatch("%S+") do
+      attributes[name] = facts[name]
+    end
+    return attributes
+  end,
   __call = function(self) errors.raise("%s: to run a kernel, write kernel:launch({ threads = n }, ...)", self.name) end,
   __tostring = function(self)
     local function declaration(param) return param.type .. (param.name and " " .. param.name or "") end
@@ -123,8 +172,9 @@ function launch.new(module, handle, kernel, name, parameters)
     writes = writes,
     random = tostring(frame.draw_states ~= nil),
   }, C, frame, kernel, list, config, frames.recover, refuse_call, rng.advance, default_argument)
-  local self = { name = name, params = params, module = module, launch = generated, _frame = frame, _handle = handle }
-  return setmetatable(self, Kernel)
+  return setmetatable({
+    name = name, params = params, module = module, launch = generated, _frame = frame, _handle = handle, _kernel = kernel,
+  }, Kernel)
 end
 
 return launch

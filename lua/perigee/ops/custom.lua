@@ -88,7 +88,7 @@ end
 function custom.define(code, names, given)
   if type(code) == "function" then
     if type(given) ~= "nil" then
-      errors.raise("elementwise: a function names its own operands, and takes only options; argument 3 is one too many")
+      errors.raise("elementwise: a function names its own operands, and takes only options")
     end
     local chosen = options.check("elementwise", names, OPTIONS)
     local result = type(chosen.dtype) ~= "nil" and dtype.resolve("elementwise", chosen.dtype) or nil

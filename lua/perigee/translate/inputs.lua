@@ -108,7 +108,6 @@ function Inputs:import_array(register, name)
       or { lo = 1, hi = SMALL })
     source.strides[d] = part(("strides[%d].value"):format(d - 1), is_wide and ranges.EXACT or ranges.INT32)
     source.extents[d].axis = d
-    if os.getenv("DENSE") and d == array._rank then source.strides[d] = self.t:constant(kind.size) end --TEMP
   end
   self.t.has_float64 = self.t.has_float64 or kind == dtype.by_name.float64
   return { kind = "array", class = "array " .. register, array = source, dimension = 0 }

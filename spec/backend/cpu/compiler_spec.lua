@@ -15,7 +15,6 @@ describe("the CPU's compiler #cpu", function()
     { "textures", "*out = tex2D<float>(0, 1, 2);" },
     { "surfaces", "surf2Dwrite(1, 0, 0, 0);" },
     { "wmma", "using namespace nvcuda::wmma;", "#include <mma.h>" },
-    { "grid sync", "cooperative_groups::this_grid().sync();", "#include <cooperative_groups.h>" },
     { "dynamic parallelism", "k<<<1, 1>>>(out);" },
   }
   for _, case in ipairs(refusals) do

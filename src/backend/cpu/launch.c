@@ -2,6 +2,7 @@
 #include "backend/cpu/module.h"
 
 #include "backend/cpu/block.h"
+#include "backend/cpu/cooperative.h"
 #include "backend/cpu/stacks.h"
 #include "backend/cpu/stream.h"
 #include "backend/cpu/worker_pool.h"
@@ -30,6 +31,12 @@ static void run_launch(cpu_task *task, worker *on, backend_device *device) {
                self->stacks);
 }
 
+static void run_cooperative_launch(cpu_task *task, worker *on, backend_device *device) {
+  const launch_task *self = (launch_task *)task;
+  cooperative_for(on, device, run_blocks, self, self->shape.grid[0] * self->shape.grid[1] * self->shape.grid[2],
+                  self->stacks);
+}
+
 static peri_status check_launch(const backend_stream *stream, const backend_function *function,
                                 const launch_shape *shape) {
   if (function->device != cpu_stream_device(stream))
@@ -50,11 +57,15 @@ peri_status cpu_launch(backend_stream *stream, backend_function *function, const
   TRY(check_launch(stream, function, shape));
   /* One of a block's threads runs on its worker's own stack. */
   const unsigned stacks = function->suspends ? shape->block[0] * shape->block[1] * shape->block[2] - 1 : 0;
-  if (stacks > 0) TRY(stacks_reserve(stacks));
+  const unsigned blocks_at_once = function->is_cooperative ? shape->grid[0] * shape->grid[1] * shape->grid[2] : 1;
+  if (stacks > 0) TRY(stacks_reserve(stacks * blocks_at_once));
   const perigee_kernel *kernel = function->entry->kernel;
   launch_task *self = heap_resize(NULL, sizeof *self + kernel->argument_alignment + kernel->argument_bytes);
   if (!self) return PERI_OUT_OF_MEMORY;
-  *self = (launch_task){.task.run = run_launch, .kernel = kernel, .shape = *shape, .stacks = stacks};
+  *self = (launch_task){.task.run = function->is_cooperative ? run_cooperative_launch : run_launch,
+                        .kernel = kernel,
+                        .shape = *shape,
+                        .stacks = stacks};
   self->arguments = self->space + (-(uintptr_t)self->space & (kernel->argument_alignment - 1));
   for (unsigned i = 0; i < kernel->parameter_count; i++)
     memcpy(self->arguments + kernel->parameters[i].offset, arguments[i], kernel->parameters[i].bytes);

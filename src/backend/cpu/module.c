@@ -1,6 +1,7 @@
 /* Finds the kernels and variables of a loaded image. */
 #include "backend/cpu/module.h"
 
+#include "backend/cpu/cooperative.h"
 #include "backend/cpu/device.h"
 #include "backend/cpu/link.h"
 #include "base/error.h"
@@ -9,13 +10,13 @@
 struct backend_module {
   library_instance code;
   int function_count;
-  backend_function functions[];
+  backend_function functions[][2]; /* The second of each pair is cooperative. */
 };
 
 static peri_status create_module(backend_device *device, const library_instance *code, backend_module **out) {
   int count = 0;
   while (elf_view_entry(code->elf, count)) count++;
-  backend_module *self = heap_alloc(sizeof *self + (size_t)count * sizeof(backend_function));
+  backend_module *self = heap_alloc(sizeof *self + (size_t)count * sizeof self->functions[0]);
   if (!self) return PERI_OUT_OF_MEMORY;
   *self = (backend_module){*code, count};
   const bool suspends = elf_view_section(code->elf, PERIGEE_SUSPENDS_SECTION) != NULL;
@@ -23,7 +24,10 @@ static peri_status create_module(backend_device *device, const library_instance 
     const perigee_entry *entry = (const perigee_entry *)(code->base + elf_view_entry(code->elf, i)->st_value);
     const unsigned bound = entry->launch_bound;
     const int32_t threads = bound && bound < CPU_MAX_BLOCK_THREADS ? (int32_t)bound : CPU_MAX_BLOCK_THREADS;
-    self->functions[i] = (backend_function){entry, device, {threads, (int32_t)entry->static_shared_bytes}, suspends};
+    const function_info info = {.max_block_threads = threads,
+                                .static_shared_bytes = (int32_t)entry->static_shared_bytes};
+    for (int twin = 0; twin < 2; twin++)
+      self->functions[i][twin] = (backend_function){entry, device, info, suspends, twin};
   }
   *out = self;
   return PERI_OK;
@@ -53,7 +57,7 @@ peri_status cpu_module_function(backend_module *module, const char *symbol, back
                                 function_info *info) {
   const Elf64_Sym *found = elf_view_find(module->code.elf, symbol);
   for (int i = 0; found && i < module->function_count; i++) {
-    backend_function *function = &module->functions[i];
+    backend_function *function = module->functions[i];
     if (!function->entry->kernel || function->entry->address != module->code.base + found->st_value) continue;
     *out = function;
     *info = function->info;
@@ -74,5 +78,18 @@ peri_status cpu_module_variable(backend_module *module, const char *symbol, void
 peri_status cpu_function_parameter(backend_function *function, int index, size_t *bytes) {
   const perigee_kernel *kernel = function->entry->kernel;
   *bytes = (unsigned)index < kernel->parameter_count ? kernel->parameters[index].bytes : 0;
+  return PERI_OK;
+}
+
+peri_status cpu_function_occupancy(backend_function *function, int32_t block_threads, uint32_t shared_bytes,
+                                   int32_t *blocks, double *share) {
+  (void)function, (void)shared_bytes;
+  *blocks = cooperative_limit(block_threads);
+  *share = 1;
+  return PERI_OK;
+}
+
+peri_status cpu_function_cooperative(backend_function *function, backend_function **out) {
+  *out = function + 1;
   return PERI_OK;
 }

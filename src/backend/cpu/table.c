@@ -50,6 +50,8 @@ const backend *cpu_backend(void) {
       .module_function = cpu_module_function,
       .module_variable = cpu_module_variable,
       .function_parameter = cpu_function_parameter,
+      .function_occupancy = cpu_function_occupancy,
+      .function_cooperative = cpu_function_cooperative,
       .launch = cpu_launch,
   };
   return &table;

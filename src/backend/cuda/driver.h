@@ -67,6 +67,8 @@
   X(cuGraphLaunch)                                                                                                     \
   X(cuGraphDestroy)                                                                                                    \
   X(cuGraphExecDestroy)                                                                                                \
+  X(cuOccupancyMaxActiveBlocksPerMultiprocessor)                                                                       \
+  X(cuLaunchCooperativeKernel)                                                                                         \
   X(cuLaunchKernel)                                                                                                    \
   X(cuLaunchKernelEx)
 
@@ -95,6 +97,8 @@ struct backend_device {
   CUcontext context;
   CUdevice handle;
   int max_shared_bytes;
+  int multiprocessors;
+  int resident_threads;  /* The most that one of those holds. */
   bool shares_unified;   /* The host may touch unified memory while kernels run. */
   bool overlaps_kernels; /* It has programmatic dependent launch. */
   bool quick_doubles;    /* float64 runs at half the speed of float32, and not at a small fraction. */

@@ -73,6 +73,9 @@ peri_status cuda_module_function(backend_module *module, const char *symbol, bac
                                  function_info *info);
 peri_status cuda_module_variable(backend_module *module, const char *symbol, void **data, size_t *bytes);
 peri_status cuda_function_parameter(backend_function *function, int index, size_t *bytes);
+peri_status cuda_function_occupancy(backend_function *function, int32_t block_threads, uint32_t shared_bytes,
+                                    int32_t *blocks, double *share);
+peri_status cuda_function_cooperative(backend_function *function, backend_function **out);
 void cuda_function_overlap(backend_function *function);
 peri_status cuda_launch(backend_stream *stream, backend_function *function, const launch_shape *shape,
                         void **arguments);

@@ -33,6 +33,8 @@ struct backend_function {
   int static_shared_bytes;
   backend_function *next;
   bool overlaps;
+  bool is_cooperative;
+  backend_function *cooperative; /* Its twin, once that has been asked for. */
 };
 
 static pthread_mutex_t functions_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -91,6 +93,7 @@ void cuda_module_unload(backend_module *module) {
   while (module->functions) {
     backend_function *function = module->functions;
     module->functions = function->next;
+    heap_free(function->cooperative);
     heap_free(function);
   }
   heap_free(module);
@@ -101,6 +104,8 @@ static CUresult look_up(CUmodule module, const char *symbol, CUfunction *out, fu
   if (!result)
     result = cuda.cuFuncGetAttribute(&info->max_block_threads, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, *out);
   if (!result) result = cuda.cuFuncGetAttribute(&info->static_shared_bytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, *out);
+  if (!result) result = cuda.cuFuncGetAttribute(&info->registers, CU_FUNC_ATTRIBUTE_NUM_REGS, *out);
+  if (!result) result = cuda.cuFuncGetAttribute(&info->local_bytes, CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, *out);
   if (!result) result = cuda.cuFuncGetAttribute(shared_limit, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, *out);
   return result;
 }
@@ -118,8 +123,11 @@ peri_status cuda_module_function(backend_module *module, const char *symbol, bac
   backend_function *function = module->functions;
   while (function && function->handle != handle) function = function->next;
   if (!function) {
-    const backend_function fresh = {module->device,    handle, (unsigned)shared_limit, found.static_shared_bytes,
-                                    module->functions, false};
+    const backend_function fresh = {.device = module->device,
+                                    .handle = handle,
+                                    .shared_limit = (unsigned)shared_limit,
+                                    .static_shared_bytes = found.static_shared_bytes,
+                                    .next = module->functions};
     function = heap_copy(&fresh, sizeof fresh);
     if (function) module->functions = function;
   }
@@ -162,6 +170,32 @@ __attribute__((cold)) static peri_status raise_shared_limit(backend_function *fu
   return PERI_OK;
 }
 
+peri_status cuda_function_occupancy(backend_function *function, int32_t block_threads, uint32_t shared_bytes,
+                                    int32_t *blocks, double *share) {
+  if (shared_bytes > atomic_load(&function->shared_limit)) TRY(raise_shared_limit(function));
+  const backend_device *device = function->device;
+  int each = 0;
+  TRY(cuda_check(CUDA_IN(function->device, cuda.cuOccupancyMaxActiveBlocksPerMultiprocessor(
+                                               &each, function->handle, block_threads, shared_bytes)),
+                 "find the kernel's occupancy"));
+  *blocks = each * device->multiprocessors;
+  *share = (double)each * block_threads / device->resident_threads;
+  return PERI_OK;
+}
+
+peri_status cuda_function_cooperative(backend_function *function, backend_function **out) {
+  const backend_function twin = {.device = function->device,
+                                 .handle = function->handle,
+                                 .shared_limit = atomic_load(&function->shared_limit),
+                                 .static_shared_bytes = function->static_shared_bytes,
+                                 .is_cooperative = true};
+  pthread_mutex_lock(&functions_lock);
+  if (!function->cooperative) function->cooperative = heap_copy(&twin, sizeof twin);
+  *out = function->cooperative;
+  pthread_mutex_unlock(&functions_lock);
+  return *out ? PERI_OK : PERI_OUT_OF_MEMORY;
+}
+
 CUfunction cuda_function_handle(const backend_function *function) { return function->handle; }
 
 void cuda_function_overlap(backend_function *function) { function->overlaps = function->device->overlaps_kernels; }
@@ -182,6 +216,9 @@ static CUresult launch(CUstream stream, const backend_function *function, const 
   if (function->overlaps) return launch_early(stream, function->handle, shape, arguments);
   const uint32_t *grid = shape->grid;
   const uint32_t *block = shape->block;
+  if (function->is_cooperative)
+    return cuda.cuLaunchCooperativeKernel(function->handle, grid[0], grid[1], grid[2], block[0], block[1], block[2],
+                                          shape->shared_bytes, stream, arguments);
   return cuda.cuLaunchKernel(function->handle, grid[0], grid[1], grid[2], block[0], block[1], block[2],
                              shape->shared_bytes, stream, arguments, NULL);
 }
