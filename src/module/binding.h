@@ -67,8 +67,9 @@ typedef struct perix_pointer_arg {
 
 /* A Lua kernel is built for each variant of its threads and of its arrays. That is a rank, with these added. */
 enum {
-  PERIX_WIDE = 16, /* An extent is not small, or an array is empty or has a stride of more than 32 bits. */
-  PERIX_FLAT = 32, /* The dimensions do not fit CUDA's three, so blocks and threads are numbered along x alone. */
+  PERIX_WIDE = 16,     /* An extent is not small, or an array is empty or has a stride of more than 32 bits. */
+  PERIX_FLAT = 32,     /* The dimensions do not fit CUDA's three, so blocks and threads are numbered along x alone. */
+  PERIX_ADJACENT = 32, /* Of an array: the elements along its last dimension are next to each other. */
   PERIX_DTYPE_UNIT = 64,
   PERIX_SMALL_LIMIT = 1 << 30 /* The sum of two whole numbers below this fits in 32 bits. */
 };

@@ -85,5 +85,7 @@ int32_t perix_array_variant(const peri_array *array) {
   for (int d = 0; d < array->_rank; d++)
     wide |= array->_shape[d] == 0 || array->_shape[d] >= PERIX_SMALL_LIMIT ||
             array->_strides[d] != (int32_t)array->_strides[d];
-  return array->_rank | (wide ? PERIX_WIDE : 0) | array->_dtype * PERIX_DTYPE_UNIT;
+  const int last = array->_rank - 1;
+  const bool adjacent = last >= 0 && (array->_shape[last] == 1 || array->_strides[last] == dtype_size(array->_dtype));
+  return array->_rank | (wide ? PERIX_WIDE : 0) | (adjacent ? PERIX_ADJACENT : 0) | array->_dtype * PERIX_DTYPE_UNIT;
 }

@@ -109,6 +109,7 @@ function Inputs:import_array(register, name)
     source.strides[d] = part(("strides[%d].value"):format(d - 1), is_wide and ranges.EXACT or ranges.INT32)
     source.extents[d].axis = d
   end
+  if variant % C.PERIX_DTYPE_UNIT >= C.PERIX_ADJACENT then source.strides[array._rank] = self.t:constant(kind.size) end
   self.t.has_float64 = self.t.has_float64 or kind == dtype.by_name.float64
   return { kind = "array", class = "array " .. register, array = source, dimension = 0 }
 end
