@@ -32,7 +32,7 @@ def write_npy():
         ("text", np.array(["a", "bc"]), "'<U2' (strings)"),
         ("bytes", np.array([b"a"]), "strings"),
         ("dates", np.array(["2020-01-01"], "M8[D]"), "dates"),
-        ("struct", np.zeros(2, [("a]'\"", "f4"), ("é", [("c", "u1", (2,))])]), "structured dtype"),
+        ("struct", np.zeros(2, [("a]'\"", "f4"), ("é", [("c", "O", (2,))])]), "member 'é.c': cannot load the dtype"),
         ("long", np.zeros(2, np.longdouble), "long doubles"),
         ("bfloat", np.zeros(2, ml_dtypes.bfloat16), "bfloat16"),
         ("deep", np.zeros((1,) * 9), "at most 8 dimensions, got 9"),

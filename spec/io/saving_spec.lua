@@ -97,20 +97,20 @@ describe("saving and loading", function()
     refused("a.npy", a, { compress = true }, "'compress' does not apply to .npy")
     refused("a.npy", { a = a }, nil, "expected an array, got a table")
     refused("a.npy", gpu.empty({ 2 }, { dtype = "bfloat16" }), nil, "no bfloat16; use .safetensors")
-    refused("a.npy", gpu.empty({ 2 }, { dtype = ffi.typeof("struct { int x; }") }), nil, "save each field")
+    refused("a.npy", gpu.empty({ 2 }, { dtype = ffi.typeof("struct { int *x; }") }), nil, "'x' is a pointer")
     refused("a.safetensors", { a = gpu.empty({ 2 }, { dtype = "complex128" }) }, nil, "'a': .safetensors has no")
     refused("a.safetensors", { __metadata__ = a }, nil, "reserved")
     refused("a.safetensors", { a = a }, { metadata = { epoch = 7 } }, "'epoch' must be a string, got 7")
     refused("a.safetensors", { a = a }, { metadata = { k = "\255" } }, "UTF-8")
     for _, name in ipairs({ "a.npz", "a.safetensors" }) do
       refused(name, a, nil, "a table of named arrays")
-      refused(name, { a }, nil, "name must be a string, got 1")
-      refused(name, { a = 1 }, nil, "'a': expected an array")
+      refused(name, { [true] = a }, nil, "a key must be a string or an integer, got true")
+      refused(name, { a = print }, nil, "'a': expected an array, a table")
       refused(name, { a = freed }, nil, "freed")
-      refused(name, { ["a\0"] = a }, nil, "zero byte")
-      for text in ("\255 \xc1\xbf \xe0\x9f\xbf \xed\xbf\xbf \xf5\x80\x80\x80 \xe2\xc3\xa9\x82\xac"):gmatch("%S+") do
-        refused(name, { a = a, [text] = a }, nil, "UTF-8")
-      end
+    end
+    refused("a.safetensors", {}, { metadata = { ["a\0"] = "" } }, "zero byte")
+    for text in ("\255 \xc1\xbf \xe0\x9f\xbf \xed\xbf\xbf \xf5\x80\x80\x80 \xe2\xc3\xa9\x82\xac"):gmatch("%S+") do
+      refused("a.safetensors", {}, { metadata = { [text] = "" } }, "UTF-8")
     end
     assert.equal("", files.shell("ls -A " .. at("wrong")))
     support.raises(function() gpu.save(a, "a.npy") end, "expected a path first, got an array")
@@ -135,7 +135,9 @@ describe("saving and loading", function()
         for descriptor = 0, 255 do count = count + (ffi.C.fcntl(descriptor, F_GETFD) >= 0 and 1 or 0) end
         return count
       end
-      for format, value in pairs({ npy = a, png = a, npz = { a = a, b = a }, safetensors = { a = a, b = a } }) do
+      local structs = gpu.zeros({ 2 }, { dtype = ffi.typeof("struct { bool on; struct { int x; } inner; }") })
+      local nested = { a = a, b = { structs, "text" } }
+      for format, value in pairs({ npy = a, png = a, npz = nested, safetensors = { a = a, b = { a, 1 } } }) do
         local function attempt(granted)
           C.perix_heap_refuse(granted, 1000)
           local ok, problem = pcall(gpu.scope, function()

@@ -31,7 +31,7 @@ function files.python(script, folder)
 end
 
 function files.bytes_of(array)
-  local count = files.SIZES[array.dtype]
+  local count = files.SIZES[array.dtype] or ffi.sizeof(array.dtype)
   for _, extent in ipairs(array.shape) do count = count * extent end
   local buffer = ffi.new("uint8_t[?]", count + 1)
   assert.equal(0, C.peri_array_read(array, buffer, count))

@@ -6,16 +6,55 @@
 
 #pragma GCC visibility push(default)
 
+/* ---- Structs ---- */
+
+enum { PERIX_MAX_STRUCT_BYTES = 16777216, PERIX_MAX_STRUCT_MEMBERS = 2048, PERIX_MAX_STRUCT_DEPTH = 32 };
+
+/* How a struct is made from the one in a file. Each list has an entry for each of its bytes, or is NULL. */
+typedef struct perix_struct_map {
+  peri_dtype dtype;
+  const int32_t *sources; /* Where the byte lies in the file's struct. With NULL, the layouts are the same. */
+  const uint8_t *limits;  /* The most that it may be: 0 in padding, 1 in a bool, and otherwise 255. */
+} perix_struct_map;
+
+/* NumPy's code for a dtype, without the byte order, or NULL if it has none. */
+const char *perix_npy_code(peri_dtype dtype);
+
 /* ---- Loading ---- */
 
 typedef struct perix_file perix_file;
+
+/* A member of the struct in a file. */
+typedef struct perix_file_member {
+  int32_t name; /* Where it starts in the item's `member_names`. */
+  int32_t offset;
+  int32_t size;         /* Of one element, if it has dimensions. */
+  int32_t member_count; /* Its own members, if it is a struct. Otherwise it is 0, and `dtype` applies. */
+  peri_dtype dtype;
+  bool big_endian;
+  bool is_text; /* An element is a string of `size` bytes. */
+  int32_t rank;
+  int32_t shape[PERI_MAX_RANK];
+} perix_file_member;
 
 /* One array in a file. */
 typedef struct perix_file_item {
   const char *name;    /* NULL in a format that holds one array. */
   size_t name_bytes;   /* It may hold NUL. */
   const char *refusal; /* Why it cannot be loaded, or NULL. */
+  /* For an array of structs. They are listed in post-order, so the last is the struct itself. */
+  const perix_file_member *members;
+  int64_t member_count;
+  const char *member_names; /* In UTF-8, each with a NUL after it. */
 } perix_file_item;
+
+/* How an item is stored, for a caller that takes its bytes. */
+typedef struct perix_file_storage {
+  const char
+      *dtype; /* A dtype's name, "string" for one string of bytes, or "" if the bytes are of no use as they are. */
+  int32_t rank;
+  int64_t bytes;
+} perix_file_storage;
 
 /* Finds the format from the content, and checks what the file claims against its size. With `upright`, a photograph is
  * turned as its EXIF data says. */
@@ -26,7 +65,12 @@ const char *perix_file_format(const perix_file *file);
 const perix_file_item *perix_file_item_at(const perix_file *file, int64_t index);
 /* Returns alternating keys and values, each after its length as a uint32_t. */
 const char *perix_file_metadata(const perix_file *file, int64_t *bytes);
-peri_status perix_file_read(peri_array *out, perix_file *file, int64_t index, peri_memory kind, peri_device id);
+/* `map` is for an array of structs, and NULL for any other. */
+peri_status perix_file_read(peri_array *out, perix_file *file, int64_t index, const perix_struct_map *map,
+                            peri_memory kind, peri_device id);
+/* These two are not for images. `out` must have room for the bytes. */
+perix_file_storage perix_file_storage_of(const perix_file *file, int64_t index);
+peri_status perix_file_read_bytes(perix_file *file, int64_t index, void *out);
 
 /* ---- Saving ---- */
 
@@ -38,10 +82,22 @@ typedef enum perix_colormap {
   PERIX_COLORMAP_GIVEN
 } perix_colormap;
 
+/* An array to save, or a Lua value in the form of one. */
+typedef struct perix_save_item {
+  const char *name;
+  const peri_array *array; /* If it is NULL, the elements are in `data`. */
+  const void *data;
+  int64_t bytes;
+  peri_dtype dtype;
+  int32_t rank;
+  int64_t shape[PERI_MAX_RANK];
+  const char *descr;     /* For NumPy's formats: the dtype as a Python literal. */
+  const uint8_t *limits; /* As in perix_struct_map. */
+} perix_save_item;
+
 typedef struct perix_save_request {
   int64_t count;
-  const peri_array *const *arrays;
-  const char *const *names; /* In the order of strcmp. These and the metadata are UTF-8. */
+  const perix_save_item *items; /* Sorted by name. The names and the metadata are UTF-8. */
   int64_t metadata_count;
   const char *const *metadata; /* Alternating keys and values. */
   bool compress;

@@ -4,6 +4,7 @@
 
 #include "array/array.h"
 #include "base/heap.h"
+#include "io/struct_map.h"
 
 #include <byteswap.h>
 #include <errno.h>
@@ -28,13 +29,11 @@ static peri_array chunk_at(const peri_array *whole, int64_t done) {
   return chunk;
 }
 
-static char *new_buffer(const peri_array *array) {
-  return heap_resize(NULL, array_bytes(array) < CHUNK_BYTES ? (size_t)array_bytes(array) : CHUNK_BYTES);
-}
+static char *new_buffer(int64_t bytes) { return heap_resize(NULL, bytes < CHUNK_BYTES ? (size_t)bytes : CHUNK_BYTES); }
 
 peri_status chunked_fill(const peri_array *target, byte_source *source, void *context) {
   if (array_count(target) == 0) return PERI_OK;
-  char *buffer = new_buffer(target);
+  char *buffer = new_buffer(array_bytes(target));
   peri_status status = buffer ? PERI_OK : PERI_OUT_OF_MEMORY;
   for (int64_t done = 0; !status && done < array_bytes(target);) {
     const peri_array chunk = chunk_at(target, done);
@@ -51,7 +50,24 @@ typedef struct element_decoder {
   const file_entry *entry;
   byte_source *source;
   void *context;
+  const perix_struct_map *map;
+  char *stored; /* Room for a chunk of the file's structs, if their bytes have to move. */
 } element_decoder;
+
+static peri_status decode_structs(void *context, void *buffer, int64_t bytes) {
+  const element_decoder *self = context;
+  const int64_t size = dtype_size(self->map->dtype);
+  const int64_t stored_size = self->entry->struct_bytes;
+  const int64_t count = bytes / size;
+  if (!self->stored) TRY(self->source(self->context, buffer, bytes));
+  for (int64_t done = 0, step = CHUNK_BYTES / stored_size; self->stored && done < count; done += step) {
+    if (step > count - done) step = count - done;
+    TRY(self->source(self->context, self->stored, step * stored_size));
+    structs_gather(self->map->sources, (char *)buffer + done * size, size, self->stored, stored_size, step);
+  }
+  if (self->map->limits) structs_clamp(self->map->limits, buffer, size, count);
+  return PERI_OK;
+}
 
 static peri_status decode_elements(void *context, void *buffer, int64_t bytes) {
   const element_decoder *self = context;
@@ -69,21 +85,30 @@ static peri_status decode_elements(void *context, void *buffer, int64_t bytes) {
   return PERI_OK;
 }
 
-peri_status chunked_fill_entry(const peri_array *target, const file_entry *entry, byte_source *source, void *context) {
+peri_status chunked_fill_entry(const peri_array *target, const file_entry *entry, const perix_struct_map *map,
+                               byte_source *source, void *context) {
   peri_array view = *target;
   for (int d = 0; entry->column_major && d < view._rank; d++) {
     view._shape[d] = target->_shape[view._rank - 1 - d];
     view._strides[d] = target->_strides[view._rank - 1 - d];
   }
-  return chunked_fill(&view, decode_elements, &(element_decoder){entry, source, context});
+  element_decoder decoder = {entry, source, context, map, NULL};
+  if (map && map->sources && entry->bytes > 0) {
+    decoder.stored = new_buffer(entry->bytes);
+    if (!decoder.stored) return PERI_OUT_OF_MEMORY;
+  }
+  const peri_status status = chunked_fill(&view, map ? decode_structs : decode_elements, &decoder);
+  heap_free(decoder.stored);
+  return status;
 }
 
 static peri_status fetch(chunked_reader *self) {
-  if (!self->buffer) self->buffer = new_buffer(self->array);
+  if (!self->buffer) self->buffer = new_buffer(array_bytes(self->array));
   if (!self->buffer) return PERI_OUT_OF_MEMORY;
   const peri_array chunk = chunk_at(self->array, self->fetched);
   TRY(peri_array_read(&chunk, self->buffer, array_bytes(&chunk)));
   errno = 0; /* As in chunked_fill. */
+  if (self->limits) structs_clamp(self->limits, self->buffer, dtype_size(chunk._dtype), array_count(&chunk));
   self->held = array_bytes(&chunk);
   self->fetched += self->held;
   self->used = 0;
@@ -103,13 +128,14 @@ peri_status chunked_reader_read(chunked_reader *self, void *out, int64_t bytes) 
 
 void chunked_reader_reset(chunked_reader *self) {
   heap_free(self->buffer);
-  *self = (chunked_reader){.array = self->array};
+  *self = (chunked_reader){.array = self->array, .limits = self->limits};
 }
 
-peri_status chunked_write(atomic_file *to, const peri_array *array) {
-  chunked_reader reader = {.array = array};
+peri_status chunked_write(atomic_file *to, const perix_save_item *item) {
+  if (!item->array) return atomic_file_write(to, item->data, item->bytes);
+  chunked_reader reader = {.array = item->array, .limits = item->limits};
   peri_status status = PERI_OK;
-  while (!status && reader.fetched < array_bytes(array)) {
+  while (!status && reader.fetched < item->bytes) {
     status = fetch(&reader);
     if (!status) status = atomic_file_write(to, reader.buffer, reader.held);
   }

@@ -7,20 +7,23 @@
 
 /* Enough for a copy to or from a GPU to be staged on several threads. */
 enum { CHUNK_BYTES = 16 << 20 };
+_Static_assert((int)PERIX_MAX_STRUCT_BYTES <= (int)CHUNK_BYTES, "a chunk holds whole elements");
 
 /* Gives exactly the next `bytes` bytes, or fails. */
 typedef peri_status byte_source(void *context, void *buffer, int64_t bytes);
 
 /* Fills any view. A chunk consists of whole rows (slices of the first dimension), if a row fits in CHUNK_BYTES. */
 peri_status chunked_fill(const peri_array *target, byte_source *source, void *context);
-/* The same, from elements in the entry's byte order and layout. */
-peri_status chunked_fill_entry(const peri_array *target, const file_entry *entry, byte_source *source, void *context);
-peri_status chunked_write(atomic_file *to, const peri_array *array);
+/* The same, from elements in the entry's byte order and layout. `map` is for structs, and otherwise NULL. */
+peri_status chunked_fill_entry(const peri_array *target, const file_entry *entry, const perix_struct_map *map,
+                               byte_source *source, void *context);
+peri_status chunked_write(atomic_file *to, const perix_save_item *item);
 
 /* Reads an array in amounts of the caller's choosing. Start from {.array = ...}. */
 typedef struct chunked_reader {
   const peri_array *array;
-  int64_t fetched; /* Bytes of the array. */
+  const uint8_t *limits; /* As in perix_struct_map. */
+  int64_t fetched;       /* Bytes of the array. */
   char *buffer;
   int64_t held;
   int64_t used;

@@ -91,7 +91,7 @@ static peri_status use_unit_range(pixel_mapper *self) {
 }
 
 peri_status pixel_mapper_start(pixel_mapper *self, const perix_save_request *request) {
-  const peri_array *array = request->arrays[0];
+  const peri_array *array = request->items->array;
   *self = (pixel_mapper){.reader.array = array, .width = array->_shape[1]};
   self->samples = array->_rank == 3 ? (int)array->_shape[2] : 1;
   self->row = heap_alloc((size_t)(self->width * self->samples) * sizeof(double));

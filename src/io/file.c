@@ -1,4 +1,5 @@
 /* Opens a file, detects its format, and hands the work to that format. */
+#include "base/dtype.h"
 #include "base/error.h"
 #include "base/heap.h"
 #include "base/runtime.h"
@@ -56,8 +57,8 @@ peri_status file_read_at(void *position, void *buffer, int64_t bytes) {
   return PERI_OK;
 }
 
-peri_status read_plain_entry(perix_file *file, const file_entry *entry, const peri_array *target) {
-  return chunked_fill_entry(target, entry, file_read_at, &(file_position){file, entry->offset});
+peri_status stream_plain_entry(perix_file *file, const file_entry *entry, entry_consumer *consume, void *consumer) {
+  return consume(consumer, entry, file_read_at, &(file_position){file, entry->offset});
 }
 
 #define MAGIC(bytes) bytes, sizeof(bytes) - 1
@@ -142,19 +143,51 @@ const char *perix_file_metadata(const perix_file *file, int64_t *bytes) {
   return *bytes ? file->manifest.metadata.data : "";
 }
 
-peri_status perix_file_read(peri_array *out, perix_file *file, int64_t index, peri_memory kind, peri_device id) {
+typedef struct array_consumer {
+  const peri_array *target;
+  const perix_struct_map *map;
+} array_consumer;
+
+static peri_status consume_as_array(void *consumer, const file_entry *entry, byte_source *source, void *context) {
+  const array_consumer *self = consumer;
+  return chunked_fill_entry(self->target, entry, self->map, source, context);
+}
+
+static peri_status fill(perix_file *file, const file_entry *entry, const perix_struct_map *map,
+                        const peri_array *target) {
+  if (file->format->read) return file->format->read(file, entry, target);
+  return file->format->stream(file, entry, consume_as_array, &(array_consumer){target, map});
+}
+
+peri_status perix_file_read(peri_array *out, perix_file *file, int64_t index, const perix_struct_map *map,
+                            peri_memory kind, peri_device id) {
   const file_entry *entry = &file->manifest.entries[index];
   if (entry->item.refusal) return FAIL(PERI_INVALID, "%s", entry->item.refusal);
-  peri_array_spec spec = {.dtype = entry->dtype, .memory = kind, .device = id, .rank = entry->rank};
+  peri_array_spec spec = {.dtype = map ? map->dtype : entry->dtype, .memory = kind, .device = id, .rank = entry->rank};
   memcpy(spec.shape, entry->shape, sizeof spec.shape);
   peri_array made = {0};
   TRY(peri_array_empty(&made, &spec));
-  const peri_status status = DETECTING_OUT_OF_MEMORY(file->format->read(file, entry, &made));
+  const peri_status status = DETECTING_OUT_OF_MEMORY(fill(file, entry, map, &made));
   if (status)
     peri_array_release(&made);
   else
     *out = made;
   return status;
+}
+
+perix_file_storage perix_file_storage_of(const perix_file *file, int64_t index) {
+  const file_entry *entry = &file->manifest.entries[index];
+  const bool is_plain = !entry->item.refusal && !entry->struct_bytes && !entry->big_endian;
+  const char *dtype = is_plain ? dtype_name(entry->dtype) : "";
+  return (perix_file_storage){entry->is_text ? "string" : dtype, entry->rank, entry->bytes};
+}
+
+static peri_status consume_as_bytes(void *out, const file_entry *entry, byte_source *source, void *context) {
+  return source(context, out, entry->bytes);
+}
+
+peri_status perix_file_read_bytes(perix_file *file, int64_t index, void *out) {
+  return DETECTING_OUT_OF_MEMORY(file->format->stream(file, &file->manifest.entries[index], consume_as_bytes, out));
 }
 
 peri_status perix_file_save(const char *path, const char *format, const perix_save_request *request) {

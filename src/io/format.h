@@ -2,17 +2,21 @@
 #ifndef PERI_IO_FORMAT_H
 #define PERI_IO_FORMAT_H
 
-#include "io/atomic_write.h"
-#include "io/manifest.h"
+#include "io/chunked_copy.h"
 
 /* Deflate's best case: a match of 258 bytes in 2 bits. */
 enum { DEFLATE_MAX_RATIO = 1032 };
+
+/* Takes all of an entry's bytes from the source. */
+typedef peri_status entry_consumer(void *consumer, const file_entry *entry, byte_source *source, void *context);
 
 typedef struct file_format {
   const char *name;
   /* Lists the file's arrays in its manifest, and checks them against the file's size. */
   peri_status (*read_manifest)(perix_file *file);
-  /* Fills a new array. It may be called again after a failure. */
+  /* A format of arrays has `stream`, which gives the stored elements to a consumer. A format of images has `read`,
+   * which fills a new array. Either may be called again after a failure. */
+  peri_status (*stream)(perix_file *file, const file_entry *entry, entry_consumer *consume, void *consumer);
   peri_status (*read)(perix_file *file, const file_entry *entry, const peri_array *target);
   /* Frees `state`, which is not NULL. */
   void (*release)(void *state);
@@ -38,7 +42,7 @@ typedef struct file_position {
 
 /* A byte_source over a file_position. */
 peri_status file_read_at(void *position, void *buffer, int64_t bytes);
-/* A format's `read`, for elements that are stored uncompressed. */
-peri_status read_plain_entry(perix_file *file, const file_entry *entry, const peri_array *target);
+/* A format's `stream`, for elements that are stored uncompressed. */
+peri_status stream_plain_entry(perix_file *file, const file_entry *entry, entry_consumer *consume, void *consumer);
 
 #endif

@@ -30,13 +30,15 @@ void manifest_free(file_manifest *self) {
   for (int64_t i = 0; i < self->count; i++) {
     heap_free((char *)self->entries[i].item.name);
     heap_free((char *)self->entries[i].item.refusal);
+    strbuf_free(&self->entries[i].members);
+    strbuf_free(&self->entries[i].member_names);
   }
   heap_free(self->entries);
   strbuf_free(&self->metadata);
 }
 
 peri_status entry_compute_bytes(file_entry *self) {
-  int64_t bytes = dtype_size(self->dtype);
+  int64_t bytes = self->struct_bytes ? self->struct_bytes : dtype_size(self->dtype);
   bool empty = false;
   for (int d = 0; d < self->rank; d++) {
     empty |= self->shape[d] == 0;

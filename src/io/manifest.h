@@ -8,6 +8,10 @@
 typedef struct file_entry {
   perix_file_item item; /* Owns its strings. */
   peri_dtype dtype;
+  int64_t struct_bytes; /* If it is not 0, the elements are structs, and `dtype` does not apply. */
+  strbuf members;       /* The item points into these two. */
+  strbuf member_names;
+  bool is_text; /* It is one string of `bytes` bytes, which is no array. */
   int rank;
   int64_t shape[PERI_MAX_RANK];
   bool big_endian;

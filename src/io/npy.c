@@ -11,11 +11,11 @@ static peri_status read_manifest(perix_file *file) {
 
 static peri_status write_array(atomic_file *to, const perix_save_request *request) {
   strbuf header = {0};
-  peri_status status = npy_header_write(&header, request->arrays[0]);
+  peri_status status = npy_header_write(&header, request->items);
   if (!status) status = atomic_file_write(to, header.data, (int64_t)header.length);
   strbuf_free(&header);
-  return status ? status : chunked_write(to, request->arrays[0]);
+  return status ? status : chunked_write(to, request->items);
 }
 
 const file_format npy_format = {
-    .name = "npy", .read_manifest = read_manifest, .read = read_plain_entry, .write = write_array};
+    .name = "npy", .read_manifest = read_manifest, .stream = stream_plain_entry, .write = write_array};

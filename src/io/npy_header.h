@@ -9,7 +9,7 @@
  * `max_header_bytes` bytes, which is not read. */
 peri_status npy_header_read(file_entry *entry, byte_source *source, void *context, int64_t total,
                             int64_t max_header_bytes);
-/* Writes a header of version 1.0 into an empty buffer. */
-peri_status npy_header_write(strbuf *out, const peri_array *array);
+/* Writes a header into an empty buffer, in the lowest version that can hold it. */
+peri_status npy_header_write(strbuf *out, const perix_save_item *item);
 
 #endif

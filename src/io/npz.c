@@ -1,5 +1,5 @@
 /* Reads and writes NumPy's .npz format, a ZIP archive of .npy files, through libzip. */
-#include "array/array.h"
+#include "base/error.h"
 #include "base/hashmap.h"
 #include "base/heap.h"
 #include "io/npy_header.h"
@@ -89,21 +89,21 @@ static peri_status read_manifest(perix_file *file) {
   return status;
 }
 
-static peri_status read_elements(zip_file_t *member, const file_entry *entry, const peri_array *target) {
+static peri_status read_elements(zip_file_t *member, const file_entry *entry, entry_consumer *consume, void *consumer) {
   char skipped[256];
   for (int64_t left = entry->offset; left > 0; left -= (int64_t)sizeof skipped)
     TRY(member_read(member, skipped, left < (int64_t)sizeof skipped ? left : (int64_t)sizeof skipped));
-  TRY(chunked_fill_entry(target, entry, member_read, member));
+  TRY(consume(consumer, entry, member_read, member));
   /* The CRC is checked only on reading past the end. */
   const int64_t extra = zip.fread(member, skipped, 1);
   if (extra == 0) return PERI_OK;
   return FAIL(PERI_INVALID, "it is damaged: %s", extra < 0 ? zip.file_strerror(member) : "it is longer than it claims");
 }
 
-static peri_status read_entry(perix_file *file, const file_entry *entry, const peri_array *target) {
+static peri_status stream_entry(perix_file *file, const file_entry *entry, entry_consumer *consume, void *consumer) {
   zip_file_t *member = NULL;
   TRY(open_member(file->state, entry->member, &member));
-  const peri_status status = read_elements(member, entry, target);
+  const peri_status status = read_elements(member, entry, consume, consumer);
   zip.fclose(member);
   return status;
 }
@@ -119,6 +119,7 @@ typedef struct archive_writer {
 
 typedef struct member_writer {
   archive_writer *archive;
+  const perix_save_item *item;
   strbuf header;
   chunked_reader reader;
   int64_t at;
@@ -132,7 +133,7 @@ static int64_t callback_result(archive_writer *self, peri_status status, int64_t
 static int64_t member_source(void *context, void *data, uint64_t bytes, unsigned command) {
   member_writer *self = context;
   const int64_t header = (int64_t)self->header.length;
-  const int64_t total = header + array_bytes(self->reader.array);
+  const int64_t total = header + self->item->bytes;
   switch (command) {
   case ZIP_SOURCE_SUPPORTS: return (2 << ZIP_SOURCE_FREE) - 1;
   case ZIP_SOURCE_STAT: return zip_report_size(data, total);
@@ -142,8 +143,12 @@ static int64_t member_source(void *context, void *data, uint64_t bytes, unsigned
     const int64_t left = (at < header ? header : total) - at;
     const int64_t step = (uint64_t)left < bytes ? left : (int64_t)bytes;
     self->at += step;
-    if (at >= header) return callback_result(self->archive, chunked_reader_read(&self->reader, data, step), step);
-    memcpy(data, self->header.data + at, (size_t)step);
+    if (at < header)
+      memcpy(data, self->header.data + at, (size_t)step);
+    else if (self->item->array)
+      return callback_result(self->archive, chunked_reader_read(&self->reader, data, step), step);
+    else
+      memcpy(data, (const char *)self->item->data + (at - header), (size_t)step);
     return step;
   }
   default: /* Opening, closing and freeing. */
@@ -168,10 +173,14 @@ static int64_t archive_source(void *context, void *data, uint64_t bytes, unsigne
   }
 }
 
-static peri_status add_member(zip_t *archive, member_writer *member, const char *name, bool compress) {
+static peri_status add_member(zip_t *archive, member_writer *member, bool compress) {
+  const char *name = member->item->name;
   if (strlen(name) > MAX_NAME_BYTES) return FAIL(PERI_INVALID, "a name has at most %d bytes", MAX_NAME_BYTES);
   if (has_prefix(name, "__MACOSX/")) return FAIL(PERI_INVALID, "'%s': that folder is macOS's own", name);
-  TRY(in_member(name, npy_header_write(&member->header, member->reader.array)));
+  TRY(in_member(name, npy_header_write(&member->header, member->item)));
+  /* A long header must not inflate to more than the member's size in the archive, or it would not be read. */
+  const int64_t header = (int64_t)member->header.length;
+  if (header > MAX_INFLATED_HEADER_BYTES && member->item->bytes / DEFLATE_MAX_RATIO < header) compress = false;
   char path[UINT16_MAX + 1];
   snprintf(path, sizeof path, "%s%s", name, SUFFIX);
   zip_source_t *source = zip.source_function_create(member_source, member, NULL);
@@ -197,8 +206,10 @@ static peri_status write_members(archive_writer *self, member_writer *members, c
   }
   peri_status status = PERI_OK;
   for (int64_t i = 0; !status && i < request->count; i++) {
-    members[i] = (member_writer){.archive = self, .reader.array = request->arrays[i]};
-    status = add_member(archive, &members[i], request->names[i], request->compress);
+    const perix_save_item *item = &request->items[i];
+    members[i] =
+        (member_writer){.archive = self, .item = item, .reader = {.array = item->array, .limits = item->limits}};
+    status = add_member(archive, &members[i], request->compress);
   }
   if (!status && zip.close(archive) == 0) return self->status;
   if (!status) status = self->status ? self->status : FAIL(PERI_INVALID, "%s", zip.strerror(archive));
@@ -219,4 +230,4 @@ static peri_status write_archive(atomic_file *to, const perix_save_request *requ
 }
 
 const file_format npz_format = {
-    .name = "npz", .read_manifest = read_manifest, .read = read_entry, .release = release, .write = write_archive};
+    .name = "npz", .read_manifest = read_manifest, .stream = stream_entry, .release = release, .write = write_archive};

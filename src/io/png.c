@@ -256,7 +256,7 @@ static peri_status refuse_to_colorize(const char *path) {
 }
 
 static peri_status write_image(atomic_file *to, const perix_save_request *request) {
-  const peri_array *array = request->arrays[0];
+  const peri_array *array = request->items->array;
   const int64_t samples = array->_rank == 2 ? 1 : array->_rank == 3 ? array->_shape[2] : 0;
   if (samples < 1 || samples > 4)
     return FAIL(PERI_INVALID, "an image has the shape {height, width} or {height, width, 1 to 4 channels}, got %s",

@@ -15,7 +15,7 @@ static int widest_first(const void *first, const void *second, void *context) {
   const perix_save_request *request = context;
   const int64_t a = *(const int64_t *)first;
   const int64_t b = *(const int64_t *)second;
-  const int64_t narrower = dtype_size(request->arrays[b]->_dtype) - dtype_size(request->arrays[a]->_dtype);
+  const int64_t narrower = dtype_size(request->items[b].dtype) - dtype_size(request->items[a].dtype);
   return narrower ? (int)narrower : (a > b) - (a < b);
 }
 
@@ -27,11 +27,11 @@ static peri_status write_arrays(atomic_file *to, const perix_save_request *reque
   strbuf header = {0};
   peri_status status = safetensors_header_write(&header, request, order);
   if (!status) status = atomic_file_write(to, header.data, (int64_t)header.length);
-  for (int64_t i = 0; !status && i < request->count; i++) status = chunked_write(to, request->arrays[order[i]]);
+  for (int64_t i = 0; !status && i < request->count; i++) status = chunked_write(to, &request->items[order[i]]);
   strbuf_free(&header);
   heap_free(order);
   return status;
 }
 
 const file_format safetensors_format = {
-    .name = "safetensors", .read_manifest = read_manifest, .read = read_plain_entry, .write = write_arrays};
+    .name = "safetensors", .read_manifest = read_manifest, .stream = stream_plain_entry, .write = write_arrays};

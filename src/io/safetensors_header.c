@@ -1,8 +1,9 @@
 /* Validates and builds the header of a safetensors file. Jansson parses and prints its JSON. */
 #include "io/safetensors_header.h"
 
-#include "array/array.h"
 #include "base/arithmetic.h"
+#include "base/dtype.h"
+#include "base/error.h"
 #include "io/json_reader.h"
 
 #include <inttypes.h>
@@ -164,16 +165,17 @@ static peri_status add_metadata(json_t *root, const perix_save_request *request)
   return failed ? library_out_of_memory("Jansson") : PERI_OK;
 }
 
-static peri_status add_entry(json_t *root, const char *name, const peri_array *array, long long begin) {
+static peri_status add_entry(json_t *root, const perix_save_item *item, long long begin) {
+  const char *name = item->name;
   if (strcmp(name, METADATA) == 0) return FAIL(PERI_INVALID, "'%s' is reserved; use the option 'metadata'", name);
-  if (array->_dtype >= CODE_COUNT)
-    return FAIL(PERI_INVALID, "'%s': .safetensors has no %s", name, dtype_name(array->_dtype));
+  if (item->dtype >= CODE_COUNT)
+    return FAIL(PERI_INVALID, "'%s': .safetensors has no %s; use .npz", name, dtype_name(item->dtype));
   json_t *shape = json.pack("[]");
   bool failed = false;
-  for (int d = 0; d < array->_rank; d++)
-    failed |= json.array_append_new(shape, json.pack("I", (long long)array->_shape[d])) != 0;
-  json_t *entry = json.pack("{s:s,s:o,s:[I,I]}", "dtype", CODES[array->_dtype], "shape", shape, "data_offsets", begin,
-                            begin + array_bytes(array));
+  for (int d = 0; d < item->rank; d++)
+    failed |= json.array_append_new(shape, json.pack("I", (long long)item->shape[d])) != 0;
+  json_t *entry = json.pack("{s:s,s:o,s:[I,I]}", "dtype", CODES[item->dtype], "shape", shape, "data_offsets", begin,
+                            begin + item->bytes);
   failed |= json.object_set_new(root, name, entry) != 0;
   return failed ? library_out_of_memory("Jansson") : PERI_OK;
 }
@@ -196,8 +198,8 @@ peri_status safetensors_header_write(strbuf *out, const perix_save_request *requ
   peri_status status = request->metadata_count ? add_metadata(root, request) : PERI_OK;
   int64_t begin = 0;
   for (int64_t i = 0; !status && i < request->count; i++) {
-    status = add_entry(root, request->names[order[i]], request->arrays[order[i]], begin);
-    begin += array_bytes(request->arrays[order[i]]);
+    status = add_entry(root, &request->items[order[i]], begin);
+    begin += request->items[order[i]].bytes;
   }
   if (!status) status = print(out, root);
   json.delete(root);

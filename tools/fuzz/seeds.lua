@@ -9,12 +9,17 @@ for i, dtype in ipairs({ "bool", "int16", "uint64", "float32", "complex64" }) do
   gpu.save(("%s/%s.npy"):format(folder, dtype), all[dtype])
   gpu.save(("%s/%s.safetensors"):format(folder, dtype), { x = all[dtype] })
 end
+local Nested = require("ffi").typeof("struct { bool on; struct { short id; char tag[3]; } parts[2]; double x[2][1]; }")
+gpu.save(folder .. "/struct.npy", gpu.empty({ 2 }, { dtype = Nested }))
 gpu.save(folder .. "/all.safetensors", all, { metadata = { key = "value" } })
 
 for i, header in ipairs({
   [[{u"shape": (2L, 1L), "fortran_order": True, "descr": ">u2"}]],
   [[{'descr': [('a\'', '<i2'), ('b', [('c', '|u1', (2,))])], 'fortran_order': False, 'shape': ()}]],
   [[{'descr': '<f16', 'fortran_order': False, 'shape': (4294967296, 4294967296, 9223372036854775807)}]],
+  [[{'descr': [(('t', '\xe9\u20ac'), '|S1'), ('', '|V1'), ('v', ('>i2', (1,)), (1,))], 'fortran_order': True, ]]
+    .. "'shape': (1,)}",
+  [[{'descr': '|S4', 'fortran_order': False, 'shape': ()}]],
 }) do
   local file = assert(io.open(("%s/foreign%d.npy"):format(folder, i), "wb"))
   assert(file:write("\147NUMPY\2\0", string.char(#header, 0, 0, 0), header, "data"))

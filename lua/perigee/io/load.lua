@@ -1,65 +1,35 @@
--- gpu.load: an array, or a table of named arrays, from a file.
+-- gpu.load: an array, or a table of arrays and other values, from a file.
 
 local ffi = require("ffi")
 local C = require("perigee.clib")
+local alloc = require("perigee.array.alloc")
+local apply_dtype = require("perigee.io.dtype_option")
+local dtype = require("perigee.dtype")
 local errors = require("perigee.errors")
+local gc = require("perigee.gc")
 local handle = require("perigee.array.handle")
 local options = require("perigee.options")
+local outline = require("perigee.io.outline")
 local path_of = require("perigee.io.path")
-local alloc = require("perigee.array.alloc")
+local record = require("perigee.io.record")
+local record_type = require("perigee.io.record_type")
 local status = require("perigee.status")
+local struct_map = require("perigee.io.struct_map")
+local values = require("perigee.io.values")
 
 local loading = {}
 
----@class perigee.LoadOptions: perigee.Options
----@field names string[]? The arrays to take from an .npz or .safetensors file, if not all.
+---@class perigee.LoadOptions
+---@field dtype (string|ffi.ctype*|table)? For a file that holds a table, it may be a table of dtypes with the same keys.
+---@field memory ("device"|"host"|"unified")?
+---@field device string?
+---@field names string[]? The values to take from an .npz or .safetensors file, if not all.
 ---@field upright boolean? False leaves a JPEG as it is stored, whatever its EXIF orientation.
 
 local OPTIONS = { dtype = true, memory = "string", device = true, names = "table", upright = "boolean" }
 local HOLDS_MANY = { npz = true, safetensors = true }
 
---- The index of each array by name, or of those in `only`.
----@param file ffi.cdata*
----@param only table<string, true>?
----@return table<string, integer>
-local function list(file, only)
-  local found = {}
-  for index = 0, math.huge do
-    local item = C.perix_file_item_at(file, index)
-    if item == nil then break end
-    local name = ffi.string(item.name, item.name_bytes)
-    if not only or only[name] then found[name] = index end
-  end
-  return found
-end
-
---- The index of each array that is wanted, by name. It raises if one of them cannot be loaded.
----@param where string
----@param file ffi.cdata*
----@param names string[]?
----@return table<string, integer>
-local function choose(where, file, names)
-  local only = {}
-  for key, name in pairs(names or {}) do
-    if type(key) ~= "number" or type(name) ~= "string" then
-      errors.raise("%s: option 'names' takes a list of strings", where)
-    end
-    only[name] = true
-  end
-  local chosen = list(file, names and only)
-  for name in pairs(only) do
-    if not chosen[name] then
-      errors.raise("%s: it has no array '%s'%s", where, name, errors.suggest(name, list(file)))
-    end
-  end
-  for name, index in pairs(chosen) do
-    local refusal = C.perix_file_item_at(file, index).refusal
-    if refusal ~= nil then
-      errors.raise("%s: '%s': %s; the option 'names' can leave it out", where, name, ffi.string(refusal))
-    end
-  end
-  return chosen
-end
+---@alias perigee.ArrayReader fun(memory: integer, device: integer): perigee.Array
 
 ---@param file ffi.cdata*
 ---@return table<string, string>
@@ -79,45 +49,123 @@ local function metadata_of(file)
   return metadata
 end
 
---- Reads an .npy, .npz, .safetensors, PNG or JPEG file, whatever its name. A .safetensors file also gives its metadata.
----@param path string
----@param given perigee.LoadOptions?
----@return any value An array, or a table of arrays by name.
----@return table<string, string>? metadata
-function loading.load(path, given)
-  local where = path_of("load", path)
-  local chosen = options.check("load", given, OPTIONS)
-  local kind, memory, id = alloc.read("load", given, nil, OPTIONS)
-  local opened = ffi.new("perix_file *[1]")
-  status.call(where, C.perix_file_open, opened, path, chosen.upright ~= false)
-  local file = ffi.gc(opened[0], C.perix_file_close)
+---@param where string
+---@param file ffi.cdata*
+---@param index integer
+---@param kind perigee.DType?
+---@return perigee.ArrayReader
+local function struct_reader(where, file, index, kind)
+  if kind and kind.kind ~= "struct" then
+    errors.raise("%s: it holds structs, which cannot be loaded as %s", where, kind.name)
+  end
+  local stored = record.of_item(where, C.perix_file_item_at(file, index))
+  kind = kind or dtype.resolve(where, record_type.of(where, stored))
+  local wanted = record.of_dtype(where, kind)
+  struct_map.check(where, stored, wanted, kind.name)
+  return function(memory, id)
+    local sources, limits, has_bools
+    if C.perix_file_storage_of(file, index).bytes > 0 then
+      sources = struct_map.sources(stored, wanted)
+      limits, has_bools = struct_map.limits(wanted)
+    end
+    -- The file's own padding does no harm in memory, so it is not worth a pass over the data.
+    local map = ffi.new("perix_struct_map", kind.id, sources, (sources or has_bools) and limits or nil)
+    local array = handle.make(where, C.perix_file_read, file, index, map, memory, id)
+    gc.keep_alive({ sources, limits })
+    return array
+  end
+end
 
-  ---@param label string
-  ---@param index integer
-  ---@return perigee.Array
-  local function read(label, index)
-    local array = handle.make(label, C.perix_file_read, file, index, memory, id)
-    if type(chosen.dtype) == "nil" or array._dtype == kind.id then return array end
+--- Checks that an item can be loaded as `kind`, and gives the function that does it.
+---@param where string
+---@param file ffi.cdata*
+---@param index integer
+---@param kind perigee.DType?
+---@return perigee.ArrayReader
+local function array_reader(where, file, index, kind)
+  local item = C.perix_file_item_at(file, index)
+  if item.refusal ~= nil then errors.raise("%s: %s", where, ffi.string(item.refusal)) end
+  if item.member_count > 0 then return (struct_reader(where, file, index, kind)) end
+  if kind and kind.kind == "struct" then
+    errors.raise("%s: it holds plain numbers, which cannot be loaded as %s", where, kind.name)
+  end
+  return function(memory, id)
+    local array = handle.make(where, C.perix_file_read, file, index, nil, memory, id)
+    if not kind or array._dtype == kind.id then return array end
     -- A copy alone would refuse the values that do not fit. The conversion is pending, and so is part of the copy.
-    local narrowed = handle.make(label, C.perix_convert, array, kind.id)
-    local converted = handle.make(label, C.perix_duplicate, narrowed, kind.id, memory, id)
+    local narrowed = handle.make(where, C.perix_convert, array, kind.id)
+    local converted = handle.make(where, C.perix_duplicate, narrowed, kind.id, memory, id)
     narrowed:free()
     array:free()
     return converted
   end
+end
+
+--- Every array is checked before the first is read. They are read in the file's order, in which a disk is quickest.
+---@param where string
+---@param file ffi.cdata*
+---@param chosen perigee.LoadOptions
+---@param metadata table<string, string>
+---@param memory integer
+---@param id integer
+---@return table
+local function read_table(where, file, chosen, metadata, memory, id)
+  local contents = outline.read(where, file, metadata)
+  local root = chosen.names and outline.select(where, contents, chosen.names) or contents.root
+  local tables, is_wanted = outline.reach(root)
+  local wanted, labels, readers = {}, {}, {}
+  for _, leaf in ipairs(contents.leaves) do
+    if is_wanted[leaf] then
+      wanted[#wanted + 1], labels[leaf] = leaf, ("%s: '%s'"):format(where, leaf.name)
+      local refusal = C.perix_file_item_at(file, leaf.index).refusal
+      if refusal ~= nil and not leaf.kind then
+        errors.raise("%s: %s; the option 'names' can leave it out", labels[leaf], ffi.string(refusal))
+      end
+    end
+  end
+  if type(chosen.dtype) ~= "nil" then apply_dtype(where, file, contents.root, chosen.dtype) end
+  for _, leaf in ipairs(wanted) do
+    readers[leaf] = not leaf.kind and array_reader(labels[leaf], file, leaf.index, leaf.dtype)
+  end
+  for _, leaf in ipairs(wanted) do
+    if leaf.kind then
+      leaf.value = values.read(labels[leaf], file, leaf.index, leaf.kind)
+    else
+      leaf.value = readers[leaf](memory, id)
+    end
+  end
+  for _, parent in ipairs(tables) do
+    for key, node in pairs(parent) do
+      if outline.is_leaf(node) then parent[key] = node.value end
+    end
+  end
+  return root
+end
+
+--- Reads an .npy, .npz, .safetensors, PNG or JPEG file, whatever its name. A .safetensors file also gives its metadata.
+---@param path string
+---@param given perigee.LoadOptions?
+---@return any value An array, or the table that was saved.
+---@return table<string, string>? metadata
+function loading.load(path, given)
+  local where = path_of("load", path)
+  local chosen = options.check("load", given, OPTIONS)
+  local _, memory, id = alloc.read("load", { memory = chosen.memory, device = chosen.device })
+  local opened = ffi.new("perix_file *[1]")
+  status.call(where, C.perix_file_open, opened, path, chosen.upright ~= false)
+  local file = ffi.gc(opened[0], C.perix_file_close)
 
   local function read_all()
     local format = ffi.string(C.perix_file_format(file))
     if not HOLDS_MANY[format] then
       if chosen.names then errors.raise("%s: it holds one array, so option 'names' does not apply", where) end
-      return (read(where, 0))
+      local kind = type(chosen.dtype) ~= "nil" and dtype.resolve("load", chosen.dtype) or nil
+      return (array_reader(where, file, 0, kind)(memory, id))
     end
-    local arrays, wanted, names = {}, choose(where, file, chosen.names), {}
-    for name in pairs(wanted) do names[#names + 1] = name end
-    table.sort(names, function(a, b) return wanted[a] < wanted[b] end) -- A disk is quickest in the file's order.
-    for _, name in ipairs(names) do arrays[name] = read(("%s: '%s'"):format(where, name), wanted[name]) end
-    if format == "safetensors" then return arrays, metadata_of(file) end
-    return arrays
+    local metadata = metadata_of(file)
+    local value = read_table(where, file, chosen, metadata, memory, id)
+    if format == "safetensors" then return value, metadata end
+    return value
   end
 
   return errors.finally(function() C.perix_file_close(ffi.gc(file, nil)) end, pcall(read_all))

@@ -1,14 +1,22 @@
--- gpu.save: an array, or a table of named arrays, to a file.
+-- gpu.save: an array, or a table of arrays and other values, to a file.
 
 local ffi = require("ffi")
 local C = require("perigee.clib")
-local gc = require("perigee.gc")
+local descr = require("perigee.io.descr")
+local dtype = require("perigee.dtype")
 local errors = require("perigee.errors")
+local flatten = require("perigee.io.flatten")
+local gc = require("perigee.gc")
 local handle = require("perigee.array.handle")
+local is_utf8 = require("perigee.io.is_utf8")
+local keys = require("perigee.io.keys")
 local options = require("perigee.options")
 local path_of = require("perigee.io.path")
+local record = require("perigee.io.record")
 local scope = require("perigee.scope")
 local status = require("perigee.status")
+local struct_map = require("perigee.io.struct_map")
+local values = require("perigee.io.values")
 
 local saving = {}
 
@@ -50,24 +58,6 @@ local function choose_format(where, path, chosen)
   return format
 end
 
---- The well-formed sequences of more than one byte, from table 3-7 of the Unicode standard.
-local UTF8_SEQUENCES = {
-  "[\xc2-\xdf][\x80-\xbf]",
-  "\xe0[\xa0-\xbf][\x80-\xbf]",
-  "[\xe1-\xec\xee\xef][\x80-\xbf][\x80-\xbf]",
-  "\xed[\x80-\x9f][\x80-\xbf]",
-  "\xf0[\x90-\xbf][\x80-\xbf][\x80-\xbf]",
-  "[\xf1-\xf3][\x80-\xbf][\x80-\xbf][\x80-\xbf]",
-  "\xf4[\x80-\x8f][\x80-\xbf][\x80-\xbf]",
-}
-
----@param text string
----@return boolean
-local function is_utf8(text)
-  for _, sequence in ipairs(UTF8_SEQUENCES) do text = text:gsub(sequence, ".") end
-  return not text:find("[\x80-\xff]")
-end
-
 ---@param where string
 ---@param what string
 ---@param value any
@@ -80,30 +70,79 @@ local function check_string(where, what, value)
 end
 
 --- Sorted, so that equal tables give equal files.
----@param where string
----@param what string
----@param named table
+---@param named table<string, any>
 ---@return string[]
-local function keys_of(where, what, named)
-  local keys = {}
-  for key in pairs(named) do
-    check_string(where, what, key)
-    keys[#keys + 1] = key
-  end
-  table.sort(keys)
-  return keys
+local function names_of(named)
+  local names = {}
+  for name in next, named do names[#names + 1] = name end
+  table.sort(names)
+  return names
 end
 
---- A C array of pointers to the list's items, which `held` keeps alive with the list.
+---@param where string
+---@param request any
+---@param held table Keeps alive what the request points to.
+---@param given table<string, string>
+---@param index string?
+local function set_metadata(where, request, held, given, index)
+  local metadata = { [keys.INDEX] = index }
+  for key, text in pairs(given) do
+    check_string(where, "a key of the metadata", key)
+    check_string(where, ("the metadata's '%s'"):format(key), text)
+    if key == keys.INDEX then errors.raise("%s: the metadata's key '%s' is reserved", where, key) end
+    metadata[key] = text
+  end
+  local names = names_of(metadata)
+  local pointers = ffi.new("const char *[?]", 2 * #names + 1)
+  for i, key in ipairs(names) do pointers[2 * i - 2], pointers[2 * i - 1] = key, metadata[key] end
+  request.metadata, request.metadata_count, held[pointers] = pointers, #names, metadata
+end
+
+--- How NumPy's formats store a dtype. `held` keeps the answer, for the other arrays of that dtype too.
+---@param where string
 ---@param held table
----@param ctype string
----@param list any[]
----@return ffi.cdata*
-local function pointers_to(held, ctype, list)
-  local pointers = ffi.new(ctype, #list + 1)
-  for i, item in ipairs(list) do pointers[i - 1] = item end
-  held[pointers] = list
-  return pointers
+---@param kind perigee.DType
+---@return { descr: string, limits: ffi.cdata*? }
+local function numpy_type(where, held, kind)
+  if held[kind] then return held[kind] end
+  if kind.kind == "struct" then
+    local struct = record.of_dtype(where, kind)
+    held[kind] = { descr = descr.of_record(struct), limits = struct_map.limits(struct) }
+  else
+    held[kind] = { descr = descr.of_dtype(kind) }
+  end
+  if not held[kind].descr then
+    errors.raise("%s: NumPy's formats have no %s; use .safetensors, or astype(\"float32\")", where, kind.name)
+  end
+  return held[kind]
+end
+
+---@param where string
+---@param item any
+---@param held table
+---@param leaf any An array, or a perigee.StoredValue.
+---@param format string
+local function set_item(where, item, held, leaf, format)
+  local is_stored, kind, shape = type(leaf) == "table", nil, nil
+  if is_stored then
+    kind, shape = dtype.by_name[leaf.dtype], leaf.shape
+    item.data, item.bytes = leaf.bytes, #leaf.bytes
+  else
+    handle.check(where, leaf)
+    kind, shape = handle.dtype(leaf), handle.shape(leaf)
+    item.array, item.bytes = leaf, kind.size * leaf:numel()
+  end
+  item.dtype, item.rank = kind.id, #shape
+  for d, extent in ipairs(shape) do item.shape[d - 1] = extent end
+  if format ~= "npy" and format ~= "npz" then return end
+  -- NumPy drops the zeros at the end of a string and has no empty one, so those stay arrays of bytes.
+  if is_stored and leaf.kind == "string" and (leaf.bytes:byte(-1) or 0) ~= 0 then
+    held[leaf] = descr.of_string(#leaf.bytes)
+    item.descr, item.rank = held[leaf], 0
+  else
+    local described = numpy_type(where, held, kind)
+    item.descr, item.limits = described.descr, described.limits
+  end
 end
 
 ---@param where string
@@ -164,35 +203,32 @@ end
 local function save(where, path, value, chosen)
   local format = choose_format(where, path, chosen)
   local request = ffi.new("perix_save_request") --[[@as any]]
-  local held, arrays, names, metadata = {}, {}, {}, {}
-  if format == "npy" or format == "png" then
+  local held, is_single, leaves, index = {}, format == "npy" or format == "png", {}, nil
+  if is_single then
     handle.check(where, value)
-    arrays[1] = format == "png" and prepare_image(where, request, held, value, chosen) or value
+    leaves[""] = format == "png" and prepare_image(where, request, held, value, chosen) or value
   elseif type(value) == "table" then
-    names = keys_of(where, "an array's name", value)
-    for i, name in ipairs(names) do
-      handle.check(("%s: '%s'"):format(where, name), value[name])
-      arrays[i] = value[name]
-    end
+    leaves, index = flatten(where, value)
   else
     errors.raise("%s: expected a table of named arrays, as in { x = a }, got %s", where, errors.describe(value))
   end
-  for i, key in ipairs(keys_of(where, "a key of the metadata", chosen.metadata or {})) do
-    check_string(where, ("the metadata's '%s'"):format(key), chosen.metadata[key])
-    metadata[2 * i - 1], metadata[2 * i] = key, chosen.metadata[key]
+  if index and format == "npz" then leaves[keys.INDEX], index = values.pack(index), nil end
+  set_metadata(where, request, held, chosen.metadata or {}, index)
+  local names = names_of(leaves)
+  local items = ffi.new("perix_save_item[?]", #names + 1)
+  for i, name in ipairs(names) do
+    items[i - 1].name = name
+    set_item(is_single and where or ("%s: '%s'"):format(where, name), items[i - 1], held, leaves[name], format)
   end
-  request.count, request.metadata_count, request.compress = #arrays, #metadata / 2, chosen.compress == true
-  request.arrays = pointers_to(held, "const peri_array *[?]", arrays)
-  request.names = pointers_to(held, "const char *[?]", names)
-  request.metadata = pointers_to(held, "const char *[?]", metadata)
+  request.items, request.count, request.compress, held[items] = items, #names, chosen.compress == true, leaves
   status.call(where, C.perix_file_save, path, format, request)
   gc.keep_alive(held)
 end
 
---- Writes an array as .npy or PNG, or a table of named arrays as .npz or .safetensors. The file appears whole or not at
---- all.
+--- Writes an array as .npy or PNG, or a table as .npz or .safetensors. The table may nest, and hold numbers, strings
+--- and booleans beside arrays. The file appears whole or not at all.
 ---@param path string
----@param value perigee.Array|table<string, perigee.Array>
+---@param value perigee.Array|table
 ---@param given perigee.SaveOptions?
 function saving.save(path, value, given)
   scope.run(save, path_of("save", path), path, value, options.check("save", given, OPTIONS))
