@@ -65,6 +65,7 @@ local goals = {
   warm_start = define("Start to first result, to a bare context", { against = "floor", most = 1.15 }),
   compile = define("A new expression, to NVRTC's empty kernel", { against = "floor", most = 2 }),
   one_core = define("CPU back end on one core, to NumPy", { against = "peer", most = 3, anywhere = true }),
+  files = define("Saving and loading structs, to NumPy", { against = "peer", least = 1, anywhere = true }),
   odd = define("Odd sizes", { against = "row", least = 0.85 }),
   offset = define("Views off by one element", { against = "row", least = 0.85 }),
   float64 = define("float64", { against = "row", least = 0.85 }),

@@ -70,6 +70,10 @@ def is_step(row: Message) -> bool:
     return "step" in row.get("peer", {})
 
 
+def is_for_numpy(row: Message) -> bool:
+    return bool(row.get("one_core") or row["group"] == "files")
+
+
 def is_small(row: Message) -> bool:
     if is_step(row):
         return bool(row["peer"]["size"] == "small")
@@ -95,7 +99,7 @@ def deal(rows: list[Message], share: int) -> list[list[Message]]:
 
 
 def hands_of(peer: str, rows: list[Message]) -> list[list[Message]]:
-    rows = [row for row in rows if "peer" in row and row.get("one_core", False) == (peer == "numpy")]
+    rows = [row for row in rows if "peer" in row and is_for_numpy(row) == (peer == "numpy")]
     rows = [row for row in rows if not row.get("first_call") and (peer in COMPILERS or not is_step(row))]
     if peer != "cupy":
         rows = [row for row in rows if "memory" not in row["peer"]]

@@ -3,7 +3,7 @@
 
 local GROUPS = {
   "arrays", "programs", "linalg", "fourier", "scatter", "transfer", "launch", "graphs", "lua_kernels", "views",
-  "visible", "host", "collector", "startup",
+  "visible", "host", "files", "collector", "startup",
 }
 -- The fields of a row that run.py needs.
 local DESCRIBED = { "name", "group", "bytes", "steps", "peer", "one_core", "alone", "unwarmed", "first_call" }

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from . import base
+from . import base, files
 from .base import Function, Shape
 
 
@@ -68,9 +68,11 @@ class NumPy(base.Peer):
     def __init__(self, on_gpu: bool) -> None:
         self.versions = {"NumPy": np.__version__}
         self.generator = np.random.default_rng()
-        self.functions = numpy_functions(np, self.generator) | base.linear_algebra(np.linalg)
+        self.functions = numpy_functions(np, self.generator) | base.linear_algebra(np.linalg) | files.FUNCTIONS
 
     def random(self, kind: str, shape: Shape) -> Any:
+        if kind == "structs" or kind in base.FILE_FORMATS:
+            return files.argument(kind, shape)
         assert kind == "floats", "the rows on one core take nothing else"
         return self.generator.random(shape, dtype=np.float32) - 0.5
 

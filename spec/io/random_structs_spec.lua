@@ -111,9 +111,9 @@ describe("random struct types", function()
 
     local dtypes, arrays, clean, expected, printed = {}, {}, {}, {}, {}
     for i = 1, TYPES do
-      local key, dirty = "t" .. i, nil
-      clean[key], dirty = random_values(key, structs[key], expected)
-      dtypes[key] = ffi.typeof(structs[key].name)
+      local key = "t" .. i
+      local bytes, dirty = random_values(key, structs[key], expected)
+      clean[key], dtypes[key] = bytes, ffi.typeof(structs[key].name)
       arrays[key] = files.from_bytes(dirty, dtypes[key], { COUNT })
       gpu.save(at(key .. ".npy"), arrays[key])
       assert.is_true(clean[key] == support.read(at(key .. ".npy")):sub(-#dirty), key)

@@ -15,8 +15,8 @@ for _, format in ipairs({ "npz", "safetensors" }) do
     it("keeps numbers, strings, booleans and the tables around them", function()
       local value = {
         numbers = { 0.1, 2 ^ 53, -1 / 0, 5e-324 }, mixed = { 1, "two", false, { {} }, true }, empty = {}, n = 3,
-        holes = { [-2] = 1, [0] = 2, [1] = 3, [2 ^ 53] = 4 }, strings = { "", "\0", "a\0\255\n", "é", ("x"):rep(70000) },
-        "first",
+        holes = { [-2] = 1, [0] = 2, [1] = 3, [2 ^ 53] = 4 }, "first",
+        strings = { "", "\0", "a\0\255\n", "é", ("x"):rep(70000) },
       }
       assert.same(value, (again(value)))
       assert.same({ 1, 2 }, (again({ 1, 2 })))
@@ -27,9 +27,8 @@ for _, format in ipairs({ "npz", "safetensors" }) do
 
     it("keeps every key apart", function()
       local value = { a = { b = "nested" }, "integer" }
-      for key in ("a/b a%2Fb % %25 1 01 -0 . .. / \\ é \255 \0 \t \n x x.npy __perigee__ __metadata__ "):gmatch("(.-) ") do
-        value[key] = key
-      end
+      local keys = "a/b a%2Fb % %25 1 01 -0 . .. / \\ é \255 \0 \t \n x x.npy __perigee__ __metadata__ "
+      for key in keys:gmatch("(.-) ") do value[key] = key end
       value[""], value.__MACOSX = { [""] = 1 }, { x = 1 }
       assert.same(value, (again(value)))
     end)

@@ -4,6 +4,8 @@
 
 #include "array/array.h"
 #include "base/heap.h"
+#include "base/runtime.h"
+#include "exec/memcpy.h"
 #include "io/struct_map.h"
 
 #include <byteswap.h>
@@ -31,8 +33,23 @@ static peri_array chunk_at(const peri_array *whole, int64_t done) {
 
 static char *new_buffer(int64_t bytes) { return heap_resize(NULL, bytes < CHUNK_BYTES ? (size_t)bytes : CHUNK_BYTES); }
 
+/* It still goes by chunks, so that a source's second pass over the bytes finds them in the cache. */
+static peri_status fill_in_place(const peri_array *target, byte_source *source, void *context) {
+  TRY(LOCKED(access_from_host(access_of(target, true))));
+  errno = 0; /* As in chunked_fill. */
+  for (int64_t done = 0; done < array_bytes(target);) {
+    const peri_array chunk = chunk_at(target, done);
+    TRY(source(context, array_host_data(&chunk), array_bytes(&chunk)));
+    done += array_bytes(&chunk);
+  }
+  return PERI_OK;
+}
+
 peri_status chunked_fill(const peri_array *target, byte_source *source, void *context) {
   if (array_count(target) == 0) return PERI_OK;
+  /* Writing unified memory would move its pages to the host. */
+  if (array_is_contiguous(target) && host_reaches(target->_storage) && target->_storage->kind != PERI_MEMORY_UNIFIED)
+    return fill_in_place(target, source, context);
   char *buffer = new_buffer(array_bytes(target));
   peri_status status = buffer ? PERI_OK : PERI_OUT_OF_MEMORY;
   for (int64_t done = 0; !status && done < array_bytes(target);) {

@@ -12,7 +12,8 @@ _Static_assert((int)PERIX_MAX_STRUCT_BYTES <= (int)CHUNK_BYTES, "a chunk holds w
 /* Gives exactly the next `bytes` bytes, or fails. */
 typedef peri_status byte_source(void *context, void *buffer, int64_t bytes);
 
-/* Fills any view. A chunk consists of whole rows (slices of the first dimension), if a row fits in CHUNK_BYTES. */
+/* Fills any view of a new array. A chunk consists of whole rows (slices of the first dimension), if a row fits in
+ * CHUNK_BYTES. */
 peri_status chunked_fill(const peri_array *target, byte_source *source, void *context);
 /* The same, from elements in the entry's byte order and layout. `map` is for structs, and otherwise NULL. */
 peri_status chunked_fill_entry(const peri_array *target, const file_entry *entry, const perix_struct_map *map,

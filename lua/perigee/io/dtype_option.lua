@@ -7,7 +7,7 @@ local keys = require("perigee.io.keys")
 local outline = require("perigee.io.outline")
 
 ---@param where string
----@param leaf perigee.Leaf
+---@param leaf perigee.FileLeaf
 ---@param kind perigee.DType
 local function assign(where, leaf, kind)
   if leaf.dtype and leaf.dtype ~= kind then

@@ -9,8 +9,6 @@ local values = require("perigee.io.values")
 --- Together these keep an archive's directory within what gpu.load reads.
 local MAX_VALUES, MAX_NAME_BYTES = 250000, 50000000
 
----@alias perigee.Leaves table<string, perigee.Array|perigee.StoredValue>
-
 ---@param root table
 ---@return boolean
 local function is_flat(root)
@@ -44,7 +42,7 @@ end
 --- is met twice is stored under its shortest name.
 ---@param where string
 ---@param root table
----@return perigee.Leaves
+---@return table<string, perigee.Array|perigee.StoredValue> leaves
 ---@return string? index
 return function(where, root)
   if is_flat(root) then return root, nil end

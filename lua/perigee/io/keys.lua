@@ -18,7 +18,7 @@ local RESERVED = { [keys.INDEX] = true, __metadata__ = true, __MACOSX = true, ["
 ---@return string
 local function escape(byte) return ("%%%02X"):format(byte:byte()) end
 
---- An integer is its digits. A string is percent-encoded where it could be taken for anything else. Other keys give nil.
+--- An integer is its digits. A string is percent-encoded where it could be taken for anything else. Others give nil.
 ---@param key any
 ---@return string?
 function keys.spell(key)

@@ -20,7 +20,7 @@ local values = require("perigee.io.values")
 local loading = {}
 
 ---@class perigee.LoadOptions
----@field dtype (string|ffi.ctype*|table)? For a file that holds a table, it may be a table of dtypes with the same keys.
+---@field dtype (string|ffi.ctype*|table)? For a saved table, it may be a table of dtypes with the same keys.
 ---@field memory ("device"|"host"|"unified")?
 ---@field device string?
 ---@field names string[]? The values to take from an .npz or .safetensors file, if not all.

@@ -8,7 +8,7 @@ local values = require("perigee.io.values")
 
 local outline = {}
 
----@class perigee.Leaf
+---@class perigee.FileLeaf
 ---@field name string
 ---@field index integer Of the file's item.
 ---@field kind string? One of values.KINDS, unless it is an array.
@@ -18,7 +18,7 @@ local outline = {}
 ---@class perigee.Outline
 ---@field root table
 ---@field is_nested boolean
----@field leaves perigee.Leaf[] In the file's order.
+---@field leaves perigee.FileLeaf[] In the file's order.
 
 local Leaf = {}
 
@@ -30,7 +30,7 @@ function outline.is_leaf(node) return getmetatable(node) == Leaf end
 --- none of their arrays passes for one.
 ---@param where string
 ---@param file ffi.cdata*
----@param by_name table<string, perigee.Leaf>
+---@param by_name table<string, perigee.FileLeaf>
 ---@param metadata table<string, string>
 ---@return string?
 local function take_index(where, file, by_name, metadata)
@@ -59,8 +59,8 @@ local function find(root, name)
 end
 
 ---@param where string
----@param leaves perigee.Leaf[]
----@param by_name table<string, perigee.Leaf>
+---@param leaves perigee.FileLeaf[]
+---@param by_name table<string, perigee.FileLeaf>
 ---@param lines string
 ---@return table
 local function nest(where, leaves, by_name, lines)
@@ -73,7 +73,8 @@ local function nest(where, leaves, by_name, lines)
   local function place(name, node)
     local parent = root
     local path = keys.split(name) or errors.raise("%s: '%s' is not the name of a place in a table", where, name)
-    for depth, key in ipairs(path --[[@as table]]) do
+    ---@cast path table
+    for depth, key in ipairs(path) do
       if parent[key] and (depth == #path or outline.is_leaf(parent[key])) then
         errors.raise("%s: '%s' takes the place of another value", where, name)
       elseif depth == #path then
@@ -159,7 +160,7 @@ end
 --- Each table that can be reached from `root`, and the set of the leaves in them.
 ---@param root table
 ---@return table[] tables
----@return table<perigee.Leaf, true> leaves
+---@return table<perigee.FileLeaf, true> leaves
 function outline.reach(root)
   local tables, seen, leaves = { root }, { [root] = true }, {}
   for _, parent in ipairs(tables) do

@@ -102,7 +102,8 @@ local function describe(walk, layout, path, depth)
   local where, shape = walk.where, {}
   if (layout.size or 0) == 0 then refuse(where, path, "has no bytes") end
   while layout.kind == "array" do
-    shape[#shape + 1], layout = layout.length, layout.element
+    shape[#shape + 1] = layout.length
+    layout = assert(layout.element)
   end
   if UNSTORABLE[layout.kind] then refuse(where, path, UNSTORABLE[layout.kind]) end
   if #shape > MAX_RANK then refuse(where, path, ("has more than %d dimensions"):format(MAX_RANK)) end

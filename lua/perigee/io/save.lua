@@ -123,7 +123,8 @@ end
 ---@param leaf any An array, or a perigee.StoredValue.
 ---@param format string
 local function set_item(where, item, held, leaf, format)
-  local is_stored, kind, shape = type(leaf) == "table", nil, nil
+  local is_stored = type(leaf) == "table"
+  local kind, shape
   if is_stored then
     kind, shape = dtype.by_name[leaf.dtype], leaf.shape
     item.data, item.bytes = leaf.bytes, #leaf.bytes
@@ -228,7 +229,7 @@ end
 --- Writes an array as .npy or PNG, or a table as .npz or .safetensors. The table may nest, and hold numbers, strings
 --- and booleans beside arrays. The file appears whole or not at all.
 ---@param path string
----@param value perigee.Array|table
+---@param value perigee.Array|table<string|integer, any>
 ---@param given perigee.SaveOptions?
 function saving.save(path, value, given)
   scope.run(save, path_of("save", path), path, value, options.check("save", given, OPTIONS))
