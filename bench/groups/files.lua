@@ -1,5 +1,5 @@
--- Saves an array of padded structs and loads it, against NumPy with the same array on the host. Both sync what they
--- save to disk, and both load from the page cache.
+-- Saves an array of padded structs and loads it, against NumPy with the same array on the host. Both save a new file,
+-- sync it to disk and remove it, and both load from the page cache.
 
 local ffi = require("ffi")
 local gpu = require("perigee")
@@ -30,6 +30,7 @@ local function trial(format, saving)
     return format == "npy" and loaded or loaded.particles
   end
   local function check()
+    if saving then save() end
     local loaded = load()
     os.remove(path)
     for _, name in ipairs({ "id", "mass" }) do
@@ -37,8 +38,15 @@ local function trial(format, saving)
     end
   end
   if not saving then save() end
-  local ours = { calls = 1, run = saving and save or function() load():free() end }
-  return { ours = ours, rounds = 3, warm_up_once = true, check = check }
+  local function run()
+    if saving then
+      save()
+      os.remove(path)
+    else
+      load():free()
+    end
+  end
+  return { ours = { calls = 1, run = run }, rounds = 3, warm_up_once = true, check = check }
 end
 
 ---@type bench.Row[]
