@@ -14,21 +14,29 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "files are written from memory as little-endian");
 
-/* The longest view within CHUNK_BYTES that starts `done` bytes into the row-major order. It borrows the storage. */
-static peri_array chunk_at(const peri_array *whole, int64_t done) {
+/* A chunk that the host copies by itself stays in a core's cache until it has been written. */
+enum { CACHED_CHUNK_BYTES = 512 << 10 };
+
+/* The longest view within `limit` bytes that starts `done` bytes into the row-major order. It borrows the storage. */
+static peri_array chunk_at(const peri_array *whole, int64_t done, int64_t limit) {
   peri_array chunk = *whole;
   int64_t inner = dtype_size(whole->_dtype);
   int cut = whole->_rank - 1;
-  while (cut >= 0 && inner * whole->_shape[cut] <= CHUNK_BYTES) inner *= whole->_shape[cut--];
+  while (cut >= 0 && inner * whole->_shape[cut] <= limit) inner *= whole->_shape[cut--];
   int64_t position = done / inner;
   for (int d = cut; d >= 0; d--) {
     const int64_t index = position % whole->_shape[d];
-    const int64_t max_extent = d == cut ? CHUNK_BYTES / inner : 1;
+    const int64_t max_extent = d == cut ? limit / inner : 1;
     chunk._offset += index * whole->_strides[d];
     chunk._shape[d] = whole->_shape[d] - index < max_extent ? whole->_shape[d] - index : max_extent;
     position /= whole->_shape[d];
   }
   return chunk;
+}
+
+/* Using unified memory would move its pages to the host. */
+static bool is_plain_host_memory(const peri_array *array) {
+  return array_is_contiguous(array) && host_reaches(array->_storage) && array->_storage->kind != PERI_MEMORY_UNIFIED;
 }
 
 static char *new_buffer(int64_t bytes) { return heap_resize(NULL, bytes < CHUNK_BYTES ? (size_t)bytes : CHUNK_BYTES); }
@@ -38,7 +46,7 @@ static peri_status fill_in_place(const peri_array *target, byte_source *source, 
   TRY(LOCKED(access_from_host(access_of(target, true))));
   errno = 0; /* As in chunked_fill. */
   for (int64_t done = 0; done < array_bytes(target);) {
-    const peri_array chunk = chunk_at(target, done);
+    const peri_array chunk = chunk_at(target, done, CHUNK_BYTES);
     TRY(source(context, array_host_data(&chunk), array_bytes(&chunk)));
     done += array_bytes(&chunk);
   }
@@ -47,13 +55,11 @@ static peri_status fill_in_place(const peri_array *target, byte_source *source, 
 
 peri_status chunked_fill(const peri_array *target, byte_source *source, void *context) {
   if (array_count(target) == 0) return PERI_OK;
-  /* Writing unified memory would move its pages to the host. */
-  if (array_is_contiguous(target) && host_reaches(target->_storage) && target->_storage->kind != PERI_MEMORY_UNIFIED)
-    return fill_in_place(target, source, context);
+  if (is_plain_host_memory(target)) return fill_in_place(target, source, context);
   char *buffer = new_buffer(array_bytes(target));
   peri_status status = buffer ? PERI_OK : PERI_OUT_OF_MEMORY;
   for (int64_t done = 0; !status && done < array_bytes(target);) {
-    const peri_array chunk = chunk_at(target, done);
+    const peri_array chunk = chunk_at(target, done, CHUNK_BYTES);
     status = source(context, buffer, array_bytes(&chunk));
     if (!status) status = peri_array_write(&chunk, buffer, array_bytes(&chunk));
     errno = 0; /* What a device's driver leaves there must not pass for a library's failed allocation. */
@@ -122,7 +128,8 @@ peri_status chunked_fill_entry(const peri_array *target, const file_entry *entry
 static peri_status fetch(chunked_reader *self) {
   if (!self->buffer) self->buffer = new_buffer(array_bytes(self->array));
   if (!self->buffer) return PERI_OUT_OF_MEMORY;
-  const peri_array chunk = chunk_at(self->array, self->fetched);
+  const bool is_cached = is_plain_host_memory(self->array) && dtype_size(self->array->_dtype) <= CACHED_CHUNK_BYTES;
+  const peri_array chunk = chunk_at(self->array, self->fetched, is_cached ? CACHED_CHUNK_BYTES : CHUNK_BYTES);
   TRY(peri_array_read(&chunk, self->buffer, array_bytes(&chunk)));
   errno = 0; /* As in chunked_fill. */
   if (self->limits) structs_clamp(self->limits, self->buffer, dtype_size(chunk._dtype), array_count(&chunk));
