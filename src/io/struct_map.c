@@ -83,7 +83,7 @@ static void clamp_bytes(uint8_t *restrict bytes, const uint8_t *restrict limits,
 
 /* The limits of a small struct are repeated, so that the loop is long. */
 static void clamp(const struct_job *self, int64_t first, int64_t count) {
-  uint8_t repeated[TILE_BYTES];
+  uint8_t repeated[TILE_BYTES] = {0};
   const int64_t copies = TILE_BYTES / self->size;
   for (int64_t i = 0; i < copies; i++) memcpy(repeated + i * self->size, self->limits, (size_t)self->size);
   const int64_t tile = copies ? copies : 1;
