@@ -124,6 +124,8 @@ static const char *option_value(const char *option, const char *short_name, cons
   return at + strspn(at, "= ");
 }
 
+const char *include_scan_folder(const char *option) { return option_value(option, "-I", "--include-path"); }
+
 static void add_folder(include_search *self, slice folder) {
   strbuf_append(&self->folders, folder.data, folder.length);
   strbuf_append(&self->folders, "", 1);
@@ -133,7 +135,7 @@ static peri_status search_request(include_search *self, const compile_request *r
   add_folder(self, folder_of(""));
   add_folder(self, folder_of(request->file_name));
   for (int i = 0; i < request->option_count; i++) {
-    const char *folder = option_value(request->options[i], "-I", "--include-path");
+    const char *folder = include_scan_folder(request->options[i]);
     if (folder) add_folder(self, (slice){folder, strlen(folder)});
     if (folder && !*folder) *self->cacheable = false; /* The value is in the next word. */
   }

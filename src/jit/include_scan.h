@@ -8,4 +8,7 @@
  * only the preprocessor could tell. */
 peri_status include_scan_digest(const compile_request *request, strbuf *key, bool *cacheable);
 
+/* The folder that an option adds to the search, or NULL. */
+const char *include_scan_folder(const char *option);
+
 #endif

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/heap.h"
 #include "jit/include_scan.h"
+#include "module/port/port.h"
 #include "module/reflect/dwarf_symbols.h"
 #include "module/reflect/layout_probe.h"
 #include "module/reflect/signature_to_lua.h"
@@ -228,12 +229,16 @@ static peri_status build_all(build_state *self, artifact *out) {
   return PERI_OK;
 }
 
-static peri_status build(const backend *compiler, const compile_request *request, artifact *out) {
+static peri_status build_as_given(const backend *compiler, const compile_request *request, artifact *out) {
   build_state self = {.compiler = compiler, .request = request};
   const peri_status status = build_all(&self, out);
   free_debug_build(&self);
   strbuf_free(&self.source);
   return status;
+}
+
+static peri_status build(const backend *compiler, const compile_request *request, artifact *out) {
+  return port_build(build_as_given, compiler, request, out);
 }
 
 const builder module_builder = {.name = "module", .build = build, .dependencies = include_scan_digest};

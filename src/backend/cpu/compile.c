@@ -98,6 +98,8 @@ static peri_status compile_object(build *self) {
   ADD_WORD(arguments, "-I%s/cpu/include", folder);
   ADD_WORD(arguments, "-I%s/" STAND_IN_PREFIX, folder);
   strbuf_append(arguments, self->options.arguments.data, self->options.arguments.length);
+  /* After the user's folders, which may have stand-ins of their own. */
+  ADD_WORD(arguments, "-I%s/" TOOLKIT_PREFIX, folder);
   ADD_WORD(arguments, "-include");
   ADD_WORD(arguments, "%s/" PRELUDE_FILE, folder);
   ADD_WORD(arguments, "%s/" SOURCE_FILE, folder);
@@ -123,7 +125,7 @@ static peri_status link_image(build *self, strbuf *image) {
 static peri_status run_build(build *self, compile_result *out) {
   TRY(options_translate(self->request, &self->options));
   TRY(write_source(self));
-  TRY(headers_write(&self->folder, self->shortcuts ? self->source.data : NULL));
+  TRY(headers_write(&self->folder, self->request, self->shortcuts ? self->source.data : NULL));
   TRY(compile_object(self));
   TRY(object_complete(&self->object, self->request, &out->symbols, &self->needs));
   return link_image(self, &out->image);

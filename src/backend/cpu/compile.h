@@ -8,6 +8,8 @@
 #define PRELUDE_FILE "cpu/prelude.h"
 /* The C headers that stand in under NVRTC serve here too. */
 #define STAND_IN_PREFIX "cuda/"
+/* What stands in for the toolkit's headers. */
+#define TOOLKIT_PREFIX "cpu/toolkit/"
 
 void cpu_versions(strbuf *out);
 peri_status cpu_compiler_identity(strbuf *out);
@@ -25,8 +27,9 @@ typedef struct host_options {
 
 peri_status options_translate(const compile_request *request, host_options *out);
 
-/* With a source, it leaves out those of perigee/detail/ that neither the source nor another written header names. */
-peri_status headers_write(const workspace *folder, const char *source);
+/* Writes the embedded headers and the request's. With a source, it leaves out those of perigee/detail/ that neither the
+ * source nor another written header names, and the toolkit's unless it may use one. */
+peri_status headers_write(const workspace *folder, const compile_request *request, const char *source);
 
 /* Puts a precompiled header for these flags beside the prelude, if the cache has one or it is time to make one. The
  * cache may be NULL. PERI_COMPILE_ERROR comes with no message. */

@@ -1,6 +1,7 @@
 /* Writes the embedded headers into a build's folder. */
 #include "backend/cpu/compile.h"
 
+#include "backend/header_option.h"
 #include "base/embedded.h"
 #include "base/error.h"
 #include "base/heap.h"
@@ -10,6 +11,34 @@
 
 /* Most of the files are in here, and a kernel includes a few of them, by their whole paths. */
 static const char DETAIL_PREFIX[] = "perigee/detail/";
+
+/* The toolkit's headers that only bring in others here, or whose device code the prelude already has. */
+static const embedded_file TOOLKIT_ALIASES[] = {
+    {"cuda.h", "#include <stdint.h>\n#include <stdlib.h>\n#define CUDA_VERSION 13000\n"},
+    {"cuda_runtime_api.h", "#include <cuda_runtime.h>\n"},
+    {"driver_types.h", "#include <cuda_runtime.h>\n"},
+    {"builtin_types.h", "#include <cuda_runtime.h>\n"},
+    {"device_launch_parameters.h", ""},
+    {"device_functions.h", ""},
+    {"device_atomic_functions.h", ""},
+    {"device_types.h", ""},
+    {"host_defines.h", ""},
+    {"math_functions.h", ""},
+    {"vector_functions.h", ""},
+    {"vector_types.h", ""},
+    {"cuda/std/cassert", "#include <assert.h>\n"},
+    {"cuda/std/cfloat", "#include <float.h>\n"},
+    {"cuda/std/climits", "#include <limits.h>\n"},
+    {"cuda/std/cmath", "#include <libcudacxx.h>\n"},
+    {"cuda/std/cstddef", "#include <libcudacxx.h>\n"},
+    {"cuda/std/cstdint", "#include <libcudacxx.h>\n"},
+    {"cuda/std/limits", "#include <libcudacxx.h>\n"},
+    {"cuda/std/type_traits", "#include <libcudacxx.h>\n"},
+    {"cuda/std/utility", "#include <libcudacxx.h>\n"},
+    {"cuda/std/complex", "#include <complex_numbers.h>\n"},
+    {"thrust/complex.h", "#include <complex_numbers.h>\n"},
+};
+enum { ALIAS_COUNT = sizeof TOOLKIT_ALIASES / sizeof *TOOLKIT_ALIASES };
 
 static peri_status write_header(const workspace *folder, const embedded_file *file) {
   char name[PATH_MAX / 4];
@@ -35,12 +64,43 @@ static void mark_named(const char *text, bool *wanted) {
   }
 }
 
-peri_status headers_write(const workspace *folder, const char *source) {
+/* With a folder of the user's, the source's own text does not tell. */
+static bool may_use_toolkit(const compile_request *request, const char *source) {
+  for (int i = 0; i < request->option_count; i++)
+    if (has_prefix(request->options[i], "-I") || has_prefix(request->options[i], "--include-path")) return true;
+  for (int i = 0; i < ALIAS_COUNT; i++)
+    if (strstr(source, TOOLKIT_ALIASES[i].path)) return true;
+  for (int i = 0; i < embedded_file_count; i++) {
+    const char *path = embedded_files[i].path;
+    if (has_prefix(path, TOOLKIT_PREFIX) && strstr(source, path + strlen(TOOLKIT_PREFIX))) return true;
+  }
+  return false;
+}
+
+static peri_status write_unembedded(const workspace *folder, const compile_request *request, bool toolkit) {
+  char name[PATH_MAX / 4];
+  for (int i = 0; toolkit && i < ALIAS_COUNT; i++) {
+    snprintf(name, sizeof name, TOOLKIT_PREFIX "%s", TOOLKIT_ALIASES[i].path);
+    TRY(workspace_write(folder, name, TOOLKIT_ALIASES[i].text, strlen(TOOLKIT_ALIASES[i].text)));
+  }
+  for (int i = 0, number = 0; i < request->option_count; i++) {
+    const char *text = header_option_text(request->options[i]);
+    if (!text) continue;
+    snprintf(name, sizeof name, "include/" HEADER_OPTION_NAME, ++number);
+    TRY(workspace_write(folder, name, text, strlen(text)));
+  }
+  return PERI_OK;
+}
+
+peri_status headers_write(const workspace *folder, const compile_request *request, const char *source) {
+  const bool toolkit = !source || may_use_toolkit(request, source);
+  TRY(write_unembedded(folder, request, toolkit));
   bool *wanted = heap_alloc((size_t)embedded_file_count * sizeof *wanted);
   if (!wanted) return PERI_OUT_OF_MEMORY;
   if (source) mark_named(source, wanted);
   for (int i = 0; i < embedded_file_count; i++) {
     if (source && has_prefix(embedded_files[i].path, DETAIL_PREFIX)) continue;
+    if (!toolkit && has_prefix(embedded_files[i].path, TOOLKIT_PREFIX)) continue;
     wanted[i] = true;
     mark_named(embedded_files[i].text, wanted);
   }

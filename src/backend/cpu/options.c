@@ -3,6 +3,7 @@
 
 #include "backend/cpu/toolchain.h"
 #include "backend/directive.h"
+#include "backend/header_option.h"
 #include "base/error.h"
 
 #include <string.h>
@@ -106,7 +107,8 @@ static peri_status translate(const char *word, host_options *out) {
 }
 
 peri_status options_translate(const compile_request *request, host_options *out) {
-  for (int i = 0; i < request->option_count; i++) TRY(translate(request->options[i], out));
+  for (int i = 0; i < request->option_count; i++)
+    if (!header_option_text(request->options[i])) TRY(translate(request->options[i], out));
   TRY(strbuf_status(&out->macros));
   TRY(strbuf_status(&out->includes));
   return strbuf_status(&out->arguments);

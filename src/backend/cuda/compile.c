@@ -2,6 +2,7 @@
 #include "backend/cuda/entries.h"
 #include "backend/cuda/headers.h"
 #include "backend/cuda/toolkit.h"
+#include "backend/header_option.h"
 #include "base/error.h"
 #include "base/heap.h"
 
@@ -26,6 +27,12 @@ static peri_status create_program(const cuda_compiler *nvrtc, const compile_requ
   strbuf names = {0};
   strbuf contents = {0};
   cuda_headers_list(nvrtc->toolkit, &names, &contents);
+  for (int i = 0, number = 0; i < request->option_count; i++) {
+    const char *text = header_option_text(request->options[i]);
+    if (!text) continue;
+    ADD_WORD(&names, HEADER_OPTION_NAME, ++number);
+    ADD_WORD(&contents, "%s", text);
+  }
   int count = 0;
   const char **paths = strbuf_index_words(&names, &count);
   const char **texts = strbuf_index_words(&contents, NULL);
@@ -77,7 +84,7 @@ static peri_status list_options(const cuda_compiler *nvrtc, const compile_reques
   if (request->debug) ADD_WORD(options, "-G");
   /* --minimal only saves time, so before 12.4, which brought it, it is left out. */
   for (int i = 0; i < request->option_count; i++)
-    if (is_at_least(nvrtc, 12, 4) || strcmp(request->options[i], "--minimal") != 0)
+    if (!header_option_text(request->options[i]) && (is_at_least(nvrtc, 12, 4) || strcmp(request->options[i], "--minimal") != 0))
       ADD_WORD(options, "%s", request->options[i]);
   for (int i = 0; i < nvrtc->toolkit->include_count; i++) ADD_WORD(options, "-I%s", nvrtc->toolkit->includes[i]);
   return PERI_OK;
