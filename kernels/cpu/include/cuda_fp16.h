@@ -7,5 +7,5 @@
 #define __PERIGEE_NAME(before, after) before##half##after
 #include "../half.h"
 
-typedef __half half;
-typedef __half2 half2;
+typedef __half half, __nv_half;
+typedef __half2 half2, __nv_half2;

@@ -6,6 +6,12 @@
 
 #define CUDART_VERSION 13000
 
+// Tells the library that the source was written for nvcc, so that its variables' constructors are host code.
+#pragma push_macro("asm")
+#undef asm
+asm(".pushsection .perigee_for_nvcc, \"\"\n.byte 0\n.popsection");
+#pragma pop_macro("asm")
+
 enum cudaError { cudaSuccess };
 typedef cudaError cudaError_t;
 typedef struct CUstream_st *cudaStream_t;

@@ -2,6 +2,7 @@
 #include "backend/cpu/compile.h"
 
 #include "../../../kernels/cpu/abi.h"
+#include "backend/cpu/elf_view.h"
 #include "backend/cpu/link.h"
 #include "backend/cpu/machine.h"
 #include "backend/cpu/toolchain.h"
@@ -106,6 +107,17 @@ static peri_status compile_object(build *self) {
   return run_step(self, "compiled.o", &self->object);
 }
 
+/* The loader would run the initialisers. In a program for nvcc they are host code, which NVRTC refuses too. */
+static peri_status refuse_host_initialisers(const build *self) {
+  elf_view elf;
+  if (self->request->debug || !elf_view_open(&elf, self->object.data, self->object.length)) return PERI_OK;
+  if (!elf_view_section(&elf, ".init_array")) return PERI_OK;
+  if (!elf_view_find(&elf, "main") && !elf_view_section(&elf, ".perigee_for_nvcc")) return PERI_OK;
+  return FAIL(PERI_COMPILE_ERROR,
+              "%s: error: a variable that device code uses needs dynamic initialization; give it a constant value",
+              self->request->file_name);
+}
+
 static peri_status link_image(build *self, strbuf *image) {
   arguments_add_words(&self->arguments, LINK_FLAGS);
   if (self->request->linkable) arguments_add_words(&self->arguments, LINKABLE_LINK_FLAGS);
@@ -127,6 +139,7 @@ static peri_status run_build(build *self, compile_result *out) {
   TRY(write_source(self));
   TRY(headers_write(&self->folder, self->request, self->shortcuts ? self->source.data : NULL));
   TRY(compile_object(self));
+  TRY(refuse_host_initialisers(self));
   TRY(object_complete(&self->object, self->request, &out->symbols, &self->needs));
   return link_image(self, &out->image);
 }

@@ -14,12 +14,11 @@ static const char DETAIL_PREFIX[] = "perigee/detail/";
 
 /* The toolkit's headers that only bring in others here, or whose device code the prelude already has. */
 static const embedded_file TOOLKIT_ALIASES[] = {
-    {"cuda.h", "#include <stdint.h>\n#include <stdlib.h>\n#define CUDA_VERSION 13000\n"},
+    {"cuda.h", "#include <cuda_runtime.h>\n#include <stdint.h>\n#include <stdlib.h>\n#define CUDA_VERSION 13000\n"},
     {"cuda_runtime_api.h", "#include <cuda_runtime.h>\n"},
     {"driver_types.h", "#include <cuda_runtime.h>\n"},
     {"builtin_types.h", "#include <cuda_runtime.h>\n"},
     {"device_launch_parameters.h", ""},
-    {"device_functions.h", ""},
     {"device_atomic_functions.h", ""},
     {"device_types.h", ""},
     {"host_defines.h", ""},
@@ -35,8 +34,13 @@ static const embedded_file TOOLKIT_ALIASES[] = {
     {"cuda/std/limits", "#include <libcudacxx.h>\n"},
     {"cuda/std/type_traits", "#include <libcudacxx.h>\n"},
     {"cuda/std/utility", "#include <libcudacxx.h>\n"},
-    {"cuda/std/complex", "#include <complex_numbers.h>\n"},
-    {"thrust/complex.h", "#include <complex_numbers.h>\n"},
+    {"cuda/std/complex", "#include <libcudacxx_complex.h>\n"},
+    {"cub/cub.cuh", "#include <cub_collectives.h>\n"},
+    {"cub/block/block_reduce.cuh", "#include <cub_collectives.h>\n"},
+    {"cub/block/block_scan.cuh", "#include <cub_collectives.h>\n"},
+    {"cub/warp/warp_reduce.cuh", "#include <cub_collectives.h>\n"},
+    {"cub/warp/warp_scan.cuh", "#include <cub_collectives.h>\n"},
+    {"thrust/complex.h", "#include <libcudacxx_complex.h>\n"},
 };
 enum { ALIAS_COUNT = sizeof TOOLKIT_ALIASES / sizeof *TOOLKIT_ALIASES };
 

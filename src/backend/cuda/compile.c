@@ -84,7 +84,8 @@ static peri_status list_options(const cuda_compiler *nvrtc, const compile_reques
   if (request->debug) ADD_WORD(options, "-G");
   /* --minimal only saves time, so before 12.4, which brought it, it is left out. */
   for (int i = 0; i < request->option_count; i++)
-    if (!header_option_text(request->options[i]) && (is_at_least(nvrtc, 12, 4) || strcmp(request->options[i], "--minimal") != 0))
+    if (!header_option_text(request->options[i]) &&
+        (is_at_least(nvrtc, 12, 4) || strcmp(request->options[i], "--minimal") != 0))
       ADD_WORD(options, "%s", request->options[i]);
   for (int i = 0; i < nvrtc->toolkit->include_count; i++) ADD_WORD(options, "-I%s", nvrtc->toolkit->includes[i]);
   return PERI_OK;

@@ -23,7 +23,8 @@ static const char HOST_HEADERS[] =
     "stb_image* torch/* ATen/* c10/* pybind11/* Python.h gtest/* boost/* thrust/device_* thrust/host_* "
     "thrust/execution_policy.h thrust/sort.h thrust/scan.h thrust/reduce.h thrust/copy.h thrust/fill.h thrust/count.h "
     "thrust/sequence.h thrust/generate.h thrust/transform* thrust/for_each.h thrust/unique.h thrust/remove.h "
-    "thrust/extrema.h thrust/system* thrust/inner_product.h ";
+    "thrust/extrema.h thrust/system* thrust/inner_product.h thrust/random* thrust/binary_search.h thrust/gather.h "
+    "thrust/functional.h thrust/iterator/* EGL/* GLES* vulkan/* d3d* dxgi* DirectX* cuda_d3d* cuda_egl* cudaEGL.h ";
 static const char HOST_CXX_HEADERS[] =
     "algorithm any array atomic bit bitset cctype cerrno cfenv charconv chrono cinttypes clocale complex "
     "condition_variable csignal cstdarg cstdbool ctime deque exception execution filesystem format fstream functional "
@@ -32,9 +33,11 @@ static const char HOST_CXX_HEADERS[] =
     "string string_view system_error thread tuple type_traits typeinfo unordered_map unordered_set utility valarray "
     "variant vector ";
 
-/* Headers that come with the CUDA samples, CuPy and PyCUDA. */
+/* Headers that come with the CUDA samples, CuPy and PyCUDA, and one of Thrust's that NVRTC cannot read. */
 static const header_for_names SUBSTITUTES[] = {
     {"helper_math.h cutil_math.h ", "perigee/vector_math.cuh"},
+    {"thrust/complex.h ", "perigee/detail/port/complex.cuh"},
+    {"cupy/math_constants.h ", "math_constants.h"},
     {"cupy/complex.cuh ", "perigee/detail/port/cupy_complex.cuh"},
     {"pycuda-complex.hpp ", "perigee/detail/port/pycuda_complex.cuh"},
 };

@@ -36,7 +36,9 @@ bool token_in(const token *self, const char *words) {
   return false;
 }
 
-static int splice_length(const char *at) { return *at != '\\' ? 0 : at[1] == '\n' ? 2 : has_prefix(at, "\\\r\n") ? 3 : 0; }
+static int splice_length(const char *at) {
+  return *at != '\\' ? 0 : at[1] == '\n' ? 2 : has_prefix(at, "\\\r\n") ? 3 : 0;
+}
 static bool continues_name(char c) { return directive_starts_name(c) || isdigit((unsigned char)c); }
 
 static const char *past(const char *at, const char *closer) {

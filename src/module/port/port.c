@@ -7,6 +7,9 @@
 
 #include <string.h>
 
+static const char HEADER_NOTE[] =
+    "\nnote: if only host code needs that header, remove its #include; otherwise give its "
+    "folder in the option 'include'";
 static const char HOST_CODE_NOTE[] =
     "\nnote: the source's host code and the host's headers were left out. As under nvcc, a kernel can use only "
     "functions that are __device__ or constexpr, and variables that are __device__, __constant__ or const";
@@ -47,6 +50,11 @@ static bool is_same(const strbuf *a, const strbuf *b) {
   return a->length == b->length && (!a->length || memcmp(a->data, b->data, a->length) == 0);
 }
 
+static bool lacks_header(const char *log) {
+  return strstr(log, "cannot open source file") || strstr(log, "No such file or directory") ||
+         strstr(log, "file not found");
+}
+
 static peri_status build_ported(porting *self, artifact *out) {
   reading *first = &self->readings[0];
   reading *second = &self->readings[1];
@@ -58,7 +66,8 @@ static peri_status build_ported(porting *self, artifact *out) {
   peri_status status = build_reading(self, first, out);
   if (status != PERI_COMPILE_ERROR || whole) return status;
 
-  strbuf_printf(&self->message, "%s%s", peri_last_error(), HOST_CODE_NOTE);
+  strbuf_printf(&self->message, "%s%s", peri_last_error(),
+                lacks_header(peri_last_error()) ? HEADER_NOTE : HOST_CODE_NOTE);
   TRY(strbuf_status(&self->message));
   TRY(program_select(&self->parsed, self->request, false));
   TRY(write_reading(self, false, second));

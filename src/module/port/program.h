@@ -76,6 +76,7 @@ typedef struct symbol {
   bool is_global; /* It is declared outside every namespace, and not as a macro. */
   bool has_primary;
   bool has_device_prototype;
+  const token *local_to; /* The start of the last declaration that had a variable of this name in it. */
   use use;
 } symbol;
 
@@ -103,7 +104,7 @@ unsigned traits_of(program *self, const token *first, const token *end);
 /* declarations.c */
 peri_status program_parse(program *self);
 
-/* reach.c. Settles the fate of every declaration. With `as_nvcc`, a function or variable with no mark is the host's.
+/* reach.c. Settles the fate of every declaration. With `as_nvcc`, a function with no mark is the host's.
  * Without, it is the device's if device code uses it, as in any other source. */
 bool program_has_host_code(program *self);
 peri_status program_select(program *self, const compile_request *request, bool as_nvcc);

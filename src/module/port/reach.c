@@ -41,11 +41,16 @@ static fate fate_of_function(const selection *self, const declaration *one, use 
   if (one->is_destructor && (!is_clean || (self->as_nvcc && !token_is(one->end - 2, "default")))) return REMOVED;
   const bool is_empty = one->end - one->body <= 2;
   if (is_clean && (!self->as_nvcc || (head & IS_CONSTEXPR) || (is_empty && !one->is_qualified))) return KEPT;
-  return one->is_qualified ? REMOVED : WITHOUT_BODY;
+  /* Its class has its prototype, unless it is a specialisation. */
+  return one->is_qualified && !(token_is(one->first, "template") && token_is(one->first + 2, ">")) ? REMOVED
+                                                                                                   : WITHOUT_BODY;
 }
 
 static fate fate_of(const selection *self, const declaration *one, use how) {
   if (one->file->verbatim) return KEPT;
+  /* A template is instantiated where it is used or asked for, so an explicit instantiation adds nothing. */
+  const token *keyword = one->first + token_is(one->first, "extern");
+  if (token_is(keyword, "template") && !token_is(keyword + 1, "<")) return REMOVED;
   if (one->kind == DECLARES_FUNCTION) return fate_of_function(self, one, how);
   if (one->parent >= 0) return KEPT;
   const unsigned head = traits_of(self->all, one->first, one->body);
@@ -56,7 +61,8 @@ static fate fate_of(const selection *self, const declaration *one, use how) {
   const symbol *named = one->is_specialisation && one->name ? symbol_find(self->all, one->name) : NULL;
   if (named && !named->has_primary && !token_in(one->name, "hash less equal_to formatter ")) return KEPT;
   if (how == UNUSED) return REMOVED;
-  return one->kind == DECLARES_TYPE || (head & IS_CONST) || !self->as_nvcc ? KEPT : REMOVED;
+  /* Host code may be what sets any other variable. */
+  return one->kind == DECLARES_TYPE || (head & IS_CONST) ? KEPT : REMOVED;
 }
 
 static use use_of(const selection *self, const declaration *one) {
@@ -100,11 +106,25 @@ static void follow_name(selection *self, const token *name) {
   }
 }
 
+/* Whether the name is a member, or a parameter or local variable of a built-in type. Such a name should not bring in a
+ * constant of the host's that has it too. Scopes are not followed, so the second reading does without this. */
+static bool is_local(selection *self, const token_range *range, const token *name) {
+  symbol *named = symbol_find(self->all, name);
+  if (!self->as_nvcc || !named || named->macros.length || name == range->first || token_in(name + 1, "( < :: "))
+    return false;
+  if (token_in(name - 1, ". -> ")) return true;
+  const token *type = name - 1;
+  while (type > range->first && token_in(type, "* & __restrict* ")) type--;
+  if (token_in(type, "bool char short int long unsigned float double size_t auto ")) named->local_to = range->first;
+  return named->local_to == range->first;
+}
+
 static void follow_all(selection *self) {
   while (self->work.length) {
     self->work.length -= sizeof(token_range);
     const token_range next = ITEMS(token_range, self->work)[ITEM_COUNT(token_range, self->work)];
-    for (const token *at = next.first; at < next.end; at++) follow_name(self, at);
+    for (const token *at = next.first; at < next.end; at++)
+      if (!is_local(self, &next, at)) follow_name(self, at);
   }
 }
 

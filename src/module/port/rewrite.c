@@ -19,7 +19,8 @@ static const char IMPLICIT_NAMES[] = "uint ushort ulong uchar u_char u_short u_i
 static const header_for_names REPLACEMENTS[] = {
     {"half half2 __half* __float2half* ", "cuda_fp16.h"},
     {"nv_bfloat16* __nv_bfloat16* ", "cuda_bf16.h"},
-    {"cuComplex cuFloatComplex cuDoubleComplex make_cuComplex make_cuFloatComplex make_cuDoubleComplex ", "cuComplex.h"},
+    {"cuComplex cuFloatComplex cuDoubleComplex make_cuComplex make_cuFloatComplex make_cuDoubleComplex ",
+     "cuComplex.h"},
     {"cufftComplex cufftDoubleComplex cufftReal cufftDoubleReal ", "perigee/detail/port/cufft.cuh"},
     {"std ", "perigee/detail/port/std.cuh"},
 };
@@ -34,7 +35,8 @@ static bool is_implicit_macro(const token *name) {
 static void undefine_declared_macros(const source_file *file, strbuf *out) {
   const token *code = ITEMS(token, file->lexed.code);
   for (int i = 1; i < file->lexed.code_count; i++)
-    if (token_in(code + i + 1, "= { ") && (token_is(code + i + 1, "=") || code[i - 1].kind == TOKEN_NAME) && is_implicit_macro(code + i))
+    if (token_in(code + i + 1, "= { ") && (token_is(code + i + 1, "=") || code[i - 1].kind == TOKEN_NAME) &&
+        is_implicit_macro(code + i))
       strbuf_printf(out, "#undef %.*s\n", code[i].length, code[i].text);
 }
 
@@ -88,7 +90,8 @@ static int remove_host_code(const program *self, const source_file *file, int in
   int next_line = 0;
   while (index < ITEM_COUNT(declaration, self->declarations) && all[index].file == file) {
     const declaration *one = all + index;
-    if (one->fate != KEPT) remove_tokens(file, copy, one->fate == REMOVED ? one->first : one->body, one->end, &next_line);
+    if (one->fate != KEPT)
+      remove_tokens(file, copy, one->fate == REMOVED ? one->first : one->body, one->end, &next_line);
     /* The last token, unlike the first, is not in one branch of an #if that chooses among signatures. */
     if (one->fate == WITHOUT_BODY) copy[one->end[-1].text - file->text.data] = ';';
     index = one->fate == KEPT ? index + 1 : one->end_of_nested;

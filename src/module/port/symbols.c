@@ -10,7 +10,7 @@ enum { MAX_MACRO_DEPTH = 64 };
 
 static const char HOST_NAMES[] = "cout cerr clog ostream istream ofstream ifstream fstream stringstream ostringstream "
                                  "chrono FILE stderr stdout throw cublas* cusparse* cusolver* cudnn* nccl* cufftHandle "
-                                 "cufftResult curandGenerator_t CUresult CUstream GLuint ";
+                                 "cufftResult curandGenerator_t CUresult CUstream GLuint PFNGL* ";
 static const char HOST_FUNCTIONS[] = "exit abort rand srand fopen fprintf sprintf snprintf puts atoi atof calloc time "
                                      "gettimeofday clock_gettime checkCudaErrors ";
 static const char HOST_NAMES_IN_STD[] = "vector string* map unordered_* set list deque queue thread mutex function "

@@ -9,6 +9,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#ifdef __PERIGEE_CPU__
+#include <cuda_runtime.h>
+#include <device_functions.h>
+#define __CUDACC_VER_MAJOR__ 13
+#define __CUDACC_VER_MINOR__ 0
+#endif
 
 typedef unsigned char uchar, u_char;
 typedef unsigned short ushort, u_short;
@@ -19,6 +25,9 @@ typedef long ssize_t;
 #ifndef RAND_MAX
 #define RAND_MAX 2147483647
 #endif
+
+// C++17 took this hint away, and only NVRTC minds.
+#define register
 
 // For a using-directive whose header has been left out.
 namespace thrust {}

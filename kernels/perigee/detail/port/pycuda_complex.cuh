@@ -1,7 +1,7 @@
 // Takes the place of PyCUDA's <pycuda-complex.hpp>.
 #pragma once
 
-#include <thrust/complex.h>
+#include <perigee/detail/port/complex.cuh>
 
 namespace pycuda {
 using namespace thrust;

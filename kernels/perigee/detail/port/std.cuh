@@ -62,9 +62,9 @@ template <class _Type> constexpr bool __has_sign<_Type, true> = _Type(-1) < _Typ
   template <class _Type> struct name : bool_constant<(__VA_ARGS__)> {};                                                \
   template <class _Type> constexpr bool name##_v = name<_Type>::value;
 PERIGEE_PREDICATE(is_floating_point, __is_among<_Type, float, double, long double>)
-PERIGEE_PREDICATE(is_integral, __is_among<_Type, bool, char, signed char, unsigned char, wchar_t, char16_t, char32_t,
-                                          short, unsigned short, int, unsigned, long, unsigned long, long long,
-                                          unsigned long long>)
+PERIGEE_PREDICATE(is_integral,
+                  __is_among<_Type, bool, char, signed char, unsigned char, wchar_t, char16_t, char32_t, short,
+                             unsigned short, int, unsigned, long, unsigned long, long long, unsigned long long>)
 PERIGEE_PREDICATE(is_arithmetic, is_integral_v<_Type> || is_floating_point_v<_Type>)
 PERIGEE_PREDICATE(is_signed, __has_sign<_Type, is_arithmetic_v<_Type>>)
 PERIGEE_PREDICATE(is_unsigned, is_arithmetic_v<_Type> && !is_signed_v<_Type>)

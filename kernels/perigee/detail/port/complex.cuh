@@ -1,9 +1,12 @@
-// thrust::complex and cuda::std::complex, which are one type here. Its functions are those of the host's libm.
+// thrust::complex, whose own header needs the host's library. Its functions are libcu++'s, or on the CPU libm's.
 //
 // The user's macros are in force here, so parameters have reserved names.
 #pragma once
 
-#include <libcudacxx.h>
+#ifndef __PERIGEE_CPU__
+#include <cuda/std/complex>
+#endif
+#include <perigee/detail/port/std.cuh>
 
 namespace thrust {
 
@@ -12,7 +15,13 @@ template <class _Real> class alignas(2 * sizeof(_Real)) complex {
 
 public:
   using value_type = _Real;
-  constexpr complex(_Real __re = _Real(), _Real __im = _Real()) : __re_(__re), __im_(__im) {}
+#ifdef __PERIGEE_CPU__
+  // There it is cuda::std::complex too, which starts as zero.
+  constexpr complex() : __re_(), __im_() {}
+#else
+  complex() = default;
+#endif
+  constexpr complex(_Real __re, _Real __im = _Real()) : __re_(__re), __im_(__im) {}
   template <class _Other> constexpr complex(const complex<_Other> &__z) : __re_(__z.real()), __im_(__z.imag()) {}
 
   constexpr _Real real() const { return __re_; }
@@ -31,7 +40,7 @@ public:
 // Operands of different types are converted to the wider one. The other operand may be a built-in number.
 #define __PERIGEE_MIXED template <class _Left, class _Right, class _Real = decltype(_Left() + _Right())>
 #define __PERIGEE_WITH_NUMBER                                                                                          \
-  template <class _Left, class _Right, class = std::enable_if_t<std::is_arithmetic_v<_Right>>,                         \
+  template <class _Left, class _Right, class = ::std::enable_if_t<::std::is_arithmetic_v<_Right>>,                     \
             class _Real = decltype(_Left() + _Right())>
 #define __PERIGEE_COMPLEX_OPERATOR(symbol, both, number_right, number_left)                                            \
   __PERIGEE_MIXED constexpr auto operator symbol(const complex<_Left> &__u, const complex<_Right> &__v) {              \
@@ -78,31 +87,34 @@ _Z polar(_Left __size, _Right __angle = _Right()) {
   return {_Real(__size * ::cos(_Real(__angle))), _Real(__size * ::sin(_Real(__angle)))};
 }
 
-inline __complex__ double __to_c(const complex<double> &__z) { return __perigee::bits_as<__complex__ double>(__z); }
-inline complex<double> __from_c(__complex__ double __z) { return {__real__ __z, __imag__ __z}; }
+#ifdef __PERIGEE_CPU__
+#define __PERIGEE_IN_LIBRARY(name) __builtin_c##name
+template <class _Real> __complex__ double __to_library(const _Z &__z) {
+  return __perigee::bits_as<__complex__ double>(complex<double>(__z));
+}
+inline complex<double> __from_library(__complex__ double __z) { return {__real__ __z, __imag__ __z}; }
+#else
+#define __PERIGEE_IN_LIBRARY(name) ::cuda::std::name
+template <class _Real>::cuda::std::_Z __to_library(const _Z &__z) { return {__z.real(), __z.imag()}; }
+template <class _Real> _Z __from_library(const ::cuda::std::_Z &__z) { return {__z.real(), __z.imag()}; }
+#endif
 
 #define __PERIGEE_COMPLEX_FUNCTION(name)                                                                               \
-  template <class _Real> _Z name(const _Z &__z) { return __from_c(__builtin_c##name(__to_c(__z))); }
+  template <class _Real> _Z name(const _Z &__z) {                                                                      \
+    return __from_library(__PERIGEE_IN_LIBRARY(name)(__to_library(__z)));                                              \
+  }
 #define __PERIGEE_EACH_COMPLEX_FUNCTION(define)                                                                        \
   define(exp) define(log) define(sqrt) define(sin) define(cos) define(tan) define(sinh) define(cosh) define(tanh)      \
       define(asin) define(acos) define(atan) define(asinh) define(acosh) define(atanh)
 __PERIGEE_EACH_COMPLEX_FUNCTION(__PERIGEE_COMPLEX_FUNCTION)
 __PERIGEE_COMPLEX_FUNCTION(proj)
 
-template <class _Real> _Z log10(const _Z &__z) { return log(complex<double>(__z)) / M_LN10; }
+template <class _Real> _Z log10(const _Z &__z) { return log(__z) / _Real(M_LN10); }
 __PERIGEE_MIXED _Z pow(const complex<_Left> &__u, const complex<_Right> &__v) {
-  return __from_c(__builtin_cpow(__to_c(__u), __to_c(__v)));
+  return __from_library(__PERIGEE_IN_LIBRARY(pow)(__to_library(_Z(__u)), __to_library(_Z(__v))));
 }
-__PERIGEE_WITH_NUMBER _Z pow(const complex<_Left> &__u, _Right __v) { return pow(__u, complex<double>(__v)); }
-__PERIGEE_WITH_NUMBER _Z pow(_Right __u, const complex<_Left> &__v) { return pow(complex<double>(__u), __v); }
+__PERIGEE_WITH_NUMBER _Z pow(const complex<_Left> &__u, _Right __v) { return pow(__u, _Z(__v)); }
+__PERIGEE_WITH_NUMBER _Z pow(_Right __u, const complex<_Left> &__v) { return pow(_Z(__u), __v); }
 #undef _Z
 
 } // namespace thrust
-
-// Each name has to bring its overloads for real numbers along, as it hides those of ::std.
-#define __PERIGEE_WITH_REAL(name) using thrust::name, ::name;
-namespace cuda::std {
-using thrust::complex, thrust::conj, thrust::real, thrust::imag, thrust::norm, thrust::arg, thrust::polar, thrust::proj;
-__PERIGEE_EACH_COMPLEX_FUNCTION(__PERIGEE_WITH_REAL)
-using thrust::abs, ::abs, thrust::log10, ::log10, thrust::pow, ::pow;
-} // namespace cuda::std
