@@ -83,6 +83,8 @@ static peri_status compile_object(build *self) {
   const bool clang = strstr(version, "clang") != NULL;
   arguments_add_words(arguments, clang ? CLANG_FLAGS : GCC_FLAGS);
   arguments_add_words(arguments, self->request->debug ? DEBUG_FLAGS : OPTIMISED_FLAGS);
+  /* clang would leave a struct out of the DWARF if its constructor is only declared. */
+  if (clang && self->request->debug) ADD_WORD(arguments, "-fstandalone-debug");
   if (self->request->linkable) arguments_add_words(arguments, LINKABLE_COMPILE_FLAGS);
   if (strcmp(self->request->target, MACHINE_AVX2_TARGET) == 0) {
     ADD_WORD(arguments, "-march=" MACHINE_AVX2_TARGET);

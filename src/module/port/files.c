@@ -106,7 +106,8 @@ static peri_status follow_include(reader *self, source_file *file, int index, co
   const token name = {.text = operand->text + 1, .length = (int)strcspn(operand->text + 1, "\">\n")};
   inclusion found = {.directive = index};
   const char *slash = strrchr(file->path.data, '/');
-  if (*operand->text == '"')
+  /* The source's own folder, if it has one, is among the options. */
+  if (*operand->text == '"' && file->number)
     TRY(find_in(self, file->path.data, slash ? (int)(slash - file->path.data) + 1 : 0, &name, &found.header));
   for (size_t at = 0; !found.header && at < self->folders.length; at += strlen(self->folders.data + at) + 1)
     TRY(find_in(self, self->folders.data + at, (int)strlen(self->folders.data + at), &name, &found.header));
@@ -114,7 +115,7 @@ static peri_status follow_include(reader *self, source_file *file, int index, co
     for (size_t i = 0; i < sizeof SUBSTITUTES / sizeof *SUBSTITUTES; i++)
       if (token_in(&name, SUBSTITUTES[i].names)) found.substitute = SUBSTITUTES[i].header;
     if (!found.substitute && !token_in(&name, HOST_HEADERS) && !token_in(&name, HOST_CXX_HEADERS)) return PERI_OK;
-    self->out->includes_host_header = true;
+    self->out->includes_host_header |= !found.substitute;
   }
   strbuf_append(&file->inclusions, &found, sizeof found);
   return strbuf_status(&file->inclusions);

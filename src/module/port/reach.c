@@ -114,7 +114,8 @@ static bool is_local(selection *self, const token_range *range, const token *nam
     return false;
   if (token_in(name - 1, ". -> ")) return true;
   const token *type = name - 1;
-  while (type > range->first && token_in(type, "* & __restrict* ")) type--;
+  if (type > range->first && token_in(type, "__restrict* ")) type--;
+  while (type > range->first && token_in(type, "* & ")) type--;
   if (token_in(type, "bool char short int long unsigned float double size_t auto ")) named->local_to = range->first;
   return named->local_to == range->first;
 }

@@ -51,7 +51,7 @@ static bool needs(const program *self, const char *names) {
 }
 
 /* A name that the source declares is another name while the header is read. */
-static void write_prelude(const program *self, bool whole, strbuf *out) {
+static void write_prelude(const program *self, strbuf *out) {
   for (const symbol *each = self->symbols; each; each = each->next)
     if (each->is_global && token_in(&each->name, IMPLICIT_NAMES))
       strbuf_printf(out, "#define %.*s perigee_%.*s\n", each->name.length, each->name.text, each->name.length,
@@ -60,7 +60,7 @@ static void write_prelude(const program *self, bool whole, strbuf *out) {
   for (const symbol *each = self->symbols; each; each = each->next)
     if (each->is_global && token_in(&each->name, IMPLICIT_NAMES))
       strbuf_printf(out, "#undef %.*s\n", each->name.length, each->name.text);
-  for (size_t i = 0; !whole && self->includes_host_header && i < sizeof REPLACEMENTS / sizeof *REPLACEMENTS; i++)
+  for (size_t i = 0; self->includes_host_header && i < sizeof REPLACEMENTS / sizeof *REPLACEMENTS; i++)
     if (needs(self, REPLACEMENTS[i].names)) strbuf_printf(out, "#include <%s>\n", REPLACEMENTS[i].header);
   for (const source_file *file = self->files; file; file = file->next) undefine_declared_macros(file, out);
   strbuf_printf(out, "#line 1\n");
@@ -116,14 +116,13 @@ static void write_with_includes(const source_file *file, char *copy, strbuf *out
 }
 
 peri_status program_rewrite(const program *self, bool whole, strbuf *source, strbuf *options) {
-  write_prelude(self, whole, source);
-  if (whole) strbuf_printf(source, "%s", self->files->text.data);
+  write_prelude(self, source);
   int index = 0;
-  for (const source_file *file = self->files; file && !whole; file = file->next) {
+  for (const source_file *file = self->files; file; file = file->next) {
     strbuf copy = {0};
     strbuf_append(&copy, file->text.data, file->text.length);
     TRY(strbuf_status(&copy));
-    index = remove_host_code(self, file, index, copy.data);
+    if (!whole) index = remove_host_code(self, file, index, copy.data);
     if (file->number) {
       strbuf_printf(options, HEADER_OPTION);
       directive_start_file(options, "", file->path.data);
