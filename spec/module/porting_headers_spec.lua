@@ -33,7 +33,8 @@ describe("a kernel can use", function()
         { "abs(z)", 5, 1e-6 }, { "norm(z)", 25 }, { "w.real()", 12 }, { "w.imag()", -2 }, { "(2 * z - s).real()", 5 },
         { "(w / z).imag()", -2.16, 1e-12 }, { "(1.0 / z).real()", 0.12, 1e-12 }, { "sqrt(z).imag()", 1, 1e-6 },
         { "thrust::exp(w).imag()", math.exp(12) * math.sin(-2), 1e-8 }, { "pow(z, 2).imag()", 24, 1e-4 },
-        { "arg(polar(2.0, 0.5))", 0.5, 1e-12 }, { "conj(z) == complex<float>(3, -4)", 1 }, { "alignof(decltype(z))", 8 },
+        { "arg(polar(2.0, 0.5))", 0.5, 1e-12 }, { "conj(z) == complex<float>(3, -4)", 1 },
+        { "alignof(decltype(z))", 8 },
         { "sqrt(4.0f)", 2 }, { "cuCimag(cuCdiv(make_cuDoubleComplex(12, -2), {3, 4}))", -2.16, 1e-12 },
       })
   end)
@@ -51,7 +52,7 @@ describe("a kernel can use", function()
   end)
 
   it("the limits and traits of the standard library", function()
-    check("#include <limits>\n#include <type_traits>\n#include <array>\ntemplate <class T> using L = std::numeric_limits<T>;",
+    check("#include <limits>\n#include <array>\ntemplate <class T> using L = std::numeric_limits<T>;",
       "std::array<int, 2> a = {1, 2}; std::swap(a[0], a[1]);", {
         { "L<int>::lowest()", -2 ^ 31 }, { "L<unsigned char>::max()", 255 }, { "L<float>::min()", 2 ^ -126 },
         { "L<double>::epsilon()", 2 ^ -52 }, { "L<long>::max() == LONG_MAX", 1 }, { "a[0]", 2 },
@@ -94,7 +95,8 @@ describe("a kernel can use", function()
   end)
 
   it("cuRAND's default generator, which gives the same numbers on every device", function()
-    check("#include <curand_kernel.h>", "curandState a, b; curand_init(7, 0, 0, &a); curand_init(1ULL << 40, 12345, 99, &b);", {
+    local seeding = "curandState a, b; curand_init(7, 0, 0, &a); curand_init(1ULL << 40, 12345, 99, &b);"
+    check("#include <curand_kernel.h>", seeding, {
       { "curand(&a)", 1294048771 },
       { "curand(&b)", 1027718616 },
       { "curand_uniform(&b)", 0.94029003381729126, 1e-7 },

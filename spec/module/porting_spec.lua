@@ -135,7 +135,7 @@ describe("a whole program", function()
         .. 'int main() { hello(); }\n__global__ void k(double* out) {\n#include "lib/body.inc"\n}\n',
       ["lib/body.inc"] = "double x = twice(2);\nout[0] = x;\n",
       ["lib/common.h"] = '#pragma once\n#include <iostream>\n#include "twice.h"\nvoid hello() {\nstd::cout << 1; }\n',
-      ["lib/twice.h"] = '#include "common.h"\nvoid die() {\nexit(1);\n}\n__device__ int twice(int x) { return BY * x; }',
+      ["lib/twice.h"] = '#include "common.h"\nvoid f() {\nexit(1);\n}\n__device__ int twice(int x) { return BY * x; }',
     }
     with_files(files, function(folder)
       assert.same({ 4 }, results(folder .. "/main.cu", 1, { defines = { BY = 2 } }))
