@@ -11,9 +11,7 @@
 /* The format of the name by which a request's nth such header is included, counting from 1. */
 #define HEADER_OPTION_NAME "perigee_header_%d.h"
 
-/* NULL for any other option. */
-static inline const char *header_option_text(const char *option) {
-  return has_prefix(option, HEADER_OPTION) ? option + strlen(HEADER_OPTION) : NULL;
-}
+static inline bool is_header_option(const char *option) { return has_prefix(option, HEADER_OPTION); }
+static inline const char *header_option_text(const char *option) { return option + strlen(HEADER_OPTION); }
 
 #endif

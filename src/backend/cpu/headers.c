@@ -70,6 +70,7 @@ static void mark_named(const char *text, bool *wanted) {
 
 /* With a folder of the user's, the source's own text does not tell. */
 static bool may_use_toolkit(const compile_request *request, const char *source) {
+  if (strstr(source, "perigee/detail/port/")) return true;
   for (int i = 0; i < request->option_count; i++)
     if (has_prefix(request->options[i], "-I") || has_prefix(request->options[i], "--include-path")) return true;
   for (int i = 0; i < ALIAS_COUNT; i++)
@@ -88,8 +89,8 @@ static peri_status write_unembedded(const workspace *folder, const compile_reque
     TRY(workspace_write(folder, name, TOOLKIT_ALIASES[i].text, strlen(TOOLKIT_ALIASES[i].text)));
   }
   for (int i = 0, number = 0; i < request->option_count; i++) {
+    if (!is_header_option(request->options[i])) continue;
     const char *text = header_option_text(request->options[i]);
-    if (!text) continue;
     snprintf(name, sizeof name, "include/" HEADER_OPTION_NAME, ++number);
     TRY(workspace_write(folder, name, text, strlen(text)));
   }

@@ -108,7 +108,7 @@ static peri_status translate(const char *word, host_options *out) {
 
 peri_status options_translate(const compile_request *request, host_options *out) {
   for (int i = 0; i < request->option_count; i++)
-    if (!header_option_text(request->options[i])) TRY(translate(request->options[i], out));
+    if (!is_header_option(request->options[i])) TRY(translate(request->options[i], out));
   TRY(strbuf_status(&out->macros));
   TRY(strbuf_status(&out->includes));
   return strbuf_status(&out->arguments);

@@ -28,8 +28,8 @@ static peri_status create_program(const cuda_compiler *nvrtc, const compile_requ
   strbuf contents = {0};
   cuda_headers_list(nvrtc->toolkit, &names, &contents);
   for (int i = 0, number = 0; i < request->option_count; i++) {
+    if (!is_header_option(request->options[i])) continue;
     const char *text = header_option_text(request->options[i]);
-    if (!text) continue;
     ADD_WORD(&names, HEADER_OPTION_NAME, ++number);
     ADD_WORD(&contents, "%s", text);
   }
@@ -84,7 +84,7 @@ static peri_status list_options(const cuda_compiler *nvrtc, const compile_reques
   if (request->debug) ADD_WORD(options, "-G");
   /* --minimal only saves time, so before 12.4, which brought it, it is left out. */
   for (int i = 0; i < request->option_count; i++)
-    if (!header_option_text(request->options[i]) &&
+    if (!is_header_option(request->options[i]) &&
         (is_at_least(nvrtc, 12, 4) || strcmp(request->options[i], "--minimal") != 0))
       ADD_WORD(options, "%s", request->options[i]);
   for (int i = 0; i < nvrtc->toolkit->include_count; i++) ADD_WORD(options, "-I%s", nvrtc->toolkit->includes[i]);

@@ -19,8 +19,7 @@ static const char IMPLICIT_NAMES[] = "uint ushort ulong uchar u_char u_short u_i
 static const header_for_names REPLACEMENTS[] = {
     {"half half2 __half* __float2half* ", "cuda_fp16.h"},
     {"nv_bfloat16* __nv_bfloat16* ", "cuda_bf16.h"},
-    {"cuComplex cuFloatComplex cuDoubleComplex make_cuComplex make_cuFloatComplex make_cuDoubleComplex ",
-     "cuComplex.h"},
+    {"cuComplex* cuFloatComplex cuDoubleComplex make_cu* cufftComplex cufftDoubleComplex ", "cuComplex.h"},
     {"cufftComplex cufftDoubleComplex cufftReal cufftDoubleReal ", "perigee/detail/port/cufft.cuh"},
     {"std ", "perigee/detail/port/std.cuh"},
 };

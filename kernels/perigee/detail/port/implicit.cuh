@@ -10,10 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #ifdef __PERIGEE_CPU__
-#include <cuda_runtime.h>
-#include <device_functions.h>
-#define __CUDACC_VER_MAJOR__ 13
-#define __CUDACC_VER_MINOR__ 0
+#include <perigee_implicit.h>
 #endif
 
 typedef unsigned char uchar, u_char;
