@@ -2,6 +2,9 @@
 // built again with these. They are templates, so that a source's own definitions are chosen instead.
 #pragma once
 
+// An operation of one operand is written like those of two or three.
+// NOLINTBEGIN(misc-unused-parameters)
+
 #define __PERIGEE_RARE template <int = 0> inline
 
 // ---- Arithmetic with directed rounding ----
@@ -126,3 +129,5 @@ __PERIGEE_DOT(unsigned, hi, 16)
   __PERIGEE_RARE int __signbit##f(_Real __a) { return signbit(__a); }
 __PERIGEE_CLASSIFIERS(float, f)
 __PERIGEE_CLASSIFIERS(double, )
+
+// NOLINTEND(misc-unused-parameters)

@@ -38,6 +38,7 @@ static const header_for_names SUBSTITUTES[] = {
     {"helper_math.h cutil_math.h ", "perigee/vector_math.cuh"},
     {"thrust/complex.h ", "perigee/detail/port/complex.cuh"},
     {"cupy/math_constants.h ", "math_constants.h"},
+    {"cupy/carray.cuh ", "perigee/detail/port/cupy_carray.cuh"},
     {"cupy/complex.cuh ", "perigee/detail/port/cupy_complex.cuh"},
     {"pycuda-complex.hpp ", "perigee/detail/port/pycuda_complex.cuh"},
 };
