@@ -2,6 +2,7 @@
 #include "backend/cpu/compile.h"
 
 #include "../../../kernels/cpu/abi.h"
+#include "backend/cpu/elf_view.h"
 #include "backend/cpu/link.h"
 #include "backend/cpu/machine.h"
 #include "backend/cpu/toolchain.h"
@@ -82,6 +83,8 @@ static peri_status compile_object(build *self) {
   const bool clang = strstr(version, "clang") != NULL;
   arguments_add_words(arguments, clang ? CLANG_FLAGS : GCC_FLAGS);
   arguments_add_words(arguments, self->request->debug ? DEBUG_FLAGS : OPTIMISED_FLAGS);
+  /* clang would leave a struct out of the DWARF if its constructor is only declared. */
+  if (clang && self->request->debug) ADD_WORD(arguments, "-fstandalone-debug");
   if (self->request->linkable) arguments_add_words(arguments, LINKABLE_COMPILE_FLAGS);
   if (strcmp(self->request->target, MACHINE_AVX2_TARGET) == 0) {
     ADD_WORD(arguments, "-march=" MACHINE_AVX2_TARGET);
@@ -98,10 +101,23 @@ static peri_status compile_object(build *self) {
   ADD_WORD(arguments, "-I%s/cpu/include", folder);
   ADD_WORD(arguments, "-I%s/" STAND_IN_PREFIX, folder);
   strbuf_append(arguments, self->options.arguments.data, self->options.arguments.length);
+  /* After the user's folders, which may have stand-ins of their own. */
+  ADD_WORD(arguments, "-I%s/" TOOLKIT_PREFIX, folder);
   ADD_WORD(arguments, "-include");
   ADD_WORD(arguments, "%s/" PRELUDE_FILE, folder);
   ADD_WORD(arguments, "%s/" SOURCE_FILE, folder);
   return run_step(self, "compiled.o", &self->object);
+}
+
+/* The loader would run the initialisers. In a program for nvcc they are host code, which NVRTC refuses too. */
+static peri_status refuse_host_initialisers(const build *self) {
+  elf_view elf;
+  if (self->request->debug || !elf_view_open(&elf, self->object.data, self->object.length)) return PERI_OK;
+  if (!elf_view_section(&elf, ".init_array")) return PERI_OK;
+  if (!elf_view_find(&elf, "main") && !elf_view_section(&elf, ".perigee_for_nvcc")) return PERI_OK;
+  return FAIL(PERI_COMPILE_ERROR,
+              "%s: error: a variable that device code uses needs dynamic initialization; give it a constant value",
+              self->request->file_name);
 }
 
 static peri_status link_image(build *self, strbuf *image) {
@@ -123,8 +139,9 @@ static peri_status link_image(build *self, strbuf *image) {
 static peri_status run_build(build *self, compile_result *out) {
   TRY(options_translate(self->request, &self->options));
   TRY(write_source(self));
-  TRY(headers_write(&self->folder, self->shortcuts ? self->source.data : NULL));
+  TRY(headers_write(&self->folder, self->request, self->shortcuts ? self->source.data : NULL));
   TRY(compile_object(self));
+  TRY(refuse_host_initialisers(self));
   TRY(object_complete(&self->object, self->request, &out->symbols, &self->needs));
   return link_image(self, &out->image);
 }
