@@ -12,7 +12,7 @@ from .base import Function, Peer
 from .steps import UPDATED
 
 # As in steps/rows.lua.
-QUEUED_CALLS = 40
+QUEUED_CALLS, QUEUED_ROUNDS = 40, 21
 # torch.compile runs a function once, captures it in the next call, and replays it in the third.
 CALLS_TO_CAPTURE = 3
 
@@ -81,7 +81,8 @@ def answer(peer: Peer, request: Message) -> Message:
         return {"us": 1e6 * seconds}
     trials = (Trial(peer, request, function) for function in peer.steps(request["step"], request["captured"]))
     if request["action"] == "time":
-        return {"us": min(timing.typical(trial.sample) for trial in trials)}
+        rounds = QUEUED_ROUNDS if request["size"] == "large" else timing.ROUNDS
+        return {"us": min(timing.typical(trial.sample, rounds=rounds) for trial in trials)}
     if request["action"] == "stage":
         staged.append(next(trials))
         return {}

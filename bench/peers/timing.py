@@ -90,7 +90,9 @@ def sampler(peer: Peer, name: str, arguments: list[Any]) -> Callable[[int], floa
     return sample
 
 
-def typical(sample: Callable[[int], float], in_batches: bool = False, may_be_lengthy: bool = False) -> float:
+def typical(
+    sample: Callable[[int], float], in_batches: bool = False, may_be_lengthy: bool = False, rounds: int = ROUNDS
+) -> float:
     """The microseconds for one call."""
     first = sample(1)
     if first > LENGTHY_SECONDS and may_be_lengthy:
@@ -103,7 +105,7 @@ def typical(sample: Callable[[int], float], in_batches: bool = False, may_be_len
         calls = BATCH if in_batches else math.ceil(SAMPLE_SECONDS / seconds)
     samples: list[float] = []
     deadline = time.perf_counter() + SECONDS
-    while len(samples) < FEWEST_ROUNDS or (len(samples) < ROUNDS and time.perf_counter() < deadline):
+    while len(samples) < FEWEST_ROUNDS or (len(samples) < rounds and time.perf_counter() < deadline):
         samples.append(sample(calls))
     return 1e6 * statistics.median(samples)
 

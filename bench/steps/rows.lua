@@ -61,6 +61,8 @@ end
 --- A large step is queued many times before each wait, as a time loop would queue it. Otherwise the time that a library
 --- takes to wake from a wait would count for as much as its kernels. peers/step_timing.py does the same.
 local QUEUED_CALLS = 40
+--- More than other rows take, so that a passing disturbance does not move the median.
+local QUEUED_ROUNDS = 21
 
 ---@param call fun()
 ---@param wait fun()
@@ -139,7 +141,8 @@ local function steady(step, size, mode)
     local run, arrays = mode.wrap(step.run), arguments.make(step, size)
     if size == "small" then return { ours = harness.repeated(caller(run, arrays)) } end
     local floor = by_copy and bare_copy(arrays[1]) or by_hand and hand_written(step, arrays) or nil
-    return { ours = queued(function() gpu.eval(run(unpack(arrays))) end, gpu.sync), settles = true, floors = { floor } }
+    local ours = queued(function() gpu.eval(run(unpack(arrays))) end, gpu.sync)
+    return { ours = ours, settles = true, rounds = QUEUED_ROUNDS, floors = { floor } }
   end
   return row
 end

@@ -59,12 +59,37 @@ describe("a member of an array of structs", function()
   it("is an array of numbers if it has like numbers, and updates in one kernel", function()
     local all = motes()
     gpu.sync()
-    local before = gpu.stats().launches
+    local before = gpu.stats()
     all:field("pos"):add_(all:field("vel") * 0.5)
     gpu.sync()
-    assert.equal(1, gpu.stats().launches - before)
+    assert.same({ before.launches + 1, before.copied_bytes }, { gpu.stats().launches, gpu.stats().copied_bytes })
     assert.same({ 2, 2.5, 3 }, all:field("pos")[2]:totable())
     assert.same({ 3, 2, 2 }, all:field("spans").shape)
+  end)
+
+  it("is written as if what overlaps it had been read first, for any two strided views", function()
+    local state = 1
+    local function random(n)
+      state = (state * 1103515245 + 12345) % 2 ^ 31
+      return math.floor(state / 256) % n + 1
+    end
+    local function columns(width)
+      local first = random(7 - width)
+      return random(2) == 1 and { first, first + width - 1 } or { first + width - 1, first, -1 }
+    end
+    for _ = 1, 150 do
+      local flat, width, shift = gpu.range(1, 40, 1, { dtype = "float32" }):clone(), random(3), random(6)
+      local own, other = columns(width), columns(width)
+      local function views(of)
+        return of[{ { 1, 30 } }]:reshape({ 5, 6 })[{ {}, own }], of[{ { shift, shift + 29 } }]:reshape({ 5, 6 })[{ {}, other }]
+      end
+      local expected = flat:clone():eval()
+      local target, source = views(flat)
+      local pending, old = source * 2, select(2, views(expected)):clone():eval()
+      views(expected):add_(old)
+      target:add_(source)
+      assert.same({ expected:totable(), (old * 2):totable() }, { flat:totable(), pending:totable() })
+    end
   end)
 
   it("is found by a path", function()

@@ -20,7 +20,7 @@ describe("a table of parameters", function()
       bool on = true;
       __device__ Params() : sign(-3) {}
     };
-    __constant__ Wind breeze;
+    __constant__ Wind breeze = {0, 0};
     __global__ void show(float *out, Params p) {
       const float all[] = {float(p.n), p.dt, p.drag, p.gravity.y, p.wind.speed, p.wind.turn, p.mask ? *p.mask : -1,
                            float(int(p.mode)), float(p.sign), float(p.on)};

@@ -87,7 +87,8 @@ it("different", function()
   assert.same({ name = "a", w = gpu.array({ 1, 2, 3 }) }, { name = "a", w = gpu.array({ 1, 2.0000002, 3 }) })
 end)]]
 
-describe("a kernel's error under busted", function()
+-- A driver may refuse to reopen a GPU after a fault.
+describe("a kernel's error under busted #cpu", function()
   it("fails the block that queued it, and no other", function()
     support.with_folder(function(folder)
       support.write(folder .. "/x_spec.lua", BLAME)

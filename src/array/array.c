@@ -73,12 +73,32 @@ bool array_same_view(const peri_array *a, const peri_array *b) {
   return true;
 }
 
+/* The bytes of an array that are left when each stride that is a multiple of the period counts as 0. */
+static access_span fold_by_period(const peri_array *self, int64_t period) {
+  peri_array folded = *self;
+  for (int d = 0; d < folded._rank; d++)
+    if (folded._strides[d] % period == 0) folded._shape[d] = 1;
+  return access_of(&folded, false);
+}
+
+bool array_interleaves(const peri_array *a, const peri_array *b) {
+  if (a->_storage != b->_storage) return false;
+  for (int d = 0; d < a->_rank; d++) {
+    const int64_t period = llabs(a->_strides[d]);
+    if (period <= dtype_size(a->_dtype)) continue;
+    const access_span first = fold_by_period(a, period), second = fold_by_period(b, period);
+    const int64_t start = ((second.begin - first.begin) % period + period) % period;
+    if (first.end - first.begin <= start && start + (second.end - second.begin) <= period) return true;
+  }
+  return false;
+}
+
 bool array_may_overlap(const peri_array *a, const peri_array *b) {
   const access_span first = access_of(a, false);
   const access_span second = access_of(b, false);
   if (first.begin == first.end || second.begin == second.end) return false;
   const intptr_t apart = (intptr_t)b->_storage->data - (intptr_t)a->_storage->data;
-  return first.begin < apart + second.end && apart + second.begin < first.end;
+  return first.begin < apart + second.end && apart + second.begin < first.end && !array_interleaves(a, b);
 }
 
 peri_status array_check_writable(const peri_array *self) {

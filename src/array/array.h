@@ -58,6 +58,8 @@ bool array_same_shape(const peri_array *a, const peri_array *b);
 bool array_same_view(const peri_array *a, const peri_array *b);
 /* Whether the two may share an address. Neither is pending. */
 bool array_may_overlap(const peri_array *a, const peri_array *b);
+/* Whether they keep to separate parts of each repeat of some stride, as two members of an array of structs do. */
+bool array_interleaves(const peri_array *a, const peri_array *b);
 /* Fails if two elements may share an address, as in a broadcast view. */
 peri_status array_check_writable(const peri_array *self);
 

@@ -9,6 +9,7 @@
 #include "schedule/eval.h"
 #include "schedule/rename.h"
 #include "schedule/run.h"
+#include "schedule/snapshot.h"
 
 #include <string.h>
 
@@ -184,7 +185,10 @@ peri_status array_copy(const peri_array *target, const peri_array *source) {
 }
 
 peri_status peri_array_copy(const peri_array *target, const peri_array *source) {
-  return LOCKED(copy_by(OP_convert_exact, target, source));
+  snapshot_target = target;
+  const peri_status status = LOCKED(copy_by(OP_convert_exact, target, source));
+  snapshot_target = NULL;
+  return status;
 }
 
 peri_status array_update(const peri_array *target, op_code op, const peri_array *b, const perix_scalar *scalars) {
@@ -227,7 +231,10 @@ peri_status array_update(const peri_array *target, op_code op, const peri_array 
 }
 
 peri_status perix_update(const peri_array *target, int32_t op, const peri_array *b, const perix_scalar *scalars) {
-  return LOCKED(array_update(target, (op_code)op, b, scalars));
+  snapshot_target = target;
+  const peri_status status = LOCKED(array_update(target, (op_code)op, b, scalars));
+  snapshot_target = NULL;
+  return status;
 }
 
 /* The shortest period of the value's bytes among 1, 2 and 4, which a memset can write; or 0. */

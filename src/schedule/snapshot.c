@@ -16,11 +16,15 @@ enum { MAX_BYSTANDERS = 64, KEPT_ALIGNMENT = 256, MUCH_SMALLER = 4 };
 typedef struct write_range {
   int64_t begin;
   int64_t end;
+  const peri_array *view; /* If it is not NULL, only its elements are written. */
 } write_range;
+
+_Thread_local const peri_array *snapshot_target;
 
 static bool is_affected(const operand *reader, write_range written) {
   const access_span read = access_of(&reader->view, false);
-  return read.begin < written.end && written.begin < read.end;
+  return read.begin < written.end && written.begin < read.end &&
+         !(written.view && array_interleaves(written.view, &reader->view));
 }
 
 /* The view with each repeated dimension cut down to one element. */
@@ -91,7 +95,7 @@ static peri_status move_readers(peri_storage *storage, write_range written) {
   int bystanders = 0;
   for (const operand *reader = storage->readers; reader; reader = reader->next)
     bystanders += !is_affected(reader, written);
-  if (bystanders > MAX_BYSTANDERS) written = (write_range){0, storage->bytes};
+  if (bystanders > MAX_BYSTANDERS) written = (write_range){0, storage->bytes, written.view};
 
   const claim read = find_claim(storage, written);
   if (read.bytes == 0) return PERI_OK;
@@ -134,15 +138,18 @@ static peri_status compute_small_readers(peri_storage *storage, write_range writ
 
 peri_status snapshot_readers(peri_storage *storage, int64_t begin, int64_t end) {
   await_other_threads(storage);
-  TRY(compute_small_readers(storage, (write_range){begin, end}));
-  TRY(move_readers(storage, (write_range){begin, end}));
+  const access_span target = snapshot_target ? access_of(snapshot_target, true) : (access_span){0};
+  const bool is_target = target.storage == storage && target.begin == begin && target.end == end;
+  const write_range written = {begin, end, is_target ? snapshot_target : NULL};
+  TRY(compute_small_readers(storage, written));
+  TRY(move_readers(storage, written));
   await_other_threads(storage);
   return PERI_OK;
 }
 
 int64_t snapshot_bytes(const peri_array *target) {
   const access_span span = access_of(target, true);
-  const claim read = find_claim(span.storage, (write_range){span.begin, span.end});
+  const claim read = find_claim(span.storage, (write_range){span.begin, span.end, target});
   const int64_t hull = read.hull.end - read.hull.begin;
   return read.bytes > 0 && hull <= 2 * read.bytes ? hull : read.bytes;
 }

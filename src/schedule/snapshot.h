@@ -9,4 +9,8 @@ peri_status snapshot_readers(peri_storage *storage, int64_t begin, int64_t end);
 /* About how many bytes that would copy, for a write to the array. */
 int64_t snapshot_bytes(const peri_array *target);
 
+/* The array that this thread is assigning to, or NULL. A write of its span leaves alone the readers of what lies
+ * between its elements. */
+extern _Thread_local const peri_array *snapshot_target;
+
 #endif

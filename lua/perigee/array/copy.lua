@@ -43,17 +43,25 @@ local function are_twins(where, from, to)
   return true
 end
 
+--- Both arrays are sure to suit the type that needs less alignment.
+---@param where string
+---@param source perigee.Array
+---@param target perigee.Array
+local function copy_between_twins(where, source, target)
+  local looser = ffi.alignof(source.dtype) < ffi.alignof(target.dtype) and source or target
+  local from, to = source:view(looser.dtype), target:view(looser.dtype)
+  errors.finally(function() from:free() to:free() end, pcall(status.call, where, C.peri_array_copy, to, from))
+end
+
 ---@param where string
 ---@param source perigee.Array
 ---@param target perigee.Array
 local function copy_into(where, source, target)
-  if source._dtype == target._dtype or not are_twins(where, handle.dtype(source), handle.dtype(target)) then
-    return status.call(where, C.peri_array_copy, target, source)
+  if source._dtype ~= target._dtype and are_twins(where, handle.dtype(source), handle.dtype(target)) then
+    copy_between_twins(where, source, target)
+  else
+    status.call(where, C.peri_array_copy, target, source)
   end
-  -- Both are sure to suit the type that needs less alignment.
-  local looser = ffi.alignof(source.dtype) < ffi.alignof(target.dtype) and source or target
-  local from, to = source:view(looser.dtype), target:view(looser.dtype)
-  errors.finally(function() from:free() to:free() end, pcall(copy_into, where, from, to))
 end
 
 ---@param where string

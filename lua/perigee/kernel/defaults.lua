@@ -34,11 +34,12 @@ __device__ unsigned char *__perigee_out;
 template <class _Type> __device__ void __perigee_record(const _Type &value) {
   for (unsigned i = 0; i < sizeof value; i++) __perigee_out[i] = ((const volatile unsigned char *)&value)[i];
 }
+__device__ void __perigee_run(unsigned char *);
+__global__ void __perigee_probe(unsigned char *bytes) { __perigee_run(__perigee_out = bytes); }
 ]]
 
 -- The kernels become functions, which the probe can call.
 local AS_FUNCTIONS = [[
-#pragma push_macro("__global__")
 #undef __global__
 #undef __launch_bounds__
 #undef __grid_constant__
@@ -49,8 +50,7 @@ local AS_FUNCTIONS = [[
 
 local PROBE = [[
 
-#pragma pop_macro("__global__")
-__global__ void __perigee_probe(unsigned char *__perigee_bytes) { __perigee_out = __perigee_bytes; %s }
+__device__ void __perigee_run(unsigned char *__perigee_bytes) { %s }
 ]]
 
 ---@param module perigee.Module

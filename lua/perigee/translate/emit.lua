@@ -144,6 +144,22 @@ local function only_jumps(block)
   return block.next ~= nil and not block.condition
 end
 
+local CHEAP, MAX_SPECULATED = {}, 6
+for op in ("add subtract multiply negate abs less less_equal"):gmatch("%S+") do CHEAP[op] = true end
+
+--- Whether a block only tests a few floats, so that it does no harm on a path that would have skipped it.
+---@param block perigee.Block
+---@return boolean
+local function can_speculate(block)
+  local count = 0
+  for _, node in ipairs(block.nodes) do
+    local typed = node.kind == "boolean" and node.args[1] or node
+    if node.is_live and not (CHEAP[node.op] and (typed.is_float or typed.sort == "float")) then return false end
+    count = count + (node.is_live and 1 or 0)
+  end
+  return count <= MAX_SPECULATED and block.condition ~= nil and block.moves[1] == nil
+end
+
 ---@private
 ---@param all perigee.Block[]
 function Emitter:blocks(all)
@@ -159,6 +175,12 @@ function Emitter:blocks(all)
     labels[block] = true
     self:line("%sgoto block%d;", condition and ("if (%s) "):format(condition) or "", places[block])
   end
+  local entries, earlier = {}, nil
+  for _, block in ipairs(blocks) do
+    for _, edge in ipairs({ block.next, block.otherwise }) do
+      entries[target_of(edge)] = (entries[target_of(edge)] or 0) + 1
+    end
+  end
   for n, block in ipairs(blocks) do
     self.lines[#self.lines + 1], starts[block] = "", #self.lines + 1
     for _, node in ipairs(block.nodes) do
@@ -166,7 +188,12 @@ function Emitter:blocks(all)
     end
     self:moves(block)
     local following, other = block.next and target_of(block.next), block.otherwise and target_of(block.otherwise)
-    if other then jump("!" .. self:operand(block.condition --[[@as perigee.Node]]), other) end
+    local test = other and (earlier and earlier .. " & " or "") .. self:operand(block.condition --[[@as perigee.Node]])
+    -- The two tests of `a and b` share one branch if they can.
+    local shares = other and not earlier and following == blocks[n + 1] and entries[following] == 1
+      and can_speculate(following) and target_of(following.otherwise) == other
+    if other and not shares then jump(earlier and ("!(%s)"):format(test) or "!" .. test, other) end
+    earlier = shares and test or nil
     if not following then self:line(self.interface.failed) end
     if following and following ~= blocks[n + 1] then jump(nil, following) end
   end

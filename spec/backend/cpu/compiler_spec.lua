@@ -42,7 +42,7 @@ describe("the CPU's compiler #cpu", function()
   it("refuses what the GPU's compiler would", function()
     local greedy = "__global__ void k(char* out) { __shared__ char s[49153]; s[*out] = 1; *out = s[out[1]]; }"
     support.raises(function() gpu.kernel(greedy) end, "too much shared data", "49153")
-    support.raises(function() gpu.kernel("#include <unistd.h>\n__global__ void k() {}") end, "unistd.h")
+    support.raises(function() gpu.kernel("#include <pwd.h>\n__global__ void k() {}") end, "pwd.h")
     support.raises(function() gpu.kernel("__device__ int gone(); __global__ void k() { gone(); }") end, "gone()")
   end)
 
