@@ -1,18 +1,16 @@
 -- A fountain of particles, which fall, bounce and slow down. They are FFI structs, and the kernels are Lua functions.
--- Usage: particles.lua [COUNT [STEPS]]
+-- Usage: particles.lua [COUNT [STEPS [CHECKPOINT.npz]]]    it goes on from the checkpoint if there is one, and saves it
 
-local ffi = require("ffi")
 local gpu = require("perigee")
 
 local thread, vec = gpu.thread, gpu.thread.vec
 
-ffi.cdef([[
-  typedef struct { float x, y, z; } Vec3;
-  typedef struct { Vec3 position, velocity; float mass; int bounces; } Particle;]])
+gpu.cdef("struct Particle { float3 position, velocity; float mass; int bounces; };")
 
-local count, steps = tonumber(arg[1] or 20000), tonumber(arg[2] or 400)
+local count, steps, checkpoint = tonumber(arg[1] or 20000), tonumber(arg[2] or 400), arg[3]
 local world = { gravity = vec(0, -9.8, 0), drag = 0.02, restitution = 0.6, dt = 0.01 }
-local particles = gpu.empty(count, { dtype = ffi.typeof("Particle") })
+local saved = checkpoint and io.open(checkpoint) and gpu.load(checkpoint, { dtype = "Particle" })
+local particles = saved and saved.particles or gpu.empty(count, { dtype = "Particle" })
 
 local spray = gpu.kernel(function(speed)
   local direction = vec(0.2 * thread.normal(), 1, 0.2 * thread.normal()):normalize()
@@ -38,14 +36,15 @@ local measure = gpu.kernel(function(energies)
   energies[i] = p.mass * (p.velocity:dot(p.velocity) / 2 - world.gravity:dot(p.position))
 end)
 
-local energies = gpu.empty(count)
+local energies, first = gpu.empty(#particles), saved and saved.step or 0
 gpu.seed(1)
-spray:launch({ over = particles }, 8)
+if not saved then spray:launch({ over = particles }, 8) end
 print("  time   mean energy   bounces")
-for step = 0, steps do
+for step = first, steps do
+  if step > first then move:launch({ over = particles }) end
   if step % 100 == 0 or step == steps then
     measure:launch({ over = particles }, energies)
     print(("%6.2f  %12.3f  %8.2f"):format(step * world.dt, energies:mean(), particles:field("bounces"):mean()))
   end
-  move:launch({ over = particles })
 end
+if checkpoint then gpu.save(checkpoint, { particles = particles, step = math.max(first, steps) }) end

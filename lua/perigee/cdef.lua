@@ -36,7 +36,8 @@ local function declare_vector(where, name)
     ffi.cdef(("typedef struct __attribute__((aligned(%d))) %s { %s %s; } %s;"):format(alignment, name, SCALARS[stem],
       ("x, y, z, w"):sub(1, 3 * count - 2), name))
   elseif ffi.sizeof(earlier) ~= count * size or ffi.alignof(earlier) ~= alignment then
-    errors.raise("%s: the FFI already has a %s, without CUDA's size of %d and alignment of %d; leave that one out", where,
+    errors.raise("%s: the FFI already has a %s, without CUDA's size of %d and alignment of %d; leave that one out",
+      where,
       name, count * size, alignment)
   end
 end
@@ -52,7 +53,8 @@ local function without_comments(text)
   local parts, at = {}, 1
   while true do
     local first = text:find("/[/*]", at)
-    local last = first and select(2, text:find(text:sub(first + 1, first + 1) == "/" and "[^\n]*" or ".-%*/", first + 2))
+    local last = first and select(2, text:find(text:sub(first + 1, first + 1) == "/" and "[^\n]*" or ".-%*/",
+      first + 2))
     if not last then return table.concat(parts) .. text:sub(at) end
     parts[#parts + 1], at = text:sub(at, first - 1) .. blank(text:sub(first, last)), last + 1
   end

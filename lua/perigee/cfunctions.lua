@@ -22,21 +22,27 @@ local fence_byte = ffi.new("char[1]")
 --- A compiler barrier. LuaJIT assumes that accesses of different types never alias, but moves none across this call.
 function cfunctions.fence() ffi.fill(fence_byte, 1) end
 
----@param entries table
+---@param ... table
 ---@return integer
-local function count_in_lua(entries)
+local function count_in_lua(...)
   local count = 0
-  for _ in pairs(entries) do count = count + 1 end
+  for _, entries in ipairs({ ... }) do
+    for _ in pairs(entries) do count = count + 1 end
+  end
   return count
 end
 jit.off(count_in_lua)
 
----@type fun(entries: table): integer
+--- How many keys some tables have in all.
+---@type fun(...: table): integer
 local count_keys = find("perix_count_keys") or count_in_lua
 
 --- In a long trace, LuaJIT before April 2022 can compile `next` to code that crashes. Later releases of 2.1.0-beta3
 --- cannot be told from those.
 local NEXT_IS_SAFE = jit.version_num > 20100
+
+--- Set where each test below costs a call of this, so that one call for several tables is faster.
+cfunctions.count_keys = not NEXT_IS_SAFE and count_keys or nil
 
 ---@param count integer
 ---@return fun(entries: table): boolean

@@ -163,7 +163,8 @@ function describe_id(first)
   elseif tag == ARRAY then
     local element = describe_id(bits(word, 0, 0xffff))
     result.kind = has(word, COMPLEX) and "complex" or "array"
-    result.element, result.const = element, const or element.const or result.const and not ctypes.innermost(element).fields
+    result.element, result.const = element, const or element.const
+      or result.const and not ctypes.innermost(element).fields
     result.length = entry.size and element.size and element.size > 0 and entry.size / element.size or nil
   end
   return result

@@ -81,7 +81,8 @@ describe("a member of an array of structs", function()
       local flat, width, shift = gpu.range(1, 40, 1, { dtype = "float32" }):clone(), random(3), random(6)
       local own, other = columns(width), columns(width)
       local function views(of)
-        return of[{ { 1, 30 } }]:reshape({ 5, 6 })[{ {}, own }], of[{ { shift, shift + 29 } }]:reshape({ 5, 6 })[{ {}, other }]
+        return of[{ { 1, 30 } }]:reshape({ 5, 6 })[{ {}, own }],
+          of[{ { shift, shift + 29 } }]:reshape({ 5, 6 })[{ {}, other }]
       end
       local expected = flat:clone():eval()
       local target, source = views(flat)
@@ -121,7 +122,8 @@ describe("a member of an array of structs", function()
     assert.equal("{kind = b, more = {b, b}}", tostring(tagged[1]))
     raises(function() tagged[1].kind = "c" end, "there is no enumerator 'c'")
     local Named = ffi.typeof("struct { Phase phase; char name[4]; }")
-    assert.equal('{phase = WATER, name = "abc"}', tostring(gpu.array({ phase = "WATER", name = "abc" }, { dtype = Named }):item()))
+    assert.equal('{phase = WATER, name = "abc"}',
+      tostring(gpu.array({ phase = "WATER", name = "abc" }, { dtype = Named }):item()))
   end)
 end)
 
@@ -148,8 +150,10 @@ describe("struct types of one layout", function()
   it("are told from those of another", function()
     raises(function() plain():astype(Swapped) end, "they have the field 'x' in different places")
     raises(function() plain()[1] = Swapped() end, "different places")
-    raises(function() plain():astype(ffi.typeof("struct { float x, y, id, spare; }")) end, "the field 'id' is int in one")
-    raises(function() plain():astype(ffi.typeof("struct { float x, y; int id; }")) end, "only one has the field 'spare'")
+    raises(function() plain():astype(ffi.typeof("struct { float x, y, id, spare; }")) end,
+      "the field 'id' is int in one")
+    raises(function() plain():astype(ffi.typeof("struct { float x, y; int id; }")) end,
+      "only one has the field 'spare'")
   end)
 end)
 
@@ -210,9 +214,11 @@ describe("an array's bytes", function()
   end)
 
   it("print as what each member is", function()
-    local All = ffi.typeof("struct { double d; bool b; void *p; int8_t raw[2]; uint64_t big; Phase e; unsigned f : 2; }")
+    local All =
+      ffi.typeof("struct { double d; bool b; void *p; int8_t raw[2]; uint64_t big; Phase e; unsigned f : 2; }")
     local text = tostring(gpu.array(All(1 / 3, true, nil, { 1, -1 }, -1ULL, 3, 2)):item())
-    assert.equal("{d = 0.333333333333, b = true, p = NULL, raw = {1, -1}, big = 18446744073709551615, e = 3, f = 2}", text)
+    assert.equal("{d = 0.333333333333, b = true, p = NULL, raw = {1, -1}, big = 18446744073709551615, e = 3, f = 2}",
+      text)
   end)
 end)
 

@@ -56,6 +56,20 @@ describe("the examples", function()
     assert.is_true(#energies == 5 and energies[2] < energies[1] and energies[5] < 0.1 * energies[1], output)
   end)
 
+  it("particles.lua resumes from a checkpoint bit for bit", function()
+    support.with_folder(function(folder)
+      for _, run_to in ipairs({ "300 %s/whole.npz", "170 %s/parts.npz", "300 %s/parts.npz" }) do
+        local output, status = support.shell(support.command("examples/particles.lua") .. " 500 "
+          .. run_to:format(folder))
+        assert.equal(0, status, output)
+      end
+      local whole, parts = require("perigee").load(folder .. "/whole.npz"),
+        require("perigee").load(folder .. "/parts.npz")
+      assert.same({ 300, whole.particles:tostring() }, { parts.step, parts.particles:tostring() })
+      assert.is_true(parts.particles:field("bounces"):sum() > 0)
+    end)
+  end)
+
   it("raytracer.lua saves a picture with a sky, a red ball and a blue one", function()
     support.with_folder(function(folder)
       local output, status = support.shell(("%s %s/out.png 96"):format(support.command("examples/raytracer.lua"),

@@ -37,7 +37,8 @@ describe("a table of parameters", function()
     local expected = { 3, 0.5, 0, -10, 7, 2, -1, -2, -3, 1 }
     assert.same(expected, seen({ n = 3, wind = { turn = 2 } }))
     assert.same(expected, seen(module:struct("Params", { n = 3, wind = { turn = 2 } })))
-    assert.same({ 3, 1, 0, -10, 4, 2, -1, 0, -3, 0 }, seen({ n = 3, dt = 1, wind = { 4, 2 }, mode = "slow", on = false }))
+    assert.same({ 3, 1, 0, -10, 4, 2, -1, 0, -3, 0 },
+      seen({ n = 3, dt = 1, wind = { 4, 2 }, mode = "slow", on = false }))
     assert.same({ 7, 1 }, module:global("breeze", { turn = 1 }):reshape(1):view("float32"):totable())
   end)
 

@@ -27,7 +27,7 @@ peri_status perix_array_check_pair(const peri_array *array, const peri_array *ot
 bool perix_has_cfunctions(void);
 /* Releases its argument, an array. */
 int perix_finalize(void *state);
-/* Gives the number of keys in its argument, a table. */
+/* Gives the number of keys in its arguments, which are tables. */
 int perix_count_keys(void *state);
 /* The file that this library was loaded from. */
 const char *perix_library_path(void);

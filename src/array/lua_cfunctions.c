@@ -8,6 +8,7 @@ static struct {
   const void *(*topointer)(void *state, int index);
   void (*pushnil)(void *state);
   int (*next)(void *state, int index);
+  int (*gettop)(void *state);
   void (*settop)(void *state, int index);
   void (*pushinteger)(void *state, ptrdiff_t value);
 } lua;
@@ -15,11 +16,9 @@ static struct {
 static bool bound;
 
 static void bind(void) {
-  static const symbol_slot slots[] = {{"lua_topointer", &lua.topointer},
-                                      {"lua_pushnil", &lua.pushnil},
-                                      {"lua_next", &lua.next},
-                                      {"lua_settop", &lua.settop},
-                                      {"lua_pushinteger", &lua.pushinteger}};
+  static const symbol_slot slots[] = {{"lua_topointer", &lua.topointer}, {"lua_pushnil", &lua.pushnil},
+                                      {"lua_next", &lua.next},           {"lua_gettop", &lua.gettop},
+                                      {"lua_settop", &lua.settop},       {"lua_pushinteger", &lua.pushinteger}};
   /* The program may hold another Lua as well. */
   Dl_info one;
   Dl_info other;
@@ -40,7 +39,8 @@ int perix_finalize(void *state) {
 
 int perix_count_keys(void *state) {
   ptrdiff_t count = 0;
-  for (lua.pushnil(state); lua.next(state, 1); lua.settop(state, -2)) count++;
+  for (int table = lua.gettop(state); table > 0; table--)
+    for (lua.pushnil(state); lua.next(state, table); lua.settop(state, -2)) count++;
   lua.pushinteger(state, count);
   return 1;
 }

@@ -20,7 +20,8 @@ local fields = {}
 ---@return perigee.Array
 local function view_at(where, array, offset, kind, shape)
   local temp = scratch.take()
-  local view = handle.make(where, C.perix_field, array, offset, kind.id, temp.shape, args.shape(where, shape, temp.shape))
+  local view = handle.make(where, C.perix_field, array, offset, kind.id, temp.shape,
+    args.shape(where, shape, temp.shape))
   scratch.give(temp)
   return view
 end
@@ -42,7 +43,8 @@ local function step(array, name, rest)
   local number, count = struct_layout.like_numbers(layout)
   if number and rest == "" then layout, shape[#shape + 1] = number, count end
   local kind = not member.bit_size and dtype.of_layout(layout)
-    or errors.raise("field: no dtype can view '%s', which is a %s", name, member.bit_size and "bit-field" or layout.kind)
+    or errors.raise("field: no dtype can view '%s', which is a %s", name, member.bit_size and "bit-field"
+      or layout.kind)
   return view_at("field", array, member.offset, kind --[[@as perigee.DType]], shape)
 end
 

@@ -32,8 +32,8 @@ local MAY_READ, MAY_WRITE = C.PERIX_MAY_READ, C.PERIX_MAY_WRITE
 ---@type table<number, { count: integer, dtype: perigee.DType }?>
 local viewed = {}
 
---- What users hold is a reference to an empty struct that lies at the data, since the FFI converts any struct to its own
---- address. So `ffi.copy(buffer, a:host(), n)` gets the elements.
+--- What users hold is a reference to an empty struct that lies at the data, since the FFI converts any struct to its
+--- own address. So `ffi.copy(buffer, a:host(), n)` gets the elements.
 ---@type table<ffi.cdata*, perigee.HostView>
 local states = setmetatable({}, { __mode = "k" })
 

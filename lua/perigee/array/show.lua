@@ -32,7 +32,8 @@ end
 ---@return string?
 local function as_text(address, layout)
   local held = layout.kind == "array" and layout.length and layout.element
-  local text = held and held.kind == "signed" and held.size == 1 and ffi.string(address, layout.size):match("^(%Z*)%z*$")
+  local text = held and held.kind == "signed" and held.size == 1
+    and ffi.string(address, layout.size):match("^(%Z*)%z*$")
   if not text or text:gsub("[\194-\244][\128-\191]+", ""):find("[^ -~]") then return nil end
   return ("%q"):format(text)
 end

@@ -39,7 +39,9 @@ function struct_layout.difference(layout, other, path)
     or layout.size ~= other.size and not (layout.fields or layout.length) then
     return ("%s is %s in one and %s in the other"):format(subject, ctypes.name(layout), ctypes.name(other))
   end
-  if layout.kind == "array" then return struct_layout.difference(layout.element, other.element, (path or "") .. "[]") end
+  if layout.kind == "array" then
+    return struct_layout.difference(layout.element, other.element, (path or "") .. "[]")
+  end
   if not layout.fields then return nil end
   local counterparts = struct_layout.counterparts(layout, other)
   for n, field in ipairs(layout.fields) do
@@ -52,7 +54,8 @@ function struct_layout.difference(layout, other, path)
     if problem then return problem end
   end
   if #layout.fields == #other.fields and layout.size == other.size then return nil end
-  return ("%s has %d fields and %s bytes in one, and %d and %s in the other"):format(subject, #layout.fields, layout.size,
+  return ("%s has %d fields and %s bytes in one, and %d and %s in the other"):format(subject, #layout.fields,
+    layout.size,
     #other.fields, other.size)
 end
 

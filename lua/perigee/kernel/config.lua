@@ -13,7 +13,9 @@ local config = {}
 
 local has_more, rawget, type = cfunctions.has_more, rawget, type
 
-local KEYS = { threads = true, grid = true, block = true, shared = true, stream = true, uses = "table", cooperative = "boolean" }
+local KEYS = {
+  threads = true, grid = true, block = true, shared = true, stream = true, uses = "table", cooperative = "boolean",
+}
 
 ---@param where string
 ---@param given any

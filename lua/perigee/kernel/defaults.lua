@@ -28,7 +28,8 @@ struct __perigee_place { void *at; };
 __device__ inline void *operator new(decltype(sizeof 0), __perigee_place place) { return place.at; }
 template <int _Skip, class _First, class... _Rest> struct __perigee_nth : __perigee_nth<_Skip - 1, _Rest...> {};
 template <class _First, class... _Rest> struct __perigee_nth<0, _First, _Rest...> { typedef _First type; };
-template <int _Skip, class... _All> __device__ typename __perigee_nth<_Skip, _All...>::type __perigee_parameter(void (*)(_All...));
+template <int _Skip, class... _All> __device__ typename __perigee_nth<_Skip,
+  _All...>::type __perigee_parameter(void (*)(_All...));
 template <class _Type> __device__ void __perigee_construct(_Type *at) { ::new (__perigee_place{(void *)at}) _Type; }
 __device__ unsigned char *__perigee_out;
 template <class _Type> __device__ void __perigee_record(const _Type &value) {
@@ -60,7 +61,8 @@ __device__ void __perigee_run(unsigned char *__perigee_bytes) { %s }
 ---@return perigee.Defaults?
 local function run_probe(module, text, statement, size)
   local gpu, found = debug.getregistry()["perigee.instance"], {}
-  local probe = lazy.require("perigee.kernel.module").variant(module, SUPPORT .. AS_FUNCTIONS .. text .. PROBE:format(statement))
+  local probe = lazy.require("perigee.kernel.module").variant(module, SUPPORT .. AS_FUNCTIONS .. text
+    .. PROBE:format(statement))
   if not probe then return nil end
   for name, byte in pairs({ low = 0, high = 255 }) do
     local bytes = gpu.full(math.ceil(size / SPAN_UNIT + 1) * SPAN_UNIT, byte, { dtype = "uint8" })
@@ -92,7 +94,8 @@ local function has_default(found, offset, wanted)
     if not has_default(found, offset + i * wanted.element.size, wanted.element) then return false end
   end
   local first = wanted.bit_offset or 0
-  for place = first, (wanted.fields or wanted.kind == "array") and -1 or first + (wanted.bit_size or 8 * wanted.size) - 1 do
+  for place = first, (wanted.fields or wanted.kind == "array") and -1
+    or first + (wanted.bit_size or 8 * wanted.size) - 1 do
     local at, mask = offset + math.floor(place / 8), bit.lshift(1, place % 8)
     local low, high = bit.band(found.low[at], mask), bit.band(found.high[at], mask)
     if low ~= high or wanted.kind == "pointer" and low ~= 0 then return false end
@@ -109,7 +112,8 @@ local function value_at(bytes, wanted)
   if wanted.fields or wanted.kind == "array" then
     local parts = {}
     for n = 1, wanted.length or #wanted.fields do
-      local field = wanted.fields and wanted.fields[n] or { offset = (n - 1) * wanted.element.size, type = wanted.element }
+      local field = wanted.fields and wanted.fields[n]
+        or { offset = (n - 1) * wanted.element.size, type = wanted.element }
       parts[n] = value_at(bytes + field.offset, field.type)
     end
     return parts
@@ -117,7 +121,8 @@ local function value_at(bytes, wanted)
   if wanted.bit_size then
     local unit = ffi.new("uint64_t[2]")
     ffi.copy(unit, bytes, math.ceil((wanted.bit_offset + wanted.bit_size) / 8))
-    local top = bit.lshift(bit.bor(bit.rshift(unit[0], wanted.bit_offset), bit.lshift(unit[1] * 2, 63 - wanted.bit_offset)),
+    local top = bit.lshift(bit.bor(bit.rshift(unit[0], wanted.bit_offset),
+      bit.lshift(unit[1] * 2, 63 - wanted.bit_offset)),
       64 - wanted.bit_size)
     return wanted.signed and bit.arshift(ffi.cast("int64_t", top), 64 - wanted.bit_size)
       or bit.rshift(top, 64 - wanted.bit_size)
@@ -148,7 +153,7 @@ function defaults.of_members(module, roots, spell)
     if known[key] and known[key].type == wanted then return known[key].value end
     while roots[n].offset > offset do n = n - 1 end
     if probes[n] == nil then
-      local statement = ("typedef %s __perigee_root; __perigee_construct((__perigee_root *)__perigee_bytes);"):format(spell(n))
+      local statement = ("__perigee_construct((%s *)__perigee_bytes);"):format(spell(n))
       probes[n] = probe(module, module._text, statement, roots[n].type.size) or false
     end
     known[key] = { type = wanted, value = default_in(probes[n], offset - roots[n].offset, wanted) }

@@ -71,6 +71,8 @@ return function(self, given $values, extra)
   if code ~= 0 then retry(code, self, given $values) end
 end]]
 
+local FILL = 'if type(v#) ~= "nil" then break end v# = default_argument(#) if type(v#) == "nil" then break end'
+
 ---@param frame perigee.Frame
 ---@param self any
 ---@param given any
@@ -161,8 +163,7 @@ function launch.new(module, handle, kernel, name, parameters)
   end
   -- From the last parameter back, as far as arguments are missing and there are defaults.
   for n = #parameters, 1, -1 do
-    fills[#fills + 1] = ('if type(v#) ~= "nil" then break end v# = default_argument(#) if type(v#) == "nil" then break end')
-      :gsub("#", n)
+    fills[#fills + 1] = FILL:gsub("#", n)
   end
   local writes, list = marshal.calls(parameters, "0")
   local generated = marshal.instantiate("launch", LAUNCH, {
@@ -173,7 +174,8 @@ function launch.new(module, handle, kernel, name, parameters)
     random = tostring(frame.draw_states ~= nil),
   }, C, frame, kernel, list, config, frames.recover, refuse_call, rng.advance, default_argument)
   return setmetatable({
-    name = name, params = params, module = module, launch = generated, _frame = frame, _handle = handle, _kernel = kernel,
+    name = name, params = params, module = module, launch = generated, _frame = frame, _handle = handle,
+    _kernel = kernel,
   }, Kernel)
 end
 

@@ -102,7 +102,8 @@ local function open(where, code, text)
   status.call(where, C.perix_release_deferred) -- Unloads the modules that have been collected.
   local module_handle = ffi.gc(ffi.new("perix_module"), C.perix_module_release)
   local flags, image = table.concat(code.flags, "\0"), code.image or ""
-  status.call(where, C.perix_module_open, module_handle, code.defines .. text, code.file_name, flags, #code.flags, image,
+  status.call(where, C.perix_module_open, module_handle, code.defines .. text, code.file_name, flags, #code.flags,
+    image,
     #image)
   return setmetatable({
     _handle = module_handle, _source = code, _text = text, _origins = diagnostics.origins(), _kernels = {}, _types = {},

@@ -24,7 +24,8 @@ local functions = elementwise.functions
 ---@return any
 function compare.operand(value, other)
   local like = handle.is(other) and other or nil
-  local layout = type(value) == "cdata" and not handle.is(value) and not ctypes.is_ctype(value) and ctypes.referent(value)
+  local layout = type(value) == "cdata" and not handle.is(value) and not ctypes.is_ctype(value)
+    and ctypes.referent(value)
   if layout and (layout.fields or layout.kind == "array") then
     return copy.array(value, { device = like and like.device })
   end

@@ -18,7 +18,8 @@ local function wait()
     local faulted = C.perix_faulted_device()
     if ok and faulted < 0 then break end
     first = first or not ok and tostring(problem):gsub("^.-sync: ", "") or nil
-    if faulted >= 0 and not pcall(runtime.reset_device, device.name(faulted)) and C.perix_faulted_device() == faulted then
+    if faulted >= 0 and not pcall(runtime.reset_device, device.name(faulted))
+      and C.perix_faulted_device() == faulted then
       break
     end
   end

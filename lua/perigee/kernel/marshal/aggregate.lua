@@ -49,7 +49,8 @@ local function misspelling_of(source, name, record)
   for _, field in ipairs(types.named_fields(record)) do seen[field.name] = true end
   while type(parent) == "table" and not seen[parent] do
     for key, value in next, parent do
-      if not seen[key] and type(value) ~= "function" and errors.suggest(key, { [name] = true }):find("did you mean") then
+      if not seen[key] and type(value) ~= "function"
+        and errors.suggest(key, { [name] = true }):find("did you mean") then
         return key
       end
     end

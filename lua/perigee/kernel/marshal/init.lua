@@ -16,15 +16,19 @@ local MAX_UNROLLED = 32
 
 -- Once every field has been found, a table with no further keys cannot have an unknown one.
 local UNROLLED = [[
-local writers, general, has_more = ...
+local writers, general, has_more, count_keys = ...
 local rawget, type = rawget, type
-return function(frame, offset, source)
-  if type(source) ~= "table" then return general(frame, offset, source) end
-  local $values = $by_name
-  if type(v1) == "nil" then $values = $by_position end
-  if $missing or has_more(source) then return general(frame, offset, source) end
+return function(frame, offset, v0)
+  $reads
+  if $surplus then return general(frame, offset, v0) end
   $writes
 end]]
+
+local READ_TABLE = [[
+  if type($source) ~= "table" then return general(frame, offset, v0) end
+  local $values = $by_name
+  if type($first) == "nil" then $values = $by_position end
+  if $missing then return general(frame, offset, v0) end]]
 
 --- Runs a template whose `$words` are filled from `parts`, and gives its result.
 ---@param name string
@@ -74,20 +78,53 @@ local function plain_parts(record)
   return parts
 end
 
+--- Makes a writer with no loop for a record that can be unrolled.
+---@param record perigee.KernelType
+---@param general perigee.Writer It takes any value that this one cannot.
+---@param nests boolean Whether it reads the tables inside the record's too, as far as it has room.
+---@return perigee.Writer
+local function unrolled_writer(record, general, nests)
+  local reads, writes, writers, tables, count = {}, {}, {}, {}, 0
+  local function read(source, own, offset)
+    local parts, names, first = assert(plain_parts(own)), {}, count
+    for i = 1, #parts do names[i] = "v" .. first + i end
+    count, tables[#tables + 1] = count + #parts, source
+    local function get(format)
+      return marshal.join(parts, "rawget(" .. source .. format, ", ", function(part) return part.name end)
+    end
+    reads[#reads + 1] = READ_TABLE:gsub("%$([%w_]+)", {
+      source = source, values = table.concat(names, ", "), first = names[1], by_position = get(", #)"),
+      by_name = own.fields and get(", %q)") or "nil", missing = "type(" .. table.concat(names, ') == "nil" or type(')
+        .. ') == "nil"',
+    })
+    for i, part in ipairs(parts) do
+      local is_aggregate = (part.type.kind == "struct" or part.type.kind == "array")
+        and not (part.type.rank or part.type.rng)
+      local inner = nests and is_aggregate and plain_parts(part.type)
+      if inner and count + #inner <= MAX_UNROLLED then
+        read(names[i], part.type, offset + part.offset)
+      else
+        writers[#writers + 1] = marshal.writer_for(part.type)
+        writes[#writers] = ("writers[%d](frame, offset + %d, %s)"):format(#writers, offset + part.offset, names[i])
+      end
+    end
+  end
+  read("v0", record, 0)
+  if nests and #tables == 1 then return general end
+  return marshal.instantiate(record.kind, UNROLLED, {
+    reads = table.concat(reads, "\n"), writes = table.concat(writes, "\n  "),
+    surplus = nests and ("count_keys(%s) > %d"):format(table.concat(tables, ", "), count) or "has_more(v0)",
+  }, writers, general, cfunctions.has_more[count], cfunctions.count_keys)
+end
+
 ---@param record perigee.KernelType
 ---@return perigee.Writer
 local function aggregate_writer(record)
   for _, field in ipairs(record.fields or { { type = record.element } }) do marshal.writer_for(field.type) end
-  local general, parts = aggregate.writer(record), plain_parts(record)
-  if not parts then return general end
-  local join, writes, list = marshal.join, marshal.calls(parts, "offset")
-  return marshal.instantiate(record.kind, UNROLLED, {
-    values = join(parts, "v#", ", "),
-    by_name = record.fields and join(parts, "rawget(source, %q)", ", ", function(part) return part.name end) or "nil",
-    by_position = join(parts, "rawget(source, #)", ", "),
-    missing = join(parts, 'type(v#) == "nil"', " or "),
-    writes = writes,
-  }, list, general, cfunctions.has_more[#parts])
+  local general = aggregate.writer(record)
+  if not plain_parts(record) then return general end
+  local flat = unrolled_writer(record, general, false)
+  return cfunctions.count_keys and unrolled_writer(record, flat, true) or flat
 end
 
 ---@param value_type perigee.KernelType
