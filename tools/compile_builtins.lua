@@ -76,8 +76,9 @@ end
 -- A family of kernels that the workload forgets would go unchecked, so every header must have been included.
 local unseen = {}
 local listing = assert(io.popen("cd kernels/perigee/detail && ls */*.cuh"))
-for header in listing:lines() do unseen[header] = true end
-unseen["common/layout_probe.cuh"] = nil -- That one is for users' kernels.
+for header in listing:lines() do unseen[header] = not header:find("^port/") or nil end
+-- These, like those of port/, are for users' kernels. The workload's kernel in Lua is compiled when it is launched.
+unseen["common/layout_probe.cuh"], unseen["lua/threads.cuh"], unseen["lua/random.cuh"] = nil, nil, nil
 listing:close()
 
 ---@param source string

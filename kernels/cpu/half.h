@@ -96,7 +96,7 @@ struct alignas(4) _H2 {
 __PERIGEE_INLINE _H __PERIGEE_NAME(__ushort_as_, )(unsigned short bits) { return __perigee::bits_as<_H>(bits); }
 __PERIGEE_INLINE _H __PERIGEE_NAME(__short_as_, )(short bits) { return __perigee::bits_as<_H>(bits); }
 __PERIGEE_INLINE unsigned short __PERIGEE_NAME(__, _as_ushort)(_H a) { return a.__x; }
-__PERIGEE_INLINE short __PERIGEE_NAME(__, _as_short)(_H a) { return a.__x; }
+__PERIGEE_INLINE short __PERIGEE_NAME(__, _as_short)(_H a) { return short(a.__x); }
 __PERIGEE_INLINE _H __PERIGEE_NAME(__float2, )(float value) { return value; }
 __PERIGEE_INLINE _H __PERIGEE_NAME(__double2, )(double value) { return value; }
 __PERIGEE_INLINE float __PERIGEE_NAME(__, 2float)(_H a) { return a; }

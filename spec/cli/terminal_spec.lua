@@ -167,9 +167,11 @@ describe("the REPL on a terminal", function()
   it("stops waiting for a long kernel at Ctrl-C, which then finishes", function()
     session(function(terminal)
       enter(terminal, 'slow, a, s = require("spec.support.slow"), gpu.empty(4), gpu.stream()')
-      enter(terminal, "release = slow.hold(s, 100e9); slow.fill(s, a, 5, 0)")
-      local wait = [[os.execute("(sleep 0.3; echo under 'way') &"); print(a)]]
-      assert.matches("interrupted; the work is still queued", interrupt(terminal, wait))
+      local announce = [[os.execute("(sleep 0.3; echo under 'way') &"); ]]
+      enter(terminal, "slow.hold(s, 1)(); slow.fill(s, a, 4, 0)") -- This compiles them.
+      for _, entry in ipairs({ "release = slow.hold(s, 100e9); slow.fill(s, a, 5, 0)", "print(a)" }) do
+        assert.matches("interrupted; the work is still queued", interrupt(terminal, announce .. entry))
+      end
       -- This one comes inside Perigee, just before the wait.
       enter(terminal, 'ffi = require("ffi"); ffi.cdef("int raise(int);")')
       enter(terminal, [[early = load("ffi.C.raise(2); gpu.sync()", require("perigee.errors").GENERATED)]])

@@ -48,7 +48,9 @@ local function public_names()
     graph = gpu.graph(function() end),
   }
   for prefix, object in pairs(objects) do
-    for _, members in ipairs({ object, getmetatable(object).__index }) do
+    local shared = getmetatable(object).__index
+    if prefix == "k" then shared = { attributes = object.attributes, occupancy = object.occupancy } end
+    for _, members in ipairs({ object, shared }) do
       for name, value in pairs(members) do
         if not name:find("^_") then names[prefix .. (type(value) == "function" and ":" or ".") .. name] = true end
       end

@@ -218,3 +218,18 @@ describe("a graph computes once", function()
     assert.is_true(gpu.graph(function() return gpu.rand(100):ne(gpu.rand(100)):any() end)())
   end)
 end)
+
+describe("a graph of a step that has been given many sizes once", function()
+  it("still gets the kernel that is specialised for its own", function()
+    local function step(x) return x / ((x * x):mean({ dims = { 2 }, keepdims = true }) + 0.125):sqrt() - x end
+    local function kernel_of(fn, x) return gpu.explain(function() fn(x):eval() end):match("#include.*") end
+    for width = 200, 207 do step(gpu.ones({ 256, width }):eval()):eval() end
+    local x, graph = gpu.ones({ 256, 256 }):eval(), gpu.graph(step)
+    local general = kernel_of(step, x)
+    graph(x)
+    local taken = kernel_of(graph, x)
+    for _ = 1, 6 do step(x):eval() end
+    assert.is_not.equal(general, kernel_of(step, x))
+    assert.equal(kernel_of(step, x), taken)
+  end)
+end)

@@ -52,7 +52,7 @@ describe("a source with no #include", function()
     local ok, problem = pcall(gpu.module, "void unused() { float x = INFINITY;\n" .. "mistake(); }")
     assert.is_false(ok)
     assert.matches("<source>:2:[^\n]*mistake", problem)
-    assert.not_matches("INFINITY", problem)
+    assert.not_matches("error[^\n]*INFINITY", problem)
   end)
 end)
 

@@ -266,7 +266,7 @@ function api.call(tracer, fn, ...)
     local wanted = operators.constant(tracer, select(2, ...), "a kernel's name")
     return heap.import_constant(tracer, tracer:outside(fn, heap.pin(tracer, object), wanted, select(3, ...)))
   end
-  local dist = searcher.modules["perigee.dist"]
+  local dist = searcher.modules["perigee.dist"] or package.loaded["perigee.dist"]
   for public, value in pairs(type(dist) == "table" and dist or {}) do
     if value == fn and (public == "rank" or public == "size") then return fn(...) end
     if value == fn then return require("perigee.graph.collectives").call(tracer, dist, public, ...) end

@@ -99,7 +99,7 @@ describe("accumulate", function()
   end)
 
   it("refuses a bad operator", function()
-    raises(function() gpu.zeros(4):accumulate(1) end, "accumulate: expected a CUDA expression in a and b")
+    raises(function() gpu.zeros(4):accumulate(1) end, "accumulate: expected a function of two elements, or a CUDA")
   end)
 end)
 

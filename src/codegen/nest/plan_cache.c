@@ -2,6 +2,7 @@
 #include "base/hashmap.h"
 #include "base/heap.h"
 #include "codegen/nest/plan.h"
+#include "device/capture_state.h"
 
 enum {
   MAX_PLANS = 1024, /* Then the cache starts again. Kernels outlast it. */
@@ -40,8 +41,11 @@ static peri_status add_plan(const region *area, bool specialise, nest_plan **out
 peri_status nest_plan_take(const region *area, bool counts, nest_plan **out) {
   uint8_t *strikes = &unrepeated[area->structure % STRUCTURE_SLOTS];
   nest_plan *plan = hashmap_get(&plans, area->key, (size_t)area->key_words * sizeof *area->key);
-  if (!plan || (plan->provisional && plan->uses == USES_TO_SPECIALISE)) {
-    TRY(add_plan(area, plan || *strikes < MAX_UNREPEATED, &plan));
+  /* A graph takes a plan once, and keeps its kernel for every replay. */
+  const bool repeats = recorder_current();
+  if (!plan || (plan->provisional && (repeats || plan->uses == USES_TO_SPECIALISE))) {
+    TRY(add_plan(area, plan || repeats || *strikes < MAX_UNREPEATED, &plan));
+    plan->unproven &= !repeats;
     if (plan->unproven && *strikes < MAX_UNREPEATED) ++*strikes;
   }
   if (counts && plan->uses < USES_TO_SPECIALISE && ++plan->uses == USES_TO_SPECIALISE && plan->unproven) {

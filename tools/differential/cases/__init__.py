@@ -21,5 +21,5 @@ WITHOUT_COUNTERPART = {
     *("help", "stats", "reclaim", "scope", "free", "keep", "pointer_info", "unsafe_ptr", "unsafe_wrap"),
     *("load", "save"),
     *("kernel", "module", "explain", "profile", "annotate", "seed", "generator"),
-    *("from_dlpack", "to_dlpack", "export", "import", "tostruct"),
+    *("from_dlpack", "to_dlpack", "export", "import", "tostruct", "buffer", "cdef", "tostring"),
 }
