@@ -55,7 +55,7 @@ local function without_comments(text)
     local first = text:find("/[/*]", at)
     local last = first and select(2, text:find(text:sub(first + 1, first + 1) == "/" and "[^\n]*" or ".-%*/",
       first + 2))
-    if not last then return table.concat(parts) .. text:sub(at) end
+    if not (first and last) then return table.concat(parts) .. text:sub(at) end
     parts[#parts + 1], at = text:sub(at, first - 1) .. blank(text:sub(first, last)), last + 1
   end
 end

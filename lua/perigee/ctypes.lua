@@ -76,7 +76,10 @@ end
 ---@return integer[]
 function ctypes.innermost(layout)
   local shape = {}
-  while layout.kind == "array" and layout.length do shape[#shape + 1], layout = layout.length, layout.element end
+  while layout.kind == "array" and layout.length do
+    shape[#shape + 1] = layout.length
+    layout = layout.element --[[@as perigee.CType]]
+  end
   return layout, shape
 end
 

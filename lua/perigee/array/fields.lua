@@ -37,8 +37,8 @@ local function step(array, name, rest)
       name, struct.name, name)
   end
   for _, member in ipairs(struct.layout.fields) do members[member.name] = member end
-  local member = members[name]
-    or errors.raise("field: %s has no field '%s'%s", struct.name, name, errors.suggest(name, members))
+  local member = members[name] --[[@as perigee.CField]]
+  if not member then errors.raise("field: %s has no field '%s'%s", struct.name, name, errors.suggest(name, members)) end
   local layout, shape = ctypes.innermost(member.type)
   local number, count = struct_layout.like_numbers(layout)
   if number and rest == "" then layout, shape[#shape + 1] = number, count end

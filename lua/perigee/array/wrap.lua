@@ -176,6 +176,7 @@ local ALIGNMENT, MAX_BUFFER_BYTES = 256, 2 ^ 31 - 1024
 ---@param count integer
 ---@return ffi.cdata*
 function wrap.new_buffer(element, count)
+  ---@type any
   local ctype = ctypes.is_ctype(element) and element or type(element) == "string"
     and (dtype.by_name[element] and dtype.by_name[element].ctype or cdef.named("buffer", element)
       or select(2, pcall(ctypes.typeof, element)))

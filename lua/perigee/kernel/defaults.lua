@@ -95,7 +95,7 @@ local function has_default(found, offset, wanted)
   end
   local first = wanted.bit_offset or 0
   for place = first, (wanted.fields or wanted.kind == "array") and -1
-    or first + (wanted.bit_size or 8 * wanted.size) - 1 do
+    or first + (wanted.bit_size or (8 * wanted.size)) - 1 do
     local at, mask = offset + math.floor(place / 8), bit.lshift(1, place % 8)
     local low, high = bit.band(found.low[at], mask), bit.band(found.high[at], mask)
     if low ~= high or wanted.kind == "pointer" and low ~= 0 then return false end
@@ -124,7 +124,7 @@ local function value_at(bytes, wanted)
     local top = bit.lshift(bit.bor(bit.rshift(unit[0], wanted.bit_offset),
       bit.lshift(unit[1] * 2, 63 - wanted.bit_offset)),
       64 - wanted.bit_size)
-    return wanted.signed and bit.arshift(ffi.cast("int64_t", top), 64 - wanted.bit_size)
+    return wanted.signed and bit.arshift(ffi.cast("int64_t", top) --[[@as any]], 64 - wanted.bit_size)
       or bit.rshift(top, 64 - wanted.bit_size)
   end
   local kind = dtype.by_name[wanted.kind] or dtype.of_layout(ctypes.describe(declare.ctype("default", wanted)))

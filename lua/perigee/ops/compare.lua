@@ -51,6 +51,7 @@ function compare.members(where, a, b)
       errors.raise("%s: cannot compare %s with %s: %s", where, own.name, other.name,
         struct_layout.difference(own.layout, other.layout))
     end
+    ---@cast twin perigee.CField
     renamed[field.name] = second[twin.name]
   end
   return first, renamed
