@@ -7,7 +7,7 @@ local thread, vec = gpu.thread, gpu.thread.vec
 
 gpu.cdef("struct Particle { float3 position, velocity; float mass; int bounces; };")
 
-local count, steps, checkpoint = tonumber(arg[1] or 20000), tonumber(arg[2] or 400), arg[3]
+local count, steps, checkpoint = tonumber(arg[1]) or 20000, tonumber(arg[2]) or 400, arg[3]
 local world = { gravity = vec(0, -9.8, 0), drag = 0.02, restitution = 0.6, dt = 0.01 }
 local saved = checkpoint and io.open(checkpoint) and gpu.load(checkpoint, { dtype = "Particle" })
 local particles = saved and saved.particles or gpu.empty(count, { dtype = "Particle" })

@@ -31,13 +31,14 @@ print(gpu.eye(3, { memory = "host" }):host()[0], gpu.range(1, 5, { dtype = "int3
 local OBJECTS = [[
 local m, s, e, g, graph = gpu.module(""), gpu.stream(), gpu.event(), gpu.generator(), gpu.graph(print)
 local k, dist = m:kernel("k"), require("perigee.dist")
+local in_lua = gpu.kernel(function() end)
 ]]
 
 local function every_name()
   local lines = {}
   for line in io.lines("docs/reference.md") do
     local name = line:match("^| %[`(%l[%w_.:]+)")
-    lines[#lines + 1] = name and ("print(%s)"):format((name:gsub(":", ".")))
+    lines[#lines + 1] = name and ("print(%s)"):format((name:gsub("^k:source", "in_lua:source"):gsub(":", ".")))
     lines[#lines + 1] = name and name:find("^a:") and ("print(gpu.%s)"):format(name:sub(3)) or nil
   end
   assert.is_true(#lines > 200)

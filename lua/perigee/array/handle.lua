@@ -14,6 +14,9 @@ local handle = {}
 --- An n-dimensional view of storage on a device.
 ---@class perigee.Array
 ---@field shape integer[]
+---@field strides integer[] In bytes.
+---@field nbytes integer
+---@field fields string[]?
 ---@field dtype string|ffi.ctype*
 ---@field memory "device"|"host"|"unified"
 ---@field device string

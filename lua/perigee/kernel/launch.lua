@@ -29,6 +29,7 @@ local launch = {}
 ---@field params { name: string?, type: string, size: integer }[]
 ---@field module perigee.Module
 ---@field launch fun(self: perigee.Kernel, config: perigee.LaunchConfig, ...: any)
+---@field occupancy fun(self: perigee.Kernel, config: { block: any, shared: integer? }?): integer, number
 ---@field attributes perigee.KernelAttributes
 ---@field package _kernel any
 ---@field package _frame perigee.Frame

@@ -26,6 +26,7 @@ local lua_kernel = {}
 ---@class perigee.LuaKernel
 ---@field name string
 ---@field launch fun(self: perigee.LuaKernel, config: perigee.LuaLaunchConfig, ...: any)
+---@field source fun(self: perigee.LuaKernel, ...: any): string
 ---@field package _fn function
 ---@field package _parameters number
 ---@field package _options perigee.LuaKernelOptions

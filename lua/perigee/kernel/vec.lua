@@ -10,6 +10,10 @@ local vec = {}
 ---@field y number
 ---@field z number?
 ---@field w number?
+---@field dot fun(a: perigee.Vec, b: perigee.Vec): number
+---@field cross fun(a: perigee.Vec, b: perigee.Vec): perigee.Vec
+---@field length fun(v: perigee.Vec): number
+---@field normalize fun(v: perigee.Vec): perigee.Vec
 ---@operator add(perigee.Vec|number): perigee.Vec
 ---@operator sub(perigee.Vec|number): perigee.Vec
 ---@operator mul(perigee.Vec|number): perigee.Vec
