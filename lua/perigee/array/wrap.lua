@@ -5,13 +5,13 @@ local C = require("perigee.clib")
 local anchors = require("perigee.anchors")
 local args = require("perigee.array.args")
 local buffer = require("perigee.array.buffer")
-local cdef = require("perigee.cdef")
 local ctypes = require("perigee.ctypes")
 local device = require("perigee.device")
 local dtype = require("perigee.dtype")
 local errors = require("perigee.errors")
 local handle = require("perigee.array.handle")
 local host = require("perigee.array.host")
+local lazy = require("perigee.lazy")
 local options = require("perigee.options")
 local status = require("perigee.status")
 
@@ -178,8 +178,8 @@ local ALIGNMENT, MAX_BUFFER_BYTES = 256, 2 ^ 31 - 1024
 function wrap.new_buffer(element, count)
   ---@type any
   local ctype = ctypes.is_ctype(element) and element or type(element) == "string"
-    and (dtype.by_name[element] and dtype.by_name[element].ctype or cdef.named("buffer", element)
-      or select(2, pcall(ctypes.typeof, element)))
+    and (dtype.by_name[element] and dtype.by_name[element].ctype
+      or lazy.require("perigee.cdef").named("buffer", element) or select(2, pcall(ctypes.typeof, element)))
   local size = ctypes.is_ctype(ctype) and ctypes.describe(ctype).size
   if not size or size == 0 then
     errors.raise("buffer: expected a ctype of a fixed size, or its name, got %s", errors.describe(element))

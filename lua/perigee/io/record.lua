@@ -2,6 +2,7 @@
 
 local ffi = require("ffi")
 local C = require("perigee.clib")
+local ctypes = require("perigee.ctypes")
 local dtype = require("perigee.dtype")
 local errors = require("perigee.errors")
 local is_utf8 = require("perigee.io.is_utf8")
@@ -94,17 +95,14 @@ local UNSTORABLE = {
 }
 
 ---@param walk { where: string, members: integer }
----@param layout perigee.CType
+---@param declared perigee.CType
 ---@param path string
 ---@param depth integer
 ---@return perigee.Record
-local function describe(walk, layout, path, depth)
-  local where, shape = walk.where, {}
-  if (layout.size or 0) == 0 then refuse(where, path, "has no bytes") end
-  while layout.kind == "array" do
-    shape[#shape + 1] = layout.length
-    layout = assert(layout.element)
-  end
+local function describe(walk, declared, path, depth)
+  local where = walk.where
+  if (declared.size or 0) == 0 then refuse(where, path, "has no bytes") end
+  local layout, shape = ctypes.innermost(declared)
   if UNSTORABLE[layout.kind] then refuse(where, path, UNSTORABLE[layout.kind]) end
   if #shape > MAX_RANK then refuse(where, path, ("has more than %d dimensions"):format(MAX_RANK)) end
   local self = { name = "", offset = 0, size = layout.size, shape = shape, is_enum = layout.kind == "enum" }

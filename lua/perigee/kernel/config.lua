@@ -17,21 +17,29 @@ local KEYS = {
   threads = true, grid = true, block = true, shared = true, stream = true, uses = "table", cooperative = "boolean",
 }
 
----@param where string
----@param given any
-local function refuse(where, given)
-  if type(given) ~= "table" then
-    errors.raise("%s: expected a configuration such as { threads = n } first, got %s", where, errors.describe(given))
+--- Makes the function that says what is wrong with a configuration.
+---@param keys table<string, string|true> As options.check takes them.
+---@param count_key string The one that counts threads.
+---@param foreign_key string One that only the other kind of kernel takes.
+---@param advice string What to say of that.
+---@return fun(where: string, given: any)
+function config.refuser(keys, count_key, foreign_key, advice)
+  return function(where, given)
+    if type(given) ~= "table" then
+      errors.raise("%s: expected a configuration such as { %s = n } first, got %s", where, count_key,
+        errors.describe(given))
+    end
+    if rawget(given, foreign_key) then errors.raise("%s: %s", where, advice) end
+    options.check(where, given, keys)
+    for key, value in next, given do
+      if rawequal(value, false) and keys[key] ~= "boolean" then errors.raise("%s: '%s' cannot be false", where, key) end
+    end
+    errors.raise("%s: the configuration takes either '%s', or 'grid' with 'block'", where, count_key)
   end
-  if rawget(given, "over") then
-    errors.raise("%s: 'over' is for kernels in Lua; give 'threads', which is rounded up, and test the index", where)
-  end
-  options.check(where, given, KEYS)
-  for key, value in next, given do
-    if rawequal(value, false) and key ~= "cooperative" then errors.raise("%s: '%s' cannot be false", where, key) end
-  end
-  errors.raise("%s: the configuration takes either 'threads', or 'grid' with 'block'", where)
 end
+
+local refuse = config.refuser(KEYS, "threads", "over",
+  "'over' is for kernels in Lua; give 'threads', which is rounded up, and test the index")
 
 ---@param where string
 ---@param key string

@@ -6,7 +6,6 @@ local cfunctions = require("perigee.cfunctions")
 local config = require("perigee.kernel.config")
 local errors = require("perigee.errors")
 local handle = require("perigee.array.handle")
-local options = require("perigee.options")
 local status = require("perigee.status")
 
 local geometry = {}
@@ -30,21 +29,7 @@ local has_more, number, rawget, type = cfunctions.has_more, config.number, rawge
 geometry.current = ffi.new("perix_geometry")
 geometry.generation = 0
 
----@param where string
----@param given any
-local function refuse(where, given)
-  if type(given) ~= "table" then
-    errors.raise("%s: expected a configuration such as { over = n } first, got %s", where, errors.describe(given))
-  end
-  if rawget(given, "shared") then
-    errors.raise("%s: a Lua kernel makes its shared memory with gpu.thread.shared", where)
-  end
-  options.check(where, given, KEYS)
-  for key, value in next, given do
-    if rawequal(value, false) and key ~= "interpret" then errors.raise("%s: '%s' cannot be false", where, key) end
-  end
-  errors.raise("%s: the configuration takes either 'over', or 'grid' with 'block'", where)
-end
+local refuse = config.refuser(KEYS, "over", "shared", "a Lua kernel makes its shared memory with gpu.thread.shared")
 
 --- An inner loop would keep the caller's loop from being compiled, so the common ranks take a path with none.
 ---@param where string

@@ -166,7 +166,7 @@ function launch.new(module, handle, kernel, name, parameters)
   for n = #parameters, 1, -1 do
     fills[#fills + 1] = FILL:gsub("#", n)
   end
-  local writes, list = marshal.calls(parameters, "0")
+  local writes, list = marshal.calls(parameters)
   local generated = marshal.instantiate("launch", LAUNCH, {
     values = marshal.join(parameters, ", v#", ""),
     too_few = #parameters > 0 and ('type(v%d) == "nil"'):format(#parameters) or "false",

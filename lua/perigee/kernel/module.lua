@@ -3,7 +3,6 @@
 local ffi = require("ffi")
 local C = require("perigee.clib")
 local arity = require("perigee.arity")
-local cdef = require("perigee.cdef")
 local ctypes = require("perigee.ctypes")
 local declare = require("perigee.kernel.declare")
 local defaults = require("perigee.kernel.defaults")
@@ -13,6 +12,7 @@ local errors = require("perigee.errors")
 local frames = require("perigee.kernel.frame")
 local handle = require("perigee.array.handle")
 local launch = require("perigee.kernel.launch")
+local lazy = require("perigee.lazy")
 local macros = require("perigee.kernel.macros")
 local marshal = require("perigee.kernel.marshal")
 local packed_struct = require("perigee.kernel.marshal.packed_struct")
@@ -103,8 +103,7 @@ local function open(where, code, text)
   local module_handle = ffi.gc(ffi.new("perix_module"), C.perix_module_release)
   local flags, image = table.concat(code.flags, "\0"), code.image or ""
   status.call(where, C.perix_module_open, module_handle, code.defines .. text, code.file_name, flags, #code.flags,
-    image,
-    #image)
+    image, #image)
   return setmetatable({
     _handle = module_handle, _source = code, _text = text, _origins = diagnostics.origins(), _kernels = {}, _types = {},
     _defaults = {},
@@ -130,8 +129,9 @@ end
 function modules.new(where, given, options, first, target)
   if type(first) ~= "nil" then check_name(where, first) end
   local code = source.resolve(where, given, options)
-  local includes_cdef = code.text:find("perigee/cdef.h", 1, true)
-  local self = open(where, code, includes_cdef and cdef.expand(code.text, code.file_name) or code.text)
+  local text = code.text
+  if text:find("perigee/cdef.h", 1, true) then text = lazy.require("perigee.cdef").expand(text, code.file_name) end
+  local self = open(where, code, text)
   if target then status.call(where, C.perix_module_set_target, self._handle, target.backend, target.name) end
   local compile_log = build(self, where, KERNEL, first and is_instance(first) and first or nil)
   if compile_log then errors.raise("%s: the source does not compile:\n%s", where, compile_log) end

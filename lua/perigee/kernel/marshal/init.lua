@@ -55,14 +55,12 @@ end
 
 --- The statements that write `v1`, `v2` and so on through a list `writers`, and that list.
 ---@param fields perigee.KernelField[]
----@param base string What the offsets are added to.
 ---@return string
 ---@return perigee.Writer[]
-function marshal.calls(fields, base)
+function marshal.calls(fields)
   local list = {}
   for i, field in ipairs(fields) do list[i] = marshal.writer_for(field.type) end
-  local format = "writers[#](frame, " .. base .. " + %d, v#)"
-  return marshal.join(fields, format, "\n  ", function(field) return field.offset end), list
+  return marshal.join(fields, "writers[#](frame, %d, v#)", "\n  ", function(field) return field.offset end), list
 end
 
 --- The parts of a record that can be unrolled, or nil.
