@@ -33,13 +33,14 @@ local function count_in_lua(...)
 end
 jit.off(count_in_lua)
 
---- How many keys some tables have in all.
----@type fun(...: table): integer
-local count_keys = find("perix_count_keys") or count_in_lua
-
 --- In a long trace, LuaJIT before April 2022 can compile `next` to code that crashes. Later releases of 2.1.0-beta3
 --- cannot be told from those.
 local NEXT_IS_SAFE = jit.version_num > 20100
+
+--- How many keys some tables have in all. The core's count reads LuaJIT's own structures, so it is tested first.
+---@type fun(...: table): integer
+local count_keys = not NEXT_IS_SAFE and ffi.abi("gc64") and find("perix_count_keys") or count_in_lua
+if count_keys({ 1, false, [9] = 1, key = 1, absent = nil }, {}) ~= 4 then count_keys = count_in_lua end
 
 --- Set where each test below costs a call of this, so that one call for several tables is faster.
 cfunctions.count_keys = not NEXT_IS_SAFE and count_keys or nil

@@ -6,19 +6,15 @@
 
 static struct {
   const void *(*topointer)(void *state, int index);
-  void (*pushnil)(void *state);
-  int (*next)(void *state, int index);
   int (*gettop)(void *state);
-  void (*settop)(void *state, int index);
   void (*pushinteger)(void *state, ptrdiff_t value);
 } lua;
 
 static bool bound;
 
 static void bind(void) {
-  static const symbol_slot slots[] = {{"lua_topointer", &lua.topointer}, {"lua_pushnil", &lua.pushnil},
-                                      {"lua_next", &lua.next},           {"lua_gettop", &lua.gettop},
-                                      {"lua_settop", &lua.settop},       {"lua_pushinteger", &lua.pushinteger}};
+  static const symbol_slot slots[] = {
+      {"lua_topointer", &lua.topointer}, {"lua_gettop", &lua.gettop}, {"lua_pushinteger", &lua.pushinteger}};
   /* The program may hold another Lua as well. */
   Dl_info one;
   Dl_info other;
@@ -37,10 +33,23 @@ int perix_finalize(void *state) {
   return 0;
 }
 
+/* A table of LuaJIT 2.1 with 64-bit references, as lj_obj.h lays it out. A nil value has all its bits set. */
+typedef struct lua_table {
+  uint64_t header[2];
+  const int64_t *array;
+  uint64_t links[2];
+  const struct { int64_t value, key, next; } * nodes;
+  uint32_t array_size, last_node;
+} lua_table;
+
+/* It scans the slots, because lua_next would look each key up again, at many times the cost. */
 int perix_count_keys(void *state) {
   ptrdiff_t count = 0;
-  for (int table = lua.gettop(state); table > 0; table--)
-    for (lua.pushnil(state); lua.next(state, table); lua.settop(state, -2)) count++;
+  for (int index = lua.gettop(state); index > 0; index--) {
+    const lua_table *table = lua.topointer(state, index);
+    for (uint32_t i = 0; i < table->array_size; i++) count += table->array[i] != -1;
+    for (uint32_t i = 0; i <= table->last_node; i++) count += table->nodes[i].value != -1;
+  }
   lua.pushinteger(state, count);
   return 1;
 }
