@@ -81,7 +81,19 @@ template <bool Largest, class T> PERIGEE_INLINE bool beats(T a, T b) {
 
 template <class T, bool Largest> struct MinMax : ScalarReducer<MinMax<T, Largest>, T, Widened<T>> {
   static PERIGEE_INLINE auto identity() { return worst<Widened<T>, Largest>(); }
-  static PERIGEE_INLINE auto combine(Widened<T> a, Widened<T> b) { return beats<Largest>(b, a) ? b : a; }
+  static PERIGEE_INLINE Widened<T> combine(Widened<T> a, Widened<T> b) {
+#if __CUDA_ARCH__ >= 800 && !defined(__PERIGEE_CPU__)
+    // One instruction in place of three.
+    if constexpr (same<Widened<T>, f32>) {
+      if constexpr (Largest)
+        asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+      else
+        asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+      return a;
+    }
+#endif
+    return beats<Largest>(b, a) ? b : a;
+  }
 };
 
 // argmin and argmax. The result is a position, counted from 1, and the lowest position wins a tie.
