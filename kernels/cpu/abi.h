@@ -47,6 +47,27 @@ struct perigee_block {
       *grid_arrivals; /* How often blocks have come to a grid sync. Null unless the launch is cooperative. */
 };
 
+typedef enum perigee_texel_kind {
+  PERIGEE_TEXEL_FLOAT,
+  PERIGEE_TEXEL_SIGNED,
+  PERIGEE_TEXEL_UNSIGNED
+} perigee_texel_kind;
+typedef enum perigee_address_mode { PERIGEE_WRAP, PERIGEE_CLAMP, PERIGEE_MIRROR, PERIGEE_BORDER } perigee_address_mode;
+
+/* What a cudaTextureObject_t points to. Each list has x first. */
+typedef struct perigee_texture {
+  void *texels;
+  perigee_texel_kind kind;
+  int channel_bytes;
+  int channels;
+  int rank; /* 0 for the linear memory of tex1Dfetch. */
+  int extent[3];
+  perigee_address_mode address[3];
+  int is_linear;
+  int is_normalized;
+  int to_float;
+} perigee_texture;
+
 typedef struct perigee_parameter {
   unsigned offset;
   unsigned bytes;

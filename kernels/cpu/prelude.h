@@ -17,6 +17,7 @@
 #include "intrinsics.h"
 #include "mathematics.h"
 #include "saturation.h"
+#include "texture.h"
 #include "warp.h"
 
 #include "refusals.h"

@@ -11,14 +11,10 @@
 #define __asm __PERIGEE_NO_PTX __asm
 #define __asm__ __PERIGEE_NO_PTX __asm__
 
-#define __PERIGEE_NO_TEXTURES __PERIGEE_REFUSE("textures cannot run on the CPU back end")
-#define cudaTextureObject_t __PERIGEE_NO_TEXTURES unsigned long long
+#define __PERIGEE_NO_TEXTURES                                                                                          \
+  __PERIGEE_REFUSE("layers, cube maps, mipmaps and gathers of textures cannot run on the CPU back end")
 #define __PERIGEE_NO_SURFACES __PERIGEE_REFUSE("surfaces cannot run on the CPU back end")
 #define cudaSurfaceObject_t __PERIGEE_NO_SURFACES unsigned long long
-#define tex1D __PERIGEE_NO_TEXTURES tex1D
-#define tex1Dfetch __PERIGEE_NO_TEXTURES tex1Dfetch
-#define tex2D __PERIGEE_NO_TEXTURES tex2D
-#define tex3D __PERIGEE_NO_TEXTURES tex3D
 #define tex1DLayered __PERIGEE_NO_TEXTURES tex1DLayered
 #define tex2DLayered __PERIGEE_NO_TEXTURES tex2DLayered
 #define texCubemap __PERIGEE_NO_TEXTURES texCubemap

@@ -38,6 +38,10 @@ end
 ---@param ... any
 function errors.raise(format, ...) error(format:format(...), (errors.user_level())) end
 
+--- What messages call the tables that have each of these metatables.
+---@type table<table, string>
+errors.NOUNS = {}
+
 --- A value as a message shows it: `2.5`, `the string "x"`, `a table`, `cdata<float *>`.
 ---@param value any
 ---@return string
@@ -48,7 +52,7 @@ function errors.describe(value)
     return value % 1 == 0 and math.abs(value) < 1e20 and ("%.0f"):format(value) or tostring(value)
   end
   if kind == "nil" or kind == "boolean" then return tostring(value) end
-  if kind ~= "cdata" then return "a " .. kind end
+  if kind ~= "cdata" then return errors.NOUNS[debug.getmetatable(value)] or "a " .. kind end
   local name = ctypes.name(ctypes.describe(value))
   if ctypes.is_ctype(value) then return "ctype<" .. name .. ">" end
   if name == "struct peri_array" then return "an array" end

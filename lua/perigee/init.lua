@@ -39,6 +39,7 @@ local random = lazy.stubs("perigee.ops.random")
 local saving = lazy.stubs("perigee.io.save")
 local stream = lazy.stubs("perigee.stream")
 local struct = lazy.stubs("perigee.array.struct")
+local texture = lazy.stubs("perigee.texture")
 local wrap = lazy.stubs("perigee.array.wrap")
 
 ---@class perigee
@@ -73,6 +74,7 @@ local gpu = {
   elementwise = custom.define,
   kernel = kernel.kernel,
   module = kernel.module,
+  texture = texture.new,
   null = null,
   thread = thread,
 

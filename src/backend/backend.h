@@ -203,6 +203,7 @@ typedef struct backend {
   /* NULL where `is_host`, as MPI carries that memory. */
   const struct backend_collectives *collectives;
   const struct backend_linalg *linalg;
+  const struct backend_textures *textures;
 } backend;
 
 /* In a build without the toolkit, only `name`, `probe`, `versions`, `compiler_identity` and `compile` are set. */

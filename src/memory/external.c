@@ -119,6 +119,12 @@ void external_add_pressure(external_buffer *self) {
   self->pressure = allocator_pressure(self->storage);
 }
 
+void external_hold_hidden(external_buffer *self, const peri_storage *like) {
+  self->hidden_bytes = like->bytes;
+  self->pressure = allocator_pressure(like);
+  counters.pressure += self->pressure;
+}
+
 peri_status external_wrap(device *on, char *data, int64_t bytes, uint32_t flags, peri_owner owner, peri_storage **out) {
   TRY(external_release_deferred(RELEASE_UNOWNED));
   origin found = {.device = on, .kind = PERI_MEMORY_HOST};
@@ -154,7 +160,7 @@ void external_defer_release(external_buffer *self) {
   self->next = deferred;
   deferred = self;
   deferred_count++;
-  deferred_bytes += self->storage->bytes;
+  deferred_bytes += self->storage->bytes + self->hidden_bytes;
 }
 
 static void release_buffer(external_buffer *self) {
@@ -197,7 +203,7 @@ peri_status external_release_deferred(release_effort effort) {
     if ((urgent || effort == RELEASE_QUICK) && is_ready(self, &busy)) {
       *link = self->next;
       deferred_count--;
-      deferred_bytes -= self->storage->bytes;
+      deferred_bytes -= self->storage->bytes + self->hidden_bytes;
       release_buffer(self);
       heap_free(self->storage);
       heap_free(self);

@@ -16,6 +16,7 @@ typedef struct external_buffer {
   peri_owner owner;
   peri_storage *parent; /* The allocator's storage that the memory lies in, if it does. */
   double pressure;      /* What it adds to the counter of that name. */
+  int64_t hidden_bytes; /* See external_hold_hidden. */
   bool registers;       /* It is pageable host memory, which has to be registered with the back end. */
   bool foreign;         /* Another library allocated or registered it through a back end's driver. */
   bool active;
@@ -30,6 +31,8 @@ extern interval_tree externals;
 peri_status external_wrap(device *on, char *data, int64_t bytes, uint32_t flags, peri_owner owner, peri_storage **out);
 /* Adds its bytes, which the garbage collector cannot see, to the memory pressure that triggers a collection. */
 void external_add_pressure(external_buffer *self);
+/* Says that the owner of a buffer with no bytes holds as much memory as `like` has, which then counts as its own. */
+void external_hold_hidden(external_buffer *self, const peri_storage *like);
 void external_defer_release(external_buffer *self);
 
 typedef enum release_effort {

@@ -49,6 +49,7 @@ typedef enum perix_pointer_form {
   PERIX_POINTER,     /* A contiguous array, whose last dimensions hold `count` elements. */
   PERIX_VIEW,        /* An array of rank `count`, or one more with `group`. Its shape and strides follow. */
   PERIX_USE,         /* An array from `uses`, which the kernel reaches through a pointer in memory. */
+  PERIX_TEXTURE,     /* The empty array that stands for a texture, whose object is in the frame's bytes already. */
   PERIX_RAW,         /* An address that the user wrote, which is in the frame's bytes already. */
   PERIX_RAW_IN_UNION /* As PERIX_RAW, but in a union, so the bytes may not be an address at all. */
 } perix_pointer_form;

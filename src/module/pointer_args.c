@@ -1,4 +1,5 @@
-/* Checks the arrays and raw addresses passed to a kernel. Lua, which knows the types, has checked their dtypes. */
+/* Checks the arrays, textures and raw addresses passed to a kernel. Lua, which knows the types, has checked their
+ * dtypes. */
 #include "module/pointer_args.h"
 
 #include "base/dtype.h"
@@ -113,8 +114,19 @@ static peri_status check_rank(const perix_pointer_arg *arg) {
   return PERI_OK;
 }
 
+static peri_status check_texture(peri_storage *storage, const device *on, access_span *span) {
+  if (!storage) return FAIL(PERI_INVALID, "the texture has been freed");
+  TRY(device_check(storage->device));
+  if (storage->device != on)
+    return FAIL(PERI_INVALID, "the texture is on %s but the kernel runs on %s; make one from an array that is there",
+                storage->device->name, on->name);
+  *span = (access_span){storage, 0, 0, false};
+  return PERI_OK;
+}
+
 static peri_status check_array(const perix_pointer_arg *arg, const device *on, access_span *span) {
   const peri_array *array = arg->array;
+  if (arg->form == PERIX_TEXTURE) return check_texture(array->_storage, on, span);
   if (!array->_storage) return FAIL(PERI_INVALID, "the array has been freed");
   TRY(check_storage(array->_storage, on, arg->write));
   if (arg->form == PERIX_VIEW) TRY(check_rank(arg));

@@ -15,6 +15,7 @@ local primitives = require("perigee.graph.primitives")
 local reduce = require("perigee.ops.reduce")
 local scope = require("perigee.scope")
 local searcher = require("perigee.searcher")
+local textures = require("perigee.texture")
 
 local api = {}
 
@@ -230,6 +231,11 @@ rules[gpu.with_stream] = function(tracer, stream, ...)
 end
 
 -- ---- Objects ----
+
+rules[textures.methods.copy_from] = rule_for({
+  fn = textures.methods.copy_from, name = "copy_from", kinds = { [2] = "value" }, is_plain = true,
+  model = function(_, texture) return texture end,
+})
 
 local LAUNCH_KINDS = { false, false, rest = "argument" }
 

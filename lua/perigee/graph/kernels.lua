@@ -89,7 +89,7 @@ function kernels.rule_for(fn)
   if debug.getinfo(fn, "S").source == errors.GENERATED .. "lua launch" then return launch end
   return definition and function(tracer, ...)
     local build, registers = translated.prepare(definition, world_of(tracer), ...)
-    if not build.op then tracer:abandon("'%s' uses whole arrays or print; make it a kernel", build.name) end
+    if not build.op then tracer:abandon("'%s' uses whole arrays, textures or print; make it a kernel", build.name) end
     local function apply(filled) return translated.apply(build, filled) end
     local primitive = { fn = apply, name = build.name, kinds = { rest = "operand" }, is_simple = true }
     return call_with_leaves(tracer, primitive, build, registers, false)

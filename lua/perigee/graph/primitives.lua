@@ -13,6 +13,7 @@ local null = require("perigee.kernel.null")
 local numbers = require("perigee.graph.numbers")
 local recording = require("perigee.recording")
 local tape = require("perigee.graph.tape")
+local textures = require("perigee.texture")
 
 local primitives = {}
 
@@ -84,7 +85,10 @@ local function export(self, value, kind, depth)
   end
   assert(not tracer.closures[value] and depth < MAX_DEPTH, "an argument cannot be copied")
   if type(value) ~= "table" then return value, value end
-  if is_object(value) then
+  if textures.is(value) then
+    heap.get(tracer, value, "_format") -- Its guard fails once the texture has been freed.
+    return value, heap.pin(tracer, value)
+  elseif is_object(value) then
     self.is_plain = self.is_plain or depth > 0 and rawget(value, "device") ~= nil -- It is a launch's stream.
     return value, heap.pin(tracer, value)
   end

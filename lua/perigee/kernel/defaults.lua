@@ -80,7 +80,7 @@ local function probe(...)
   return recording.outside(run_probe, ...)
 end
 
---- A pointer counts only if it is null, as any other would point into the probe.
+--- A pointer or a texture counts only if it is null, as any other would point into the probe.
 ---@param found perigee.Defaults
 ---@param offset integer
 ---@param wanted perigee.KernelType
@@ -98,7 +98,7 @@ local function has_default(found, offset, wanted)
     or first + (wanted.bit_size or (8 * wanted.size)) - 1 do
     local at, mask = offset + math.floor(place / 8), bit.lshift(1, place % 8)
     local low, high = bit.band(found.low[at], mask), bit.band(found.high[at], mask)
-    if low ~= high or wanted.kind == "pointer" and low ~= 0 then return false end
+    if low ~= high or (wanted.kind == "pointer" or wanted.texture) and low ~= 0 then return false end
   end
   return true
 end
@@ -108,7 +108,7 @@ end
 ---@param wanted perigee.KernelType
 ---@return any
 local function value_at(bytes, wanted)
-  if wanted.kind == "pointer" then return null end
+  if wanted.kind == "pointer" or wanted.texture then return null end
   if wanted.fields or wanted.kind == "array" then
     local parts = {}
     for n = 1, wanted.length or #wanted.fields do

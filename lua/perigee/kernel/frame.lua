@@ -88,7 +88,8 @@ end
 ---@return string?
 local function path_to(within, offset, wanted)
   if offset < 0 or offset >= math.max(within.size, 1) then return nil end
-  if offset == 0 and (within == wanted or not wanted and (within.kind == "pointer" or within.rank)) then return "" end
+  local is_pointer = within.kind == "pointer" or within.rank or within.texture
+  if offset == 0 and (within == wanted or not wanted and is_pointer) then return "" end
   if within.kind == "array" then
     local rest = path_to(within.element, offset % within.element.size, wanted)
     return rest and ("[%d]%s"):format(math.floor(offset / within.element.size) + 1, rest)

@@ -154,7 +154,7 @@ function launch.new(module, handle, kernel, name, parameters)
   local frame, params = frames.new(name, parameters, true), {}
   for i, parameter in ipairs(parameters) do
     params[i] = { name = parameter.name, type = types.spell(parameter.type), size = parameter.type.size }
-    if types.has_rng(parameter.type) then frame.draw_states = {} end
+    if types.holds(parameter.type, "rng") then frame.draw_states = {} end
   end
   frame.default_of = defaults.of_members(module, parameters, function(n) return defaults.parameter_type(name, n) end)
   local known, fills = {}, {}

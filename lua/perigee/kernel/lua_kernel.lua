@@ -55,7 +55,7 @@ local MAX_ARGUMENT_BYTES = 4096
 
 local SCALARS = {
   bool = { "bool", 1 }, i32 = { "integer", 4 }, i64 = { "integer", 8 }, f32 = { "float", 4, "float32" },
-  f64 = { "float", 8, "float64" },
+  f64 = { "float", 8, "float64" }, u64 = { "integer", 8, texture = true },
 }
 
 --- The type of an argument, with its writer.
@@ -67,6 +67,7 @@ local function type_of(argument, is_written)
   if not array then
     local made = scalar and { kind = scalar[1], size = scalar[2], name = scalar[3], signed = scalar[1] == "integer" }
       or { kind = "struct", size = 16, rng = true }
+    made.texture = scalar and scalar.texture
     marshal.writer_for(made)
     return made
   end

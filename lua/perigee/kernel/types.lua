@@ -20,6 +20,7 @@ local types = {}
 ---@field enumerators table<string, number|ffi.cdata*>
 ---@field rank integer? Only a perigee::view has one.
 ---@field rng boolean? Whether it is perigee::rng.
+---@field texture boolean? Whether it is cudaTextureObject_t, which is an integer.
 ---@field bit_offset integer Of a bit-field, within its first byte.
 ---@field bit_size integer?
 ---@field key string? Kept by `types.key`.
@@ -79,6 +80,7 @@ function types.parse(text)
   local function resolve(given)
     if type(given) == "number" then return members.types[given] end
     given.element = given.element and resolve(given.element)
+    given.texture = given.name == "cudaTextureObject_t" or nil
     return given
   end
   for _, named in ipairs(members.types) do
@@ -108,7 +110,7 @@ function types.spell(type)
   if type.rank then return ("perigee::view<%s%s, %d>"):format(qualifier, types.spell(type.element), type.rank) end
   if type.kind == "pointer" then return qualifier .. types.spell(inner) .. (bounds == "" and "*" or "(*)" .. bounds) end
   if type.kind == "array" then return types.spell(inner) .. bounds end
-  if type.kind == "integer" and type.name ~= "char" then
+  if type.kind == "integer" and type.name ~= "char" and not type.texture then
     return (not type.signed and "unsigned " or type.size == 1 and "signed " or "") .. INTEGER_NAMES[type.size]
   end
   return type.name or (type.kind == "void" and "void" or "the unnamed " .. type.kind)
@@ -175,25 +177,26 @@ function types.named_fields(type)
   return list
 end
 
---- How many pointers a value of the type can hold.
+--- How many pointers and textures a value of the type can hold.
 ---@param type perigee.KernelType
 ---@return integer
 function types.pointer_count(type)
   if type.kind == "array" then return type.length * types.pointer_count(type.element) end
-  local count = type.kind == "pointer" and 1 or 0
+  local count = (type.kind == "pointer" or type.texture) and 1 or 0
   for _, field in ipairs(type.fields or {}) do count = count + types.pointer_count(field.type) end
   return count
 end
 
---- Whether a value of the type holds a perigee::rng.
+--- Whether a value of the type holds a perigee::rng, or a texture.
 ---@param type perigee.KernelType
+---@param what "rng"|"texture"
 ---@return boolean
-function types.has_rng(type)
-  if type.kind == "array" then return types.has_rng(type.element) end
+function types.holds(type, what)
+  if type.kind == "array" then return types.holds(type.element, what) end
   for _, field in ipairs(type.fields or {}) do
-    if types.has_rng(field.type) then return true end
+    if types.holds(field.type, what) then return true end
   end
-  return type.rng == true
+  return type[what] == true
 end
 
 ---@param type perigee.KernelType
@@ -207,7 +210,7 @@ local function add_key_tokens(type, tokens, seen)
   end
   if type.fields then seen[type] = #tokens end
   local bits = type.bit_size and type.bit_offset .. ":" .. type.bit_size or ""
-  local flags = (type.signed and "s" or "") .. (type.const and "c" or "")
+  local flags = (type.signed and "s" or "") .. (type.const and "c" or "") .. (type.texture and "t" or "")
   tokens[#tokens + 1] = ("(%s %d %d %s%s"):format(type.kind, type.size, types.alignment(type), flags, bits)
   if type.element then add_key_tokens(type.element, tokens, seen) end
   for _, field in ipairs(type.fields or {}) do

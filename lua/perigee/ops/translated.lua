@@ -118,7 +118,7 @@ end
 ---@return perigee.Node?
 local function find_outside_use(found)
   for _, node in ipairs(found.nodes) do
-    if node.op == "view" or node.op == "print" then return node end
+    if node.op == "view" or node.op == "texture" or node.op == "print" then return node end
   end
 end
 
@@ -262,7 +262,8 @@ local function make_operator(registers, where)
   local outside = find_outside_use(found)
   if outside then
     errors.raise("%s: an operator cannot %s; do that before, with gpu.elementwise", where,
-      outside.array and ("use the array '%s'"):format(outside.array.name) or "print")
+      outside.array and ("use the array '%s'"):format(outside.array.name)
+        or outside.op == "texture" and "sample a texture" or "print")
   end
   build.code = write_body(found, own, build.leaves, function(place)
     return place <= 2 and "x" .. place or ("numbers[%d]"):format(place - 3), place <= 2 and widened(own) or "f64"

@@ -28,7 +28,7 @@ jit.off(true, true)
 local Emitter = {}
 Emitter.__index = Emitter
 
-local LEAVES = { parameter = true, view = true, thread = true, shared = true }
+local LEAVES = { parameter = true, view = true, thread = true, shared = true, texture = true }
 local MIN_LIST = 3
 
 ---@param format string

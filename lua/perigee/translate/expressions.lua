@@ -310,6 +310,16 @@ function spell.element(e, node) return e.interface:leaf(node, node.scalar.spelt)
 
 function spell.result(e, node, x) e:line("return %s;", (widened(stored(e, x, node.scalar), node.scalar))) end
 
+-- ---- Textures ----
+
+function spell.sample(e, node, texture)
+  local operands = { e:operand(texture) }
+  for n = 2, #node.args do operands[n] = e:operand(node.args[n], "f32") end
+  return ("tex%dD<%s>(%s)"):format(#operands - 1, node.scalar.spelt, table.concat(operands, ", "))
+end
+
+function spell.channel(e, node, texel) return e:operand(texel) .. "." .. node.name, node.scalar.spelt end
+
 -- ---- Threads ----
 
 function spell.barrier(e) e:line("__syncthreads();") end

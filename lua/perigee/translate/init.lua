@@ -7,6 +7,7 @@ local library = require("perigee.translate.library")
 local paths = require("perigee.translate.paths")
 local precision = require("perigee.translate.precision")
 local tables = require("perigee.translate.tables")
+local textures = require("perigee.translate.textures")
 local threads = require("perigee.translate.threads")
 local translation = require("perigee.translate.translation")
 
@@ -36,7 +37,7 @@ jit.off(true, true)
 local MAX_PASSES = 100
 
 local BUILTINS = {}
-for _, rules in ipairs({ library, threads }) do
+for _, rules in ipairs({ library, textures, threads }) do
   for fn, value in pairs(rules) do BUILTINS[fn] = value end
 end
 

@@ -11,7 +11,7 @@ jit.off(true, true)
 --- A member of the kernel's struct.
 ---@class perigee.KernelArgument
 ---@field offset integer
----@field type string In CUDA, or "view" or "draw".
+---@field type string In CUDA, or "view" or "draw". Only a texture is a "u64".
 ---@field name string? As the user knows it.
 ---@field register integer?
 ---@field value number? In place of a register.
@@ -31,7 +31,7 @@ jit.off(true, true)
 local Source = {}
 Source.__index = Source
 
-local SIZES = { bool = 1, i32 = 4, f32 = 4, i64 = 8, f64 = 8 }
+local SIZES = { bool = 1, i32 = 4, f32 = 4, i64 = 8, f64 = 8, u64 = 8 }
 local SINK_BYTES, DRAW_BYTES = 24, 16
 
 --- Adds a member, unless one has been added for this key.
@@ -91,7 +91,7 @@ function Source:leaf(node, type)
     local declaration = ("lua::View<%d, %s> %%s"):format(#array.extents, array.is_wide and "i64" or "i32")
     local part = { type = "view", name = array.name, register = array.register, array = array }
     return self:member(array, declaration, 8 + 16 * #array.extents, { part }) .. "." .. node.member
-  elseif node.op == "parameter" then
+  elseif node.op == "parameter" or node.op == "texture" then
     local part = { type = type, name = node.name, register = node.register }
     return self:member(type .. node.register, type .. " %s", SIZES[type], { part })
   end

@@ -1,4 +1,4 @@
--- Lua that the translator inlines: parts of the library that it has no rule for, and the kernel of gpu.elementwise.
+-- Lua that the translator inlines: parts of the library that it has no rule for, and Perigee's own kernels.
 
 local thread = require("perigee.kernel.thread")
 
@@ -39,5 +39,11 @@ function prelude.map(out, fn, ...)
   local at = { thread.index() }
   out[at] = fn(elements(at, ...))
 end
+
+--- The kernel for a texture that the host samples.
+---@param out perigee.Array
+---@param texture perigee.Texture
+---@param ... number
+function prelude.sample(out, texture, ...) out[1] = { texture:sample(...) } end
 
 return prelude

@@ -12,7 +12,7 @@ local ADD_IN_A_CHILD = "print((gpu.ones({ 3 }) + 1):sum())"
 describe("the CPU's compiler #cpu", function()
   local refusals = {
     { "inline PTX", 'unsigned lane; asm volatile("mov.u32 %0, %%laneid;" : "=r"(lane));' },
-    { "textures", "*out = tex2D<float>(0, 1, 2);" },
+    { "gathers of textures", "*out = tex2Dgather<float4>(0, 1, 2).x;" },
     { "surfaces", "surf2Dwrite(1, 0, 0, 0);" },
     { "wmma", "using namespace nvcuda::wmma;", "#include <mma.h>" },
     { "dynamic parallelism", "k<<<1, 1>>>(out);" },
@@ -29,7 +29,7 @@ describe("the CPU's compiler #cpu", function()
 
   it("passes over those features in comments, strings and inactive branches", function()
     local source = [[
-      __global__ void k(double* out) { // asm("trap;") and tex2D
+      __global__ void k(double* out) { // asm("trap;") and tex2Dgather
       #ifdef __PERIGEE_CPU__
         *out = sizeof("wmma");
       #else

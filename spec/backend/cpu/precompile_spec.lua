@@ -79,7 +79,7 @@ describe("the precompiled prelude #cpu", function()
   end)
 
   it("changes no diagnostic", function()
-    local code = "print(pcall(put, 'atomicAdd(x)')) print(pcall(put, 'tex2D<float>(0, 1, 2)'))"
+    local code = "print(pcall(put, 'atomicAdd(x)')) print(pcall(put, 'tex2DLod<float>(0, 1, 2, 0)'))"
     local plain = run(code)[1]
     assert.matches("\ncpu/atomics.h:%d+", plain)
     shell("rm -r cache")

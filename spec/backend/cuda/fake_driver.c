@@ -58,6 +58,13 @@ struct CUgraph_st {
   int references;
 };
 
+struct CUarray_st {
+  CUcontext context;
+  CUDA_ARRAY3D_DESCRIPTOR shape;
+  size_t row_bytes, rows, layers;
+  void *texels;
+};
+
 /* The registered memory under FAKE_WSL. A range's number, from 1, is the top bits of its address on the device. */
 static struct range { CUdeviceptr start, end; } ranges[MAX_RANGES];
 
@@ -78,6 +85,9 @@ int fake_graph_launches;
 int fake_resets;
 uint64_t fake_first_parameter; /* The first 8 bytes of the last launch's parameters. */
 int fake_synchronizes;
+int fake_texture_parts; /* The texture objects and CUDA arrays that exist. */
+char fake_texture[128]; /* What the last texture object was made of. */
+void *fake_texels;      /* Its memory. */
 
 static double now(void) {
   struct timespec time;
@@ -170,6 +180,58 @@ CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream 
   if (!is_mapped(to, bytes) || !is_mapped(from, bytes)) return CUDA_ERROR_INVALID_VALUE;
   memcpy((void *)on_host(to), (void *)on_host(from), bytes);
   return state_of(stream);
+}
+
+CUresult cuArray3DCreate(CUarray *out, const CUDA_ARRAY3D_DESCRIPTOR *shape) {
+  if (!shape->Width || (shape->Depth && !shape->Height) || shape->NumChannels == 3) return CUDA_ERROR_INVALID_VALUE;
+  const CUarray_format format = shape->Format;
+  /* The unsigned formats count from 1 and the signed from 8, and each is twice as wide as the last. */
+  const size_t bytes = format == CU_AD_FORMAT_FLOAT  ? 4
+                       : format == CU_AD_FORMAT_HALF ? 2
+                                                     : 1 << (format - (format < 8 ? 1 : 8));
+  struct CUarray_st made = {stack[top], *shape, shape->Width * shape->NumChannels * bytes, shape->Height ?: 1,
+                            shape->Depth ?: 1};
+  const CUresult result = allocate(&made.texels, made.row_bytes * made.rows * made.layers);
+  if (!result) *out = memcpy(malloc(sizeof made), &made, sizeof made), fake_texture_parts++;
+  return result;
+}
+
+CUresult cuArrayDestroy(CUarray array) {
+  const CUresult result = state_of(array->context);
+  fake_texture_parts -= array->context == stack[top];
+  return free(array->texels), free(array), result;
+}
+
+/* Only from the device's memory, with no gaps, to the whole of an array. */
+CUresult cuMemcpy3DAsync(const CUDA_MEMCPY3D *copy, CUstream stream) {
+  const CUarray to = copy->dstArray;
+  if (copy->srcMemoryType != CU_MEMORYTYPE_DEVICE || copy->dstMemoryType != CU_MEMORYTYPE_ARRAY ||
+      copy->WidthInBytes != to->row_bytes || copy->srcPitch != to->row_bytes || copy->Height != to->rows ||
+      copy->srcHeight != to->rows || copy->Depth != to->layers)
+    return CUDA_ERROR_INVALID_VALUE;
+  memcpy(to->texels, (void *)copy->srcDevice, to->row_bytes * to->rows * to->layers);
+  return state_of(to->context) ? state_of(to->context) : state_of(stream);
+}
+
+/* The object is its context. */
+CUresult cuTexObjectCreate(CUtexObject *out, const CUDA_RESOURCE_DESC *from, const CUDA_TEXTURE_DESC *how,
+                           const CUDA_RESOURCE_VIEW_DESC *view) {
+  if (state()) return state();
+  const CUarray array = from->resType == CU_RESOURCE_TYPE_ARRAY ? from->res.array.hArray : NULL;
+  const int length =
+      array ? sprintf(fake_texture, "array %zux%zux%zu format %d*%u", array->shape.Width, array->shape.Height,
+                      array->shape.Depth, array->shape.Format, array->shape.NumChannels)
+            : sprintf(fake_texture, "linear %zu format %d*%u", from->res.linear.sizeInBytes, from->res.linear.format,
+                      from->res.linear.numChannels);
+  sprintf(fake_texture + length, " address %d%d%d filter %d flags %u", how->addressMode[0], how->addressMode[1],
+          how->addressMode[2], how->filterMode, how->flags);
+  fake_texels = array ? array->texels : (void *)from->res.linear.devPtr;
+  return *out = (CUtexObject)stack[top], fake_texture_parts++, CUDA_SUCCESS;
+}
+
+CUresult cuTexObjectDestroy(CUtexObject object) {
+  fake_texture_parts -= (CUcontext)object == stack[top];
+  return state_of((CUcontext)object);
 }
 
 CUresult cuMemHostRegister(void *data, size_t bytes, unsigned flags) {

@@ -6,6 +6,7 @@
 #include "backend/cpu/module.h"
 #include "backend/cpu/stream.h"
 #include "backend/fft.h"
+#include "backend/texture.h"
 
 /* All CPU devices share the host's memory. */
 static void enable_peer(backend_device *device, backend_device *peer) { (void)device, (void)peer; }
@@ -41,6 +42,7 @@ const backend *cpu_backend(void) {
       .copy = cpu_copy,
       .fill = cpu_fill,
       .linalg = &cpu_linalg,
+      .textures = &cpu_textures,
       .compiler_identity = cpu_compiler_identity,
       .compile = cpu_compile,
       .is_kernel_symbol = cpu_is_kernel_symbol,

@@ -42,6 +42,11 @@
   X(cuMemsetD8Async)                                                                                                   \
   X(cuMemsetD16Async)                                                                                                  \
   X(cuMemsetD32Async)                                                                                                  \
+  X(cuArray3DCreate)                                                                                                   \
+  X(cuArrayDestroy)                                                                                                    \
+  X(cuMemcpy3DAsync)                                                                                                   \
+  X(cuTexObjectCreate)                                                                                                 \
+  X(cuTexObjectDestroy)                                                                                                \
   X(cuStreamCreate)                                                                                                    \
   X(cuStreamDestroy)                                                                                                   \
   X(cuStreamGetCtx)                                                                                                    \

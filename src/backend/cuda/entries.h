@@ -55,6 +55,9 @@ void cuda_graph_destroy(backend_graph *graph);
 /* fft.c. Ends the plans of a device that is about to close. */
 void cuda_fft_close(const backend_device *device);
 
+/* texture.c. The same for its textures. */
+void cuda_textures_close(const backend_device *device);
+
 /* nvtx.c */
 void cuda_range_push(const char *name);
 void cuda_range_pop(void);

@@ -7,6 +7,7 @@
 #include "backend/cuda/entries.h"
 #include "backend/cuda/linalg.h"
 #include "backend/fft.h"
+#include "backend/texture.h"
 
 static const backend table = {
     .name = "cuda",
@@ -41,6 +42,7 @@ static const backend table = {
     .watch = cuda_watch,
     .fill = cuda_fill,
     .linalg = &cuda_linalg,
+    .textures = &cuda_textures,
     .compiler_identity = cuda_compiler_identity,
     .compile = cuda_compile,
     .is_kernel_symbol = cuda_is_kernel_symbol,

@@ -202,9 +202,15 @@ peri_status type_of(type_graph *self, Dwarf_Die *owner, type_node **out, bool *i
   Dwarf_Die die = *owner;
   slice alias = {"", 0};
   bool found = false;
-  while ((found = follow_type(&die, &die)) && is_wrapper(dwarf_tag(&die)))
-    if (dwarf_tag(&die) == DW_TAG_typedef) alias = die_name(&die);
-  const Dwarf_Off offset = found ? dwarf_dieoffset(&die) : 0;
+  /* Only its typedef tells a texture from an integer, so that one gets a node of its own, and names it. */
+  Dwarf_Off texture = 0;
+  while ((found = follow_type(&die, &die)) && is_wrapper(dwarf_tag(&die))) {
+    if (texture || dwarf_tag(&die) != DW_TAG_typedef) continue;
+    alias = die_name(&die);
+    if (is_named(alias, "cudaTextureObject_t")) texture = dwarf_dieoffset(&die);
+  }
+  Dwarf_Off offset = texture;
+  if (found && !texture) offset = dwarf_dieoffset(&die);
   *out = hashmap_get(&self->by_offset, &offset, sizeof offset);
   if (*out) return PERI_OK;
   *out = node_add(self);
@@ -213,7 +219,7 @@ peri_status type_of(type_graph *self, Dwarf_Die *owner, type_node **out, bool *i
   TRY(hashmap_put(&self->by_offset, &offset, sizeof offset, *out));
   if (!found) return PERI_OK;
   TRY(read_node(self, &die, *out));
-  if (!(*out)->name.length) (*out)->name = alias;
+  if (texture || !(*out)->name.length) (*out)->name = alias;
   return PERI_OK;
 }
 

@@ -9,6 +9,7 @@ local layout = require("perigee.kernel.layout")
 local packed_struct = require("perigee.kernel.marshal.packed_struct")
 local pointer = require("perigee.kernel.marshal.pointer")
 local recording = require("perigee.recording")
+local textures = require("perigee.texture")
 local types = require("perigee.kernel.types")
 
 local aggregate = {}
@@ -166,8 +167,9 @@ local function cdata_writer(record)
     local id = tonumber(typeof(value)) --[[@as number]]
     if not accepted[id] then
       local host = ctypes.describe(value)
-      if types.has_rng(record) then
-        frames.refuse(frame, offset, record, "%s holds a perigee::rng, so it takes a table", types.spell(record))
+      local held = types.holds(record, "rng") and "perigee::rng" or types.holds(record, "texture") and "texture"
+      if held then
+        frames.refuse(frame, offset, record, "%s holds a %s, so it takes a table", types.spell(record), held)
       end
       local problem = layout.difference(record, host.kind == "reference" and host.element or host)
       if problem then
@@ -208,7 +210,7 @@ function aggregate.writer(record)
     local kind, source = type(value), packed_struct.frame_of(value)
     if source then
       packed_struct.write(frame, offset, record, source)
-    elseif kind == "table" then
+    elseif kind == "table" and not textures.is(value) then
       write_table(frame, offset, value)
     elseif kind == "cdata" and not handle.is(value) and not ctypes.is_ctype(value) then
       write_cdata(frame, offset, value)

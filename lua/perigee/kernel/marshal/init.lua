@@ -8,6 +8,7 @@ local frames = require("perigee.kernel.frame")
 local pointer = require("perigee.kernel.marshal.pointer")
 local rng = require("perigee.kernel.marshal.rng")
 local scalar = require("perigee.kernel.marshal.scalar")
+local texture = require("perigee.kernel.marshal.texture")
 local types = require("perigee.kernel.types")
 
 local marshal = {}
@@ -149,8 +150,8 @@ local MAKERS = {
 ---@param value_type perigee.KernelType
 ---@return perigee.Writer
 function marshal.writer_for(value_type)
-  local maker = value_type.rng and rng.writer or value_type.rank and pointer.writer
-    or MAKERS[value_type.kind] or refusing_writer
+  local maker = value_type.rng and rng.writer or value_type.texture and texture.writer
+    or value_type.rank and pointer.writer or MAKERS[value_type.kind] or refusing_writer
   value_type.writer = value_type.writer or maker(value_type)
   return value_type.writer
 end

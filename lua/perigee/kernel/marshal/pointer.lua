@@ -66,7 +66,7 @@ local function write_other(frame, offset, wanted, value)
   end
   local got = rawequal(value, null) and tostring(null) or errors.describe(value)
   local remedy = type(value) == "cdata" and "; gpu.wrap makes an array of FFI memory"
-    or type(value) == "table" and "; gpu.array makes one"
+    or got == "a table" and "; gpu.array makes one"
     or ""
   local alternative = wanted.rank and "" or " or gpu.null"
   local message = "expected an array%s (%s), got %s%s"
@@ -101,7 +101,7 @@ end
 ---@param form integer?
 ---@return fun(frame: perigee.Frame, offset: integer)?
 function pointer.raw_pointer_adder(within, form)
-  if types.pointer_count(within) == 0 then return nil end
+  if within.texture or types.pointer_count(within) == 0 then return nil end
   form = within.kind == "union" and C.PERIX_RAW_IN_UNION or form or C.PERIX_RAW
   if within.kind == "pointer" then
     -- No array can stand for what such a pointer points to, a function for one.
