@@ -86,16 +86,9 @@ inline texel fetch(const perigee_texture &t, int i) {
   return found;
 }
 
-// The type of a vector's components, or a scalar's own.
-template <class T, class = void> struct component : given<T> {};
-template <class T> struct component<T, decltype(void(T::x))> : given<decltype(T::x)> {};
-
-template <class T>
-inline T read_texture(cudaTextureObject_t object, int rank, const float *coordinates, int i, call_site at) {
-  typedef typename component<T>::type Part;
-  constexpr int count = sizeof(T) / sizeof(Part);
-  constexpr bool is_float = Part(0.5) != 0;
-  static_assert(sizeof(Part) <= 4 && count != 3, "a texel is 1, 2 or 4 numbers of up to 32 bits");
+// Inlining this at each call would multiply the time of a build.
+__noinline__ inline texel read_texel(cudaTextureObject_t object, int rank, const float *coordinates, int i,
+                                     bool is_float, int count, call_site at) {
   const perigee_texture *t = reinterpret_cast<const perigee_texture *>(object);
   const char *needed = nullptr;
   if (!t)
@@ -110,7 +103,20 @@ inline T read_texture(cudaTextureObject_t object, int rank, const float *coordin
   else if (count > t->channels)
     needed = "the texture has a channel for each component that is read";
   if (needed) fail(needed, at.file, at.line);
-  const texel found = rank ? sample(*t, coordinates) : fetch(*t, i);
+  return rank ? sample(*t, coordinates) : fetch(*t, i);
+}
+
+// The type of a vector's components, or a scalar's own.
+template <class T, class = void> struct component : given<T> {};
+template <class T> struct component<T, decltype(void(T::x))> : given<decltype(T::x)> {};
+
+template <class T>
+inline T read_texture(cudaTextureObject_t object, int rank, const float *coordinates, int i, call_site at) {
+  typedef typename component<T>::type Part;
+  constexpr int count = sizeof(T) / sizeof(Part);
+  constexpr bool is_float = Part(0.5) != 0;
+  static_assert(sizeof(Part) <= 4 && count != 3, "a texel is 1, 2 or 4 numbers of up to 32 bits");
+  const texel found = read_texel(object, rank, coordinates, i, is_float, count, at);
   Part parts[count];
   for (int c = 0; c < count; c++)
     parts[c] = is_float ? Part(found.channel[c]) : Part(static_cast<long long>(found.channel[c]));

@@ -45,6 +45,7 @@ local function public_names()
     s = gpu.stream(),
     e = gpu.event(),
     g = gpu.generator(),
+    t = gpu.texture(gpu.empty({ 1, 1 })),
     graph = gpu.graph(function() end),
   }
   for prefix, object in pairs(objects) do

@@ -31,7 +31,7 @@ print(gpu.eye(3, { memory = "host" }):host()[0], gpu.range(1, 5, { dtype = "int3
 local OBJECTS = [[
 local m, s, e, g, graph = gpu.module(""), gpu.stream(), gpu.event(), gpu.generator(), gpu.graph(print)
 local k, dist = m:kernel("k"), require("perigee.dist")
-local in_lua = gpu.kernel(function() end)
+local in_lua, t = gpu.kernel(function() end), gpu.texture(a, { filter = "linear" })
 ]]
 
 local function every_name()

@@ -20,6 +20,6 @@ WITHOUT_COUNTERPART = {
     *("devices", "set_device", "with_device", "reset_device", "stream", "with_stream", "event", "sync"),
     *("help", "stats", "reclaim", "scope", "free", "keep", "pointer_info", "unsafe_ptr", "unsafe_wrap"),
     *("load", "save"),
-    *("kernel", "module", "explain", "profile", "annotate", "seed", "generator"),
+    *("kernel", "module", "texture", "explain", "profile", "annotate", "seed", "generator"),
     *("from_dlpack", "to_dlpack", "export", "import", "tostruct", "buffer", "cdef", "tostring"),
 }

@@ -96,12 +96,12 @@ function pointer.writer(wanted)
 end
 
 --- Makes a function that adds a pointer argument for each raw address in a value that was copied as bytes. Returns nil
---- if the type holds no pointer.
+--- if the type holds no pointer, or holds a texture, which is never copied so.
 ---@param within perigee.KernelType
 ---@param form integer?
 ---@return fun(frame: perigee.Frame, offset: integer)?
 function pointer.raw_pointer_adder(within, form)
-  if within.texture or types.pointer_count(within) == 0 then return nil end
+  if types.pointer_count(within) == 0 or types.holds(within, "texture") then return nil end
   form = within.kind == "union" and C.PERIX_RAW_IN_UNION or form or C.PERIX_RAW
   if within.kind == "pointer" then
     -- No array can stand for what such a pointer points to, a function for one.
