@@ -89,7 +89,7 @@ inline texel fetch(const perigee_texture &t, int i) {
 // Inlining this at each call would multiply the time of a build.
 __noinline__ inline texel read_texel(cudaTextureObject_t object, int rank, const float *coordinates, int i,
                                      bool is_float, int count, call_site at) {
-  const perigee_texture *t = reinterpret_cast<const perigee_texture *>(object);
+  const perigee_texture *t = bits_as<const perigee_texture *>(object);
   const char *needed = nullptr;
   if (!t)
     needed = "the texture is not null";

@@ -38,7 +38,7 @@ end
 ---@param ... any
 function errors.raise(format, ...) error(format:format(...), (errors.user_level())) end
 
---- What messages call the tables that have each of these metatables.
+--- By their metatables, what messages call the tables that are opaque objects, and no data.
 ---@type table<table, string>
 errors.NOUNS = {}
 
@@ -52,7 +52,7 @@ function errors.describe(value)
     return value % 1 == 0 and math.abs(value) < 1e20 and ("%.0f"):format(value) or tostring(value)
   end
   if kind == "nil" or kind == "boolean" then return tostring(value) end
-  if kind ~= "cdata" then return errors.NOUNS[debug.getmetatable(value)] or "a " .. kind end
+  if kind ~= "cdata" then return errors.NOUNS[debug.getmetatable(value)] or ("a " .. kind) end
   local name = ctypes.name(ctypes.describe(value))
   if ctypes.is_ctype(value) then return "ctype<" .. name .. ">" end
   if name == "struct peri_array" then return "an array" end

@@ -113,7 +113,8 @@ local function read_sampling(spec, given)
     end
     spec.address[axis - 1] = ADDRESS_MODES[mode]
   end
-  spec.is_linear, spec.is_normalized, spec.is_fetched = filter == "linear", given.normalized == true, given.fetch == true
+  spec.is_linear, spec.is_normalized = filter == "linear", given.normalized == true
+  spec.is_fetched = given.fetch == true
 end
 
 ---@param spec any
@@ -210,7 +211,8 @@ local sampler
 function Texture:sample(...)
   check_self("sample", self)
   local vector, problem = textures.sampled_as(self._format, select("#", ...))
-  if not vector then return errors.raise("sample: %s", problem) end
+  if not vector then errors.raise("sample: %s", problem) end
+  ---@cast vector string
   for n = 1, select("#", ...) do
     local x = select(n, ...)
     if type(x) ~= "number" then errors.raise("sample: a coordinate must be a number, got %s", errors.describe(x)) end

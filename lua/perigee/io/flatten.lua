@@ -45,6 +45,8 @@ end
 ---@return table<string, perigee.Array|perigee.StoredValue> leaves
 ---@return string? index
 return function(where, root)
+  local noun = errors.NOUNS[debug.getmetatable(root)]
+  if noun then errors.raise("%s: %s cannot be saved", where, noun) end
   if is_flat(root) then return root, nil end
   local leaves, lines = {}, { keys.INDEX_TITLE .. keys.INDEX_VERSION }
   local queue, seen = { { name = "", table = root, depth = 1 } }, { [root] = "" }
@@ -72,7 +74,7 @@ return function(where, root)
       errors.raise("%s: '%s': a Lua value in a file has at most %d bytes", where, name, values.MAX_BYTES)
     elseif stored then
       leaves[name], lines[#lines + 1] = stored, stored.kind .. "\t" .. name
-    elseif type(value) ~= "table" then
+    elseif type(value) ~= "table" or errors.NOUNS[debug.getmetatable(value)] then
       errors.raise("%s: '%s': expected an array, a table, a number, a string or a boolean, got %s", where, name,
         errors.describe(value))
     elseif type(next(value)) == "nil" then

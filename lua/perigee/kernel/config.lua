@@ -8,6 +8,7 @@ local handle = require("perigee.array.handle")
 local options = require("perigee.options")
 local scalar = require("perigee.kernel.marshal.scalar")
 local streams = require("perigee.stream")
+local textures = require("perigee.texture")
 
 local config = {}
 
@@ -100,11 +101,12 @@ function config.add_uses(frame, uses)
   local length = #uses
   if frame.count + length > frame.capacity then frames.reserve(frame, frame.count + length) end
   for position = 1, length do
-    local array = rawget(uses, position)
+    local array, form = rawget(uses, position), C.PERIX_USE
+    if textures.is(array) then array, form = array._array, C.PERIX_TEXTURE end
     if not handle.is(array) then
       frames.refuse(frame, -position, nil, "expected an array, got %s", errors.describe(array))
     end
-    frames.add_pointer_arg(frame, -position, C.PERIX_USE, 1, false).array = array
+    frames.add_pointer_arg(frame, -position, form, 1, false).array = array
   end
   for key in next, uses do
     if type(key) ~= "number" or key < 1 or key > length or key % 1 ~= 0 then

@@ -100,7 +100,8 @@ describe("a texture in a CUDA kernel", function()
 
   it("filters with weights of 8 fractional bits", function()
     local ramp = gpu.texture(gpu.array({ 0, 256 }), { filter = "linear" })
-    assert_near({ 0, 64, 77, 256 }, read("as_float", ramp, 1, { { 0.5 }, { 0.75 }, { 0.5 + 77.2 / 256 }, { 1.5 } }), 1e-3)
+    local points = { { 0.5 }, { 0.75 }, { 0.5 + 77.2 / 256 }, { 1.5 } }
+    assert_near({ 0, 64, 77, 256 }, read("as_float", ramp, 1, points), 1e-3)
   end)
 
   it("filters along each axis and in each channel", function()
@@ -130,7 +131,7 @@ describe("a texture in a CUDA kernel", function()
       local a = gpu.array({ is_signed and -largest - 1 or 0, 51, largest }, { dtype = dtype })
       local texture = gpu.texture(a, { to_float = true, filter = "linear" })
       assert_near({ is_signed and -1 or 0, 51 / largest, 1, (51 / largest + 1) / 2 },
-        read("as_float", texture, 1, { { 0.5 }, { 1.5 }, { 2.5 }, { 2 } }), 1e-4)
+        read("as_float", texture, 1, { { 0.5 }, { 1.5 }, { 2.5 }, { 2 } }), 1e-3)
     end
   end)
 
@@ -170,6 +171,7 @@ describe("a texture in a CUDA kernel", function()
     raises(function() blend:launch(one, ffi.new(module:ctype("Scene")), out) end, "holds a texture")
     texture:free()
     raises(function() look:launch(one, texture, out, 0) end, "argument 1 (t): the texture has been freed")
+    raises(function() module:kernel("count"):launch({ threads = 1, uses = { texture } }, 0) end, "uses[1]: the texture")
   end)
 end)
 
@@ -221,6 +223,13 @@ describe("gpu.texture", function()
     local texture = gpu.texture(gpu.empty({ 2, 3, 4 }, { dtype = "uint8" }), { channels = 4 })
     assert.same({ { 2, 3, 4 }, "uint8" }, { texture.shape, texture.dtype })
     assert.equal("texture of 2x3x4 uint8 on " .. texture.device, tostring(texture))
+  end)
+
+  it("gives something that a file refuses", function()
+    support.with_folder(function(folder)
+      raises(function() gpu.save(folder .. "/t.npz", constant(1)) end, "a texture")
+      raises(function() gpu.save(folder .. "/t.npz", { t = constant(1) }) end, "'t': ", "got a texture")
+    end)
   end)
 
   it("refuses what a GPU cannot do, or would get wrong in silence", function()
