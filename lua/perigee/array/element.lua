@@ -6,6 +6,7 @@ local args = require("perigee.array.args")
 local ctypes = require("perigee.ctypes")
 local dtypes = require("perigee.dtype")
 local errors = require("perigee.errors")
+local handle = require("perigee.array.handle")
 local lazy = require("perigee.lazy")
 local struct_layout = require("perigee.array.struct_layout")
 
@@ -110,7 +111,22 @@ local function from_text(where, layout, text)
   end
   if not held or held.size ~= 1 or held.kind ~= "signed" and held.kind ~= "unsigned" then return text end
   if #text > layout.size then errors.raise("%s: %d bytes do not fit in %s", where, #text, ctypes.name(layout)) end
-  return ffi.new(ctypes.of_id(layout.id), text)
+  -- The FFI copies one closing zero, and leaves the bytes after it uninitialised.
+  return ffi.new(ctypes.of_id(layout.id), text .. ("\0"):rep(layout.size - #text))
+end
+
+--- The values of an array that is given for a member, which are then checked as any others are.
+---@param where string
+---@param layout perigee.CType
+---@param array perigee.Array
+---@return any
+local function from_array(where, layout, array)
+  handle.check(where, array)
+  if handle.count(array) > (layout.size or 0) or array._rank > 0 and not (layout.fields or layout.length) then
+    errors.raise("%s: an array of shape {%s} does not fit in %s", where, table.concat(handle.shape(array), ", "),
+      ctypes.name(layout))
+  end
+  return array:totable()
 end
 
 local put
@@ -155,6 +171,7 @@ end
 ---@param value any
 function put(where, layout, bits, parent, key, value)
   if type(value) == "string" then value = from_text(where, layout, value) end
+  if layout.kind ~= "pointer" and handle.is(value) then value = from_array(where, layout, value) end
   if layout.const and not layout.fields then
     errors.raise("%s: it is const, so give the whole struct as an FFI value rather than as a table", where)
   elseif layout.fields and type(value) == "table" then

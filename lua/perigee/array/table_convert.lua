@@ -69,6 +69,24 @@ function table_convert.measure(where, value)
   return shape, value
 end
 
+--- Takes from a measured shape the levels that belong to a struct whose fields are given by position.
+---@param shape integer[]
+---@param first any The first value that is no level.
+---@param layout perigee.CType
+function table_convert.drop_struct_levels(shape, first, layout)
+  if type(first) ~= "number" and type(first) ~= "boolean" and type(first) ~= "string" and not args.is_boxed(first) then
+    return
+  end
+  local levels = 0
+  while layout.length or layout.fields and layout.fields[1] do
+    if type(first) == "string" and layout.length and layout.element.size == 1 and not layout.element.enumerators then
+      break
+    end
+    levels, layout = levels + 1, layout.element or layout.fields[1].type
+  end
+  for _ = 1, levels <= #shape and levels or 0 do shape[#shape] = nil end
+end
+
 --- The dtype that an element's type implies, or nil if that is the default.
 ---@param value any
 ---@return perigee.DType?
