@@ -110,14 +110,14 @@ peri_status perix_permute(peri_array *out, const peri_array *array, const int64_
 }
 
 /* A device faults on a misaligned access, so no array is ever misaligned. Pending storage will be aligned. */
-static peri_status publish_aligned(peri_array *out, const peri_array *view) {
+static peri_status publish_aligned(peri_array *out, const peri_array *view, const char *remedy) {
   const int alignment = dtype_table[view->_dtype].alignment;
   uint64_t bits = (uintptr_t)view->_storage->data + (uint64_t)view->_offset;
   for (int d = 0; d < view->_rank; d++)
     if (view->_shape[d] > 1) bits |= (uint64_t)view->_strides[d];
   if (bits % (unsigned)alignment && array_count(view) > 0)
-    return FAIL(PERI_INVALID, "the elements would not be aligned to the %d bytes that %s needs", alignment,
-                dtype_name(view->_dtype));
+    return FAIL(PERI_INVALID, "the elements would not be aligned to the %d bytes that %s needs%s", alignment,
+                dtype_name(view->_dtype), remedy);
   return array_publish(out, view);
 }
 
@@ -127,7 +127,7 @@ static peri_status reinterpret(peri_array *out, const peri_array *array, peri_dt
   peri_array view = *array;
   view._dtype = dtype;
   const int64_t size = dtype_size(array->_dtype);
-  if (size == dtype_size(dtype)) return publish_aligned(out, &view);
+  if (size == dtype_size(dtype)) return publish_aligned(out, &view, "");
   const int last = array->_rank - 1;
   if (last < 0 || (array->_shape[last] > 1 && array->_strides[last] != size && array_count(array) > 0))
     return FAIL(PERI_INVALID, "%s and %s differ in size, which needs a contiguous last dimension; see contiguous()",
@@ -138,7 +138,7 @@ static peri_status reinterpret(peri_array *out, const peri_array *array, peri_dt
                 dtype_name(dtype));
   view._shape[last] = row / dtype_size(dtype);
   view._strides[last] = dtype_size(dtype);
-  return publish_aligned(out, &view);
+  return publish_aligned(out, &view, "");
 }
 
 peri_status perix_reinterpret(peri_array *out, const peri_array *array, peri_dtype dtype) {
@@ -161,7 +161,8 @@ static peri_status field(peri_array *out, const peri_array *array, int64_t offse
   memcpy(view._shape + view._rank, member._shape, (size_t)rank * sizeof(int64_t));
   memcpy(view._strides + view._rank, member._strides, (size_t)rank * sizeof(int64_t));
   view._rank += rank;
-  return publish_aligned(out, &view);
+  return publish_aligned(out, &view,
+                         ", as the struct is packed; if it is from a file, give load an ordinary struct as its dtype");
 }
 
 peri_status perix_field(peri_array *out, const peri_array *array, int64_t offset, peri_dtype dtype,

@@ -48,6 +48,18 @@ local function step(array, name, rest)
   return view_at("field", array, member.offset, kind --[[@as perigee.DType]], shape)
 end
 
+--- The name that a path starts with. A member from a file may have dots in its own.
+---@param array perigee.Array
+---@param path string
+---@return string
+local function first_name(array, path)
+  local found = path:match("^[^.]*")
+  for _, name in ipairs(found ~= path and fields.names(array) or {}) do
+    if #name > #found and (path .. "."):sub(1, #name + 1) == name .. "." then found = name end
+  end
+  return found
+end
+
 --- One member of each struct, such as "mass" or "position.x". A C array adds its dimensions, and a struct of like
 --- numbers adds one.
 ---@param array perigee.Array
@@ -56,10 +68,11 @@ end
 function fields.field(array, path)
   handle.check("field", array)
   if type(path) ~= "string" then errors.raise("field: expected a member's name, got %s", errors.describe(path)) end
-  local view = array
-  for name, after in (path .. "."):gmatch("([^.]*)%.()") do
-    local outer = view
-    view = step(outer, name, path:sub(after - 1))
+  local view, rest = array, "." .. path
+  while rest ~= "" do
+    local outer, name = view, first_name(view, rest:sub(2))
+    rest = rest:sub(#name + 2)
+    view = step(outer, name, rest)
     if not rawequal(outer, array) then C.peri_array_release(outer) end
   end
   return view

@@ -73,8 +73,8 @@ return function(where, root)
     elseif stored then
       leaves[name], lines[#lines + 1] = stored, stored.kind .. "\t" .. name
     elseif type(value) ~= "table" then
-      errors.raise("%s: '%s': expected an array, a table, a number, a string or a boolean, got %s", where, name,
-        errors.describe(value))
+      errors.raise("%s: '%s': expected an array, a table, a number, a string or a boolean, got %s%s", where, name,
+        errors.describe(value), type(value) == "cdata" and "; gpu.array makes an array of an FFI value" or "")
     elseif type(next(value)) == "nil" then
       lines[#lines + 1] = "table\t" .. name
     else
