@@ -1,6 +1,7 @@
 -- gpu.cdef: one text that declares types both to the FFI and to kernels.
 
 local ffi = require("ffi")
+local as_c = require("perigee.cdef_syntax")
 local ctypes = require("perigee.ctypes")
 local errors = require("perigee.errors")
 
@@ -42,89 +43,22 @@ local function declare_vector(where, name)
   end
 end
 
---- Only the line breaks stay, so that the FFI's messages have the right lines.
----@param text string
----@return string
-local function blank(text) return " " .. text:gsub("[^\n]", "") end
-
----@param text string
----@return string
-local function without_comments(text)
-  local parts, at = {}, 1
-  while true do
-    local first = text:find("/[/*]", at)
-    local last = first and select(2, text:find(text:sub(first + 1, first + 1) == "/" and "[^\n]*" or ".-%*/",
-      first + 2))
-    if not (first and last) then return table.concat(parts) .. text:sub(at) end
-    parts[#parts + 1], at = text:sub(at, first - 1) .. blank(text:sub(first, last)), last + 1
-  end
-end
-
---- A struct's members, less what only C++ has: methods and default values.
----@param body string Between the braces.
----@return string
-local function plain_members(body)
-  body = body:gsub("[^;{}]-__device__[^;{}]*%b{}", blank):gsub("[^;{}]-__device__[^;{}]*;", blank)
-  local parts, at = {}, 1
-  while at <= #body do
-    -- Brackets hide the commas and semicolons inside them.
-    local group = body:match("^%b{}", at) or body:match("^%b()", at) or body:match("^%b[]", at)
-    parts[#parts + 1] = group or body:match("^[%w_]+", at) or body:match("^%s+", at) or body:sub(at, at)
-    at = at + #parts[#parts]
-  end
-  local first, is_default = nil, false
-  for n, part in ipairs(parts) do
-    first = first or part:find("^[%w_]") and part or nil
-    local is_record = first == "struct" or first == "union"
-    is_default = part ~= "," and part ~= ";" and first ~= "static"
-      and (is_default or part == "=" or part:find("^{") and not is_record and first ~= "enum")
-    if is_default then
-      parts[n] = blank(part)
-    elseif is_record and part:find("^{") then
-      parts[n] = "{" .. plain_members(part:sub(2, -2)) .. "}"
-    end
-    if part == ";" then first = nil end
-  end
-  return table.concat(parts)
-end
-
---- The text in the C that the FFI reads.
----@param text string
----@return string
-local function as_c(text)
-  text = ("\n" .. without_comments(text)):gsub("\n[ \t]*#[ \t]*(%a*)([^\n]*)", function(directive, rest)
-    if directive == "include" or directive == "pragma" and rest:find("^%s*once") then return "\n" end
-    if directive == "pragma" then return nil end
-    errors.raise("cdef: the FFI has no #%s; for a constant, write enum { N = 4 };", directive)
-  end):sub(2)
-  text = text:gsub("%f[%w_]__align__%s*(%b())", "__attribute__((aligned%1))")
-    :gsub("%f[%w_]alignas%s*(%b())", "__attribute__((aligned%1))"):gsub("%f[%w_]constexpr%f[^%w_]", "const")
-  -- In C++ a tag is a type's name too.
-  local typedefs = {}
-  for keyword, heading in text:gsub("__attribute__%s*%b()", ""):gmatch("%f[%w_](%l+)%s+([%a_][%w_]*)%s*{") do
-    if keyword == "struct" or keyword == "union" or keyword == "enum" then
-      typedefs[#typedefs + 1] = ("typedef %s %s %s; "):format(keyword, heading, heading)
-    end
-  end
-  return table.concat(typedefs) .. text:gsub("([^;{}]*)(%b{})", function(heading, body)
-    if not (heading:find("%f[%w_]struct%f[^%w_]") or heading:find("%f[%w_]union%f[^%w_]")) then return nil end
-    return heading .. "{" .. plain_members(body:sub(2, -2)) .. "}"
-  end)
-end
-
 --- Declares types to the FFI. Kernels get them with `#include <perigee/cdef.h>`.
 ---@param text string
 ---@return string text
 function cdef.declare(text)
-  if type(text) ~= "string" or text:find("%z") then
-    errors.raise("cdef: expected C declarations, got %s", errors.describe(text))
-  end
-  if texts[text] then return text end
-  local plain = as_c(text)
+  if type(text) ~= "string" then errors.raise("cdef: expected C declarations, got %s", errors.describe(text)) end
+  if text:find("%z") then errors.raise("cdef: the text has a NUL byte; if it is UTF-16, save it as UTF-8") end
+  local lines = text:gsub("^\239\187\191", ""):gsub("\r\n?", "\n")
+  if texts[lines] then return text end
+  local plain = as_c(lines)
   for name in plain:gmatch("[%w_]+") do declare_vector("cdef", name) end
   local ok, problem = pcall(ffi.cdef, plain)
-  if not ok then errors.raise("cdef: %s", (tostring(problem):gsub("^[^\n]-:%d+: ", ""))) end
-  texts[#texts + 1], texts[text] = text, true
+  if not ok then
+    errors.raise("cdef: %s%s", tostring(problem):gsub("^[^\n]-:%d+: ", ""), tostring(problem):find(" near ")
+      and "; the FFI reads C, and a module's m:ctype gives a type that needs more of C++" or "")
+  end
+  texts[#texts + 1], texts[lines] = lines, true
   return text
 end
 

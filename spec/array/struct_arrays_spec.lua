@@ -2,7 +2,9 @@
 
 local ffi = require("ffi")
 local gpu = require("perigee")
-local raises = require("spec.support").raises
+local support = require("spec.support")
+
+local raises = support.raises
 
 local TYPES = [[
   #pragma once
@@ -45,6 +47,46 @@ describe("gpu.cdef", function()
     raises(function() gpu.cdef("struct Early { float a; };") end, "redefine")
     raises(function() gpu.cdef("#define N 4") end, "enum { N = 4 }")
     raises(function() gpu.cdef(5) end, "expected C declarations")
+  end)
+
+  it("takes a header as it was written and saved, with the layouts that C++ gives", function()
+    gpu.cdef("\239\187\191" .. ([[
+      // A header.
+      #ifndef SHARED_H
+      #define SHARED_H
+      #include <cuda_fp16.h>
+      using hd_real = double;
+      constexpr int HD_N = 3;
+      constexpr float HD_PI = 3.14f;
+      enum class HdKind : uint8_t { hd_a, hd_b };
+      struct HdEmpty {};
+      struct HdNest { struct HdInner { double a; }; HdEmpty empty; HdKind kind; // Not a member: \
+        double hidden;
+        __half h; };
+      class HdAll {
+       public:
+        static constexpr int HD_N = 2;
+        char open = '{', close = ';';
+        unsigned counts[HD_N] = {1'000, 2};
+        __host__ __device__ HdAll() : open{1}, close(2) {}
+        bool operator==(const HdAll &other) const { return open == other.open; }
+        alignas(double) short last;
+      };
+      extern "C" { struct HdPlain { hd_real v[HD_N]; }; }
+      __device__ inline float hd_twice(float x) { return 2 * x; }
+      static_assert(sizeof(HdPlain) == 24, "size;");
+      #endif]]):gsub("\n", "\r\n"))
+    local sizes = gpu.zeros(3, { dtype = "int32" })
+    gpu.kernel([[
+      #include <perigee/cdef.h>
+      __global__ void k(int *out) { out[0] = sizeof(HdNest), out[1] = sizeof(HdAll), out[2] = sizeof(HdPlain); }
+    ]]):launch({ threads = 1 }, sizes)
+    assert.same({ 4, 24, 24 }, sizes:totable())
+    assert.same({ 4, 24, 24 }, { ffi.sizeof("HdNest"), ffi.sizeof("HdAll"), ffi.sizeof("HdPlain") })
+    assert.same({ "open", "close", "counts", "last" }, gpu.zeros(1, { dtype = "HdAll" }).fields)
+    raises(function() gpu.cdef("struct HdMore : HdPlain { int i; };") end, "cannot derive HdMore from HdPlain")
+    raises(function() gpu.cdef("struct HdPoly { virtual void f() {} int i; };") end, "virtual")
+    raises(function() gpu.cdef("\255\254s\0") end, "UTF-16")
   end)
 
   it("names dtypes, and refuses a vector type of another alignment", function()
@@ -105,6 +147,17 @@ describe("a member of an array of structs", function()
     raises(function() all:field("vel"):field("x") end, 'field("a.x")')
   end)
 
+  it("may have a dot in its name, and says what to do if it is packed", function()
+    local header = "{'descr': [('a.b', '<i4'), ('a', '|u1'), ('c', '<i2'), ('d', '|u1')], 'fortran_order': False, "
+      .. "'shape': (1,)}\n"
+    support.with_folder(function(folder)
+      support.write(folder .. "/x.npy", "\147NUMPY\1\0" .. string.char(#header, 0) .. header .. "\7\0\0\0\1\2\0\3")
+      local loaded = gpu.load(folder .. "/x.npy")
+      assert.same({ 7, 1 }, { loaded:field("a.b")[1], loaded:field("a")[1] })
+      raises(function() loaded:field("c") end, "give load an ordinary struct as its dtype")
+    end)
+  end)
+
   it("can be written though another is const", function()
     local buffer = ffi.new("struct { float x; const int id; }[2]", { { 1, 5 }, { 1, 6 } })
     local wrapped = gpu.wrap(buffer)
@@ -124,6 +177,35 @@ describe("a member of an array of structs", function()
     local Named = ffi.typeof("struct { Phase phase; char name[4]; }")
     assert.equal('{phase = WATER, name = "abc"}',
       tostring(gpu.array({ phase = "WATER", name = "abc" }, { dtype = Named }):item()))
+  end)
+end)
+
+describe("a struct's value", function()
+  local Row = ffi.typeof("struct { char name[40]; float at[2]; }")
+
+  it("has zeros after a string that does not fill its member", function()
+    for _ = 1, 20 do
+      for _ = 1, 20 do ffi.fill(ffi.new("char[40]"), 40, 255) end
+      collectgarbage("step")
+      local rows = gpu.array({ { name = "abc", at = { 0, 0 } } }, { dtype = Row })
+      assert.equal("abc" .. ("\0"):rep(45), rows:tostring())
+      rows[1].name = "a"
+      assert.equal("a" .. ("\0"):rep(47), rows:tostring())
+    end
+  end)
+
+  it("may give its fields by position, in a list too", function()
+    local rows = gpu.array({ { "a", { 1, 2 } }, { "b", { 3, 4 } } }, { dtype = Row })
+    assert.same({ { 1, 2 }, { 3, 4 } }, rows:field("at"):totable())
+    local nested = gpu.array({ { { 1, 2 }, 3 } }, { dtype = ffi.typeof("struct { int v[2], n; }") })
+    assert.same({ 3 }, nested:field("n"):totable())
+  end)
+
+  it("takes an array for a member", function()
+    local all = motes()
+    all[1].pos, all[2].pos.x = all:field("vel"):sum(1), all:field("vel"):max({})
+    assert.same({ { 12, 15, 18 }, { 9, 0, 0 }, { 0, 0, 0 } }, all:field("pos"):totable())
+    raises(function() all[1].pos.x = gpu.ones(2) end, "an array of shape {2} does not fit in float")
   end)
 end)
 

@@ -24,7 +24,7 @@ local modules = {}
 
 ---@class perigee.Module
 ---@field package _handle any The perix_module.
----@field package _source perigee.Source
+---@field _source perigee.Source
 ---@field _text string With the types of gpu.cdef in it.
 ---@field package _origins perigee.Origin[]
 ---@field package _kernels table<string, perigee.Kernel>
@@ -134,7 +134,11 @@ function modules.new(where, given, options, first, target)
   local self = open(where, code, text)
   if target then status.call(where, C.perix_module_set_target, self._handle, target.backend, target.name) end
   local compile_log = build(self, where, KERNEL, first and is_instance(first) and first or nil)
-  if compile_log then errors.raise("%s: the source does not compile:\n%s", where, compile_log) end
+  if compile_log then
+    local lacks_cdef = compile_log:find("perigee/cdef.h: No such", 1, true) or compile_log:find('file "perigee/cdef.h"')
+    errors.raise("%s: the source does not compile:\n%s%s", where, compile_log,
+      lacks_cdef and "\nnote: include perigee/cdef.h in the source itself, and not in a header" or "")
+  end
   return self
 end
 

@@ -135,7 +135,10 @@ function source.resolve(where, given, given_options)
     errors.raise("%s: the option 'signature' is for PTX or a cubin; source code declares its own kernels", where)
   end
   text = image and define_declared(given_options.signature) or text
-  if text:find("%z") then errors.raise("%s: %s has a NUL byte, so it is not source code", where, path or "the text") end
+  if text:find("%z") then
+    errors.raise("%s: %s has a NUL byte, so it is not source code; if it is UTF-16, save it as UTF-8", where,
+      path or "the text")
+  end
   return {
     text = text,
     defines = macros.lines(where, given_options.defines or {}),
