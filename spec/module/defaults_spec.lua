@@ -49,6 +49,20 @@ describe("a table of parameters", function()
     refuses({ n = 1, wind = { turn = 2 }, dtt = 1 }, "no field 'dtt'; did you mean 'dt'?")
     local base = { n = 1, wind = { turn = 2 }, gravty = { 0, 0, 0 } }
     refuses(setmetatable({}, { __index = base }), "no field 'gravty'; did you mean 'gravity'?")
+    refuses({ n = 1, wind = setmetatable({ turn = 1 }, { __index = { 4, 2 } }) }, "inherits fields only by name")
+  end)
+
+  it("cannot leave out a member whose default is computed from one that it gives", function()
+    local grid = gpu.kernel([[
+      struct Other { float cells, dt = cells; };
+      struct Grid { int low, high, cells = 10, per = 100 / (high - low); float step{1.f / cells}, dt = 2; };
+      __global__ void grid(float *out, Grid g) { out[0] = g.step, out[1] = g.dt; }]])
+    grid:launch(ONE, out, { low = 0, high = 5, per = 20 })
+    assert.same({ 0.1, 2 }, { tonumber(("%.6g"):format(out[1])), out[2] })
+    grid:launch(ONE, out, { low = 0, high = 5, per = 20, cells = 4, step = 0.25 })
+    raises(function() grid:launch(ONE, out, { low = 0, high = 5, per = 20, cells = 4 }) end,
+      "needs the field 'step' too, as its default is computed from 'cells'")
+    raises(function() grid:launch(ONE, out, { low = 0, high = 5 }) end, "needs the field 'per' too")
   end)
 
   it("may inherit through __index, even an array that nothing else holds", function()

@@ -1,7 +1,7 @@
 -- Finds the values that C++ gives to a struct's members and to a kernel's parameters by default.
 --
 -- Debug information does not have them. So a probe, which is the module's source with one more kernel, has the compiler
--- write them over bytes of 0x00, and again over bytes of 0xff. A bit has a default if it is the same both times.
+-- write them over some bytes, and again over their complement. A bit has a default if it is the same both times.
 
 local bit = require("bit")
 local ffi = require("ffi")
@@ -54,20 +54,42 @@ local PROBE = [[
 __device__ void __perigee_run(unsigned char *__perigee_bytes) { %s }
 ]]
 
+--- Gives each integer a small value of its own. A default may divide by a member that has none, or by the difference
+--- of two, and a division by zero would fault the device.
+---@param bytes any
+---@param wanted perigee.KernelType
+---@param count integer How many have a value so far.
+---@return integer count
+local function seed_integers(bytes, wanted, count)
+  if wanted.kind == "integer" then
+    bytes[0] = count % 127 + 1
+    return count + 1
+  end
+  for _, field in ipairs(wanted.fields or {}) do count = seed_integers(bytes + field.offset, field.type, count) end
+  for i = 0, wanted.kind == "array" and wanted.length - 1 or -1 do
+    count = seed_integers(bytes + i * wanted.element.size, wanted.element, count)
+  end
+  return count
+end
+
 ---@param module perigee.Module
 ---@param text string In place of the module's.
 ---@param statement string
 ---@param size integer
+---@param constructed perigee.KernelType? What the statement constructs.
 ---@return perigee.Defaults?
-local function run_probe(module, text, statement, size)
+local function run_probe(module, text, statement, size, constructed)
   local gpu, found = debug.getregistry()["perigee.instance"], {}
   local probe = lazy.require("perigee.kernel.module").variant(module, SUPPORT .. AS_FUNCTIONS .. text
     .. PROBE:format(statement))
   if not probe then return nil end
-  for name, byte in pairs({ low = 0, high = 255 }) do
-    local bytes = gpu.full(math.ceil(size / SPAN_UNIT + 1) * SPAN_UNIT, byte, { dtype = "uint8" })
+  for name, mask in pairs({ low = 0, high = 255 }) do
+    local seed = ffi.new("uint8_t[?]", math.ceil(size / SPAN_UNIT + 1) * SPAN_UNIT)
+    if constructed then seed_integers(seed, constructed, 0) end
+    for i = 0, ffi.sizeof(seed) - 1 do seed[i] = bit.bxor(seed[i], mask) end
+    local bytes = gpu.array(seed)
     probe:kernel("__perigee_probe"):launch({ threads = 1 }, bytes)
-    found[name] = bytes:copy_to(ffi.new("uint8_t[?]", #bytes))
+    found[name] = bytes:copy_to(seed)
     bytes:free()
   end
   return found
@@ -141,23 +163,27 @@ local function default_in(found, offset, wanted)
   if found and has_default(found, offset, wanted) then return value_at(found.low + offset, wanted) end
 end
 
---- Gives a function that finds the default of the member at an offset in a frame, or nil.
+--- Finds the default of a struct's member at an offset in a frame, or nil, and the names that it is computed from.
+---@alias perigee.DefaultFinder fun(offset: integer, member: perigee.KernelField, struct: string?): any, string[]
+
 ---@param module perigee.Module
 ---@param roots perigee.KernelField[]
 ---@param spell fun(n: integer): string The C++ for a root's type.
----@return fun(offset: integer, wanted: perigee.KernelType): any
+---@return perigee.DefaultFinder
 function defaults.of_members(module, roots, spell)
   local probes, known = {}, {}
-  return function(offset, wanted)
+  return function(offset, member, struct)
+    local wanted = member.type
     local key, n = ("%d %s"):format(offset, wanted.bit_offset), #roots
-    if known[key] and known[key].type == wanted then return known[key].value end
+    if known[key] and known[key].type == wanted then return known[key].value, known[key].inputs end
     while roots[n].offset > offset do n = n - 1 end
     if probes[n] == nil then
       local statement = ("__perigee_construct((%s *)__perigee_bytes);"):format(spell(n))
-      probes[n] = probe(module, module._text, statement, roots[n].type.size) or false
+      probes[n] = probe(module, module._text, statement, roots[n].type.size, roots[n].type) or false
     end
-    known[key] = { type = wanted, value = default_in(probes[n], offset - roots[n].offset, wanted) }
-    return known[key].value
+    local inputs = lazy.require("perigee.kernel.initialisers").inputs(module, struct, member.name)
+    known[key] = { type = wanted, value = default_in(probes[n], offset - roots[n].offset, wanted), inputs = inputs }
+    return known[key].value, inputs
   end
 end
 

@@ -23,7 +23,7 @@ local frames = {}
 ---@field generation number Goes up whenever marshalling starts.
 ---@field draw_states perigee.DrawState[]? What the launch draws from, if it has a perigee::rng: an entry per draw.
 ---@field draw_count integer How many entries of `draw_states` are in use.
----@field default_of (fun(offset: integer, wanted: perigee.KernelType): any)? What C++ gives a member by default.
+---@field default_of perigee.DefaultFinder? What C++ gives a member by default.
 ---@field arrays table<integer, any>? When set, it receives the array of each pointer argument.
 
 --- Marshals `value` at `offset`, or raises. The arrays that it finds live as long as `value`.

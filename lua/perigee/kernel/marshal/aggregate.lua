@@ -38,16 +38,18 @@ end
 ---@return boolean
 local function has(source, key) return type(get(source, key)) ~= "nil" end
 
---- A key of a table that `source` inherits from, which is no field and looks like a misspelling of this one.
+--- A key of a table that `source` inherits from, which is no field and may be meant for this one: a misspelling, or
+--- the 1 of a list.
 ---@param source table
 ---@param name string
 ---@param record perigee.KernelType
----@return string?
-local function misspelling_of(source, name, record)
+---@return string|1|nil
+local function stray_key(source, name, record)
   local seen, parent = { [source] = true }, rawget(debug.getmetatable(source) or {}, "__index")
   if type(parent) ~= "table" then return nil end
   for _, field in ipairs(types.named_fields(record)) do seen[field.name] = true end
   while type(parent) == "table" and not seen[parent] do
+    if type(rawget(parent, 1)) ~= "nil" then return 1 end
     for key, value in next, parent do
       if not seen[key] and type(value) ~= "function"
         and errors.suggest(key, { [name] = true }):find("did you mean") then
@@ -78,6 +80,31 @@ local function list_names(record)
   return table.concat(names, ", ")
 end
 
+--- The default of a field that a table leaves out, or why it cannot be left out.
+---@param frame perigee.Frame
+---@param offset integer
+---@param part perigee.KernelType
+---@param field perigee.KernelField
+---@param source table
+---@return any value
+---@return string? problem
+local function default_for(frame, offset, part, field, source)
+  local stray = stray_key(source, field.name, part)
+  if stray == 1 then return nil, "inherits fields only by name, but the table's __index is a list" end
+  if stray then return nil, ("has no field '%s'; did you mean '%s'?"):format(stray, field.name) end
+  local value, inputs = nil, {}
+  if frame.default_of then value, inputs = frame.default_of(offset + field.offset, field, part.name) end
+  -- The default was computed without the table's values.
+  for _, input in ipairs(inputs) do
+    for _, other in ipairs(types.named_fields(part)) do
+      if other.name == input and has(source, input) then
+        return nil, ("needs the field '%s' too, as its default is computed from '%s'"):format(field.name, input)
+      end
+    end
+  end
+  return value, type(value) == "nil" and ("needs the field '%s', which is missing"):format(field.name) or nil
+end
+
 --- Writes `part`, which is the record or one of its anonymous members. Gives what is wrong with the keys, if anything.
 ---@param frame perigee.Frame
 ---@param offset integer
@@ -95,10 +122,9 @@ local function write_by_name(frame, offset, part, source)
   for _, field in ipairs(part.fields) do
     local value = field.name and get(source, field.name)
     if field.name and type(value) == "nil" and not is_union then
-      local misspelt = misspelling_of(source, field.name, part)
-      if misspelt then return ("has no field '%s'; did you mean '%s'?"):format(misspelt, field.name) end
-      value = frame.default_of and frame.default_of(offset + field.offset, field.type)
-      if type(value) == "nil" then return ("needs the field '%s', which is missing"):format(field.name) end
+      local problem
+      value, problem = default_for(frame, offset, part, field, source)
+      if problem then return problem end
     end
     if field.name then
       if type(value) ~= "nil" then field.type.writer(frame, offset + field.offset, value) end
