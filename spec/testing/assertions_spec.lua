@@ -170,6 +170,23 @@ describe("assert.same", function()
     assert.is_not.same(gpu.array({ 2LL ^ 60 }), gpu.array({ 2LL ^ 60 + 1 }))
   end)
 
+  it("takes values of different kinds as different, and tables that hold themselves", function()
+    for _, other in ipairs({ "x", print, { 1, x = 2 } }) do assert.is_not.same(gpu.ones(1), other) end
+    assert.is_not.same(gpu.ones(1), nil)
+    local a, b = { w = gpu.ones(1), loss = NAN }, { w = gpu.ones(1), loss = NAN }
+    a.self, b.self = a, b
+    assert.same(a, b)
+  end)
+
+  it("compares struct elements by value", function()
+    local points = gpu.array({ { x = 1, y = 2 }, { x = 3, y = 4 } }, { dtype = ffi.typeof("struct { float x, y; }") })
+    assert.same(points[1], points[1])
+    assert.same({ x = 3, y = 4 }, points[2])
+    assert.same({ { x = 1, y = 2 }, { x = 3, y = 4 } }, points:totable())
+    assert.is_not.same(points[1], points[2])
+    assert.is_not.same({ x = 1 }, points[1])
+  end)
+
   it("names the member of a struct that differs, as allclose does", function()
     local Body = require("ffi").typeof("struct { char tag; struct { float x, y; } at; }")
     local a = gpu.array({ Body(1, { 2, 3 }), Body(4, { 5, 6 }) })

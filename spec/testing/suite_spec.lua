@@ -85,7 +85,8 @@ describe("", function()
 end)
 it("different", function()
   assert.same({ name = "a", w = gpu.array({ 1, 2, 3 }) }, { name = "a", w = gpu.array({ 1, 2.0000002, 3 }) })
-end)]]
+end)
+it("late", function() finally(misindex) end)]]
 
 -- A driver may refuse to reopen a GPU after a fault.
 describe("a kernel's error under busted #cpu", function()
@@ -103,6 +104,7 @@ describe("a kernel's error under busted #cpu", function()
       assert.matches("own$", found.doubly)
       assert.matches("^x_spec.lua:8: the work", found.trapping)
       assert.matches("index 0", found.after_each)
+      assert.matches("index 0", found.late)
       assert.matches("^x_spec.lua:14: Expected the values to be the same, but 1 of 3 differs. The worst is at .w%[2%]",
         found.different)
     end)

@@ -3,6 +3,7 @@
 local C = require("perigee.clib")
 local args = require("perigee.array.args")
 local compare = require("perigee.ops.compare")
+local ctypes = require("perigee.ctypes")
 local dtype = require("perigee.dtype")
 local element = require("perigee.array.element")
 local errors = require("perigee.errors")
@@ -32,6 +33,7 @@ local abs, huge = math.abs, math.huge
 ---@field atol number
 ---@field equal_nan boolean?
 ---@field is_exact boolean? Dtypes must agree too, no value stands for many, and tables may hold anything.
+---@field seen table<table, table<table, true>>? The pairs of tables that an exact comparison has entered.
 ---@field count integer
 ---@field differing integer
 ---@field worst table?
@@ -235,27 +237,77 @@ local function keys_of(a, b)
   return keys
 end
 
+--- Whether a value is an array, a struct element or an FFI struct.
+---@param value any
+---@return boolean
+local function has_elements(value)
+  if type(value) ~= "cdata" or ctypes.is_ctype(value) then return false end
+  local layout = ctypes.referent(value)
+  return handle.is(value) or layout.fields ~= nil and (layout.size or 0) > 0
+end
+
+--- Structs become tables of their members. If the two are then not walked key by key, it gives their sides too.
+---@param actual any
+---@param expected any
+---@param path string
+---@return any actual
+---@return any expected
+---@return perigee.Side[]? sides
+local function unfold(actual, expected, path)
+  expected = compare.operand(expected, actual)
+  actual = compare.operand(actual, expected)
+  expected = compare.operand(expected, actual)
+  local members, expected_members = compare.members(WHERE, actual, expected)
+  if members then return members, expected_members end
+  if type(actual) == "table" and (type(expected) == "table" or is_scalar(expected)) then return actual, expected end
+  return actual, expected, { side_of(actual, path), side_of(expected, path) }
+end
+
+--- As `unfold`, but values that cannot be compared only differ. It gives nothing if the pair is settled.
+---@param comparison perigee.Comparison
+---@param actual any
+---@param expected any
+---@param path string
+---@return any actual
+---@return any expected
+---@return perigee.Side[]? sides
+local function unfold_exactly(comparison, actual, expected, path)
+  local seen, reason = comparison.seen --[[@as table]], ""
+  if type(actual) == "table" and type(expected) == "table" then
+    seen[actual] = seen[actual] or {}
+    if seen[actual][expected] then return end
+    seen[actual][expected] = true
+    return actual, expected
+  end
+  local has_array = handle.is(actual) or handle.is(expected)
+  if not has_array and (actual == expected or actual ~= actual and expected ~= expected) then return end
+  if has_elements(actual) or has_elements(expected) then
+    for _, side in pairs({ actual, expected }) do
+      if handle.is(side) then handle.check("same", side) end
+    end
+    local ok, first, second, sides = pcall(unfold, actual, expected, path)
+    if ok then return first, second, sides end
+    reason = " (" .. tostring(first):gsub("^.-%f[%l]%l+: ", "") .. ")"
+  end
+  local message = "%s is in place of %s%s"
+  note_mismatch(comparison, path, message:format(errors.describe(actual), errors.describe(expected), reason))
+end
+
 ---@param comparison perigee.Comparison
 ---@param actual any
 ---@param expected any
 ---@param path string
 ---@param depth integer
 local function compare_trees(comparison, actual, expected, path, depth)
-  if depth > MAX_DEPTH then errors.raise("%s: the tables nest more than %d deep", WHERE, MAX_DEPTH) end
-  if comparison.is_exact and not (handle.is(actual) or handle.is(expected)) then
-    if type(actual) ~= "table" or type(expected) ~= "table" then
-      local message = ("%s is in place of %s"):format(errors.describe(actual), errors.describe(expected))
-      return actual == expected or note_mismatch(comparison, path, message)
-    end
+  local sides
+  if comparison.is_exact then
+    actual, expected, sides = unfold_exactly(comparison, actual, expected, path)
+    if type(actual) == "nil" then return end
   else
-    actual = compare.operand(actual, expected)
-    expected = compare.operand(expected, actual)
-    local members, expected_members = compare.members(WHERE, actual, expected)
-    if members then actual, expected = members, expected_members end
+    if depth > MAX_DEPTH then errors.raise("%s: the tables nest more than %d deep", WHERE, MAX_DEPTH) end
+    actual, expected, sides = unfold(actual, expected, path)
   end
-  if type(actual) ~= "table" or type(expected) ~= "table" and not is_scalar(expected) then
-    return compare_sides(comparison, side_of(actual, path), side_of(expected, path), path)
-  end
+  if sides then return compare_sides(comparison, sides[1], sides[2], path) end
   local repeats = type(expected) ~= "table"
   for _, key in ipairs(keys_of(actual, repeats and {} or expected)) do
     local x, y = actual[key], expected
@@ -334,15 +386,15 @@ end
 ---@return boolean
 ---@return string
 function closeness.same(actual, expected)
-  return judge({ rtol = 0, atol = 0, equal_nan = true, is_exact = true }, "the same", actual, expected)
+  return judge({ rtol = 0, atol = 0, equal_nan = true, is_exact = true, seen = {} }, "the same", actual, expected)
 end
 
---- Whether a value is an array, or a table with one in it.
+--- Whether a value is an array or a struct, or a table with one in it.
 ---@param value any
 ---@param seen table<table, true>
 ---@return boolean
 function closeness.holds_array(value, seen)
-  if type(value) ~= "table" or seen[value] then return handle.is(value) end
+  if type(value) ~= "table" or seen[value] then return has_elements(value) end
   seen[value] = true
   for _, entry in next, value do
     if closeness.holds_array(entry, seen) then return true end

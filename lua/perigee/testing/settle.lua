@@ -41,17 +41,21 @@ end
 ---@type table<function, function>
 local originals = setmetatable({}, { __mode = "k" })
 
----@param element table One of busted's blocks.
-local function wrap(element)
-  local run = element.run
-  if originals[run] then return end
-  element.run = setfenv(function()
+---@param run function
+---@return function
+local function waiting(run)
+  if type(run) ~= "function" or originals[run] then return run end
+  local wrapper = setfenv(function()
     run()
     local problem = wait()
     if problem then blame(run, problem) end
   end, getfenv(run))
-  originals[element.run] = run
+  originals[wrapper] = run
+  return wrapper
 end
+
+---@param element table One of busted's blocks.
+local function wrap(element) element.run = waiting(element.run) end
 
 local is_subscribed = false
 
@@ -62,6 +66,8 @@ function settle.subscribe(busted)
   busted.subscribe({ "test", "start" }, function(element, parent)
     if not is_wanted() or element.descriptor == "pending" then return nil, true end
     wrap(element)
+    local finally = element.env.finally
+    function element.env.finally(run) finally(waiting(run)) end
     while parent do
       for _, kind in ipairs({ "after_each", "strict_teardown", "lazy_teardown" }) do
         for _, hook in ipairs(parent[kind] or {}) do wrap(hook) end
@@ -70,7 +76,7 @@ function settle.subscribe(busted)
     end
     return nil, true
   end)
-  -- A spec that has failed already has not waited, and nor has its `finally`.
+  -- A spec that has failed already has not waited.
   busted.subscribe({ "test", "end" }, function(element, _, status)
     local problem = is_wanted() and wait()
     if problem and status == "success" then blame(originals[element.run] or element.run, problem) end
