@@ -179,3 +179,14 @@ describe("a whole program", function()
     end
   end)
 end)
+
+describe("a program's constant", function()
+  it("is kept if only a macro's ## names it", function()
+    assert.same({ 9 }, results([[
+      #include <iostream>
+      #define MASK(n) MASK_##n
+      const int MASK_4 = 9;
+      __global__ void k(double* out) { *out = MASK(4); }
+      int main() { std::cout << 1; }]], 1))
+  end)
+end)

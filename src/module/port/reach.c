@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 
+#include <ctype.h>
 #include <string.h>
 
 typedef struct token_range {
@@ -17,6 +18,7 @@ typedef struct selection {
   declaration *declarations;
   strbuf work; /* Ranges of tokens that stay, and whose names have yet to be followed. */
   bool as_nvcc;
+  bool pastes; /* A macro that is used has ##. */
 } selection;
 
 static void follow_later(selection *self, const token *first, const token *end) {
@@ -85,14 +87,12 @@ static void consider(selection *self, int index, use how) {
   follow_later(self, rest, one->fate == KEPT ? one->end : one->body);
 }
 
-static void follow_name(selection *self, const token *name) {
-  symbol *named = name->kind == TOKEN_NAME ? symbol_add(self->all, name) : NULL;
-  const use how = token_in(name + 1, "( < ") ? CALLED : MENTIONED;
+static void follow_symbol(selection *self, symbol *named, use how) {
   if (!named || named->use >= how) return;
   for (int i = 0; named->use == UNUSED && i < ITEM_COUNT(token *, named->macros); i++) {
     const token *first = ITEMS(token *, named->macros)[i];
     const token *end = first;
-    while (end->length) end++;
+    for (; end->length; end++) self->pastes |= token_is(end, "#") && token_is(end + 1, "#");
     follow_later(self, first, end);
   }
   named->use = how;
@@ -104,6 +104,11 @@ static void follow_name(selection *self, const token *name) {
     one->was_named = true;
     consider(self, index, how);
   }
+}
+
+static void follow_name(selection *self, const token *name) {
+  if (name->kind == TOKEN_NAME)
+    follow_symbol(self, symbol_add(self->all, name), token_in(name + 1, "( < ") ? CALLED : MENTIONED);
 }
 
 /* Whether the name is a member, or a parameter or local variable of a built-in type. Such a name should not bring in a
@@ -126,6 +131,35 @@ static void follow_all(selection *self) {
     const token_range next = ITEMS(token_range, self->work)[ITEM_COUNT(token_range, self->work)];
     for (const token *at = next.first; at < next.end; at++)
       if (!is_local(self, &next, at)) follow_name(self, at);
+  }
+}
+
+static bool is_used_word(const selection *self, const char *text, int length) {
+  const symbol *named = symbol_find(self->all, &(token){.text = text, .length = length, .kind = TOKEN_NAME});
+  return named && named->use != UNUSED;
+}
+
+/* Whether ## could make this name of a word that is used, and a number or another such word. */
+static bool may_be_pasted(const selection *self, const token *name) {
+  for (int split = 1; split < name->length; split++) {
+    const char *rest = name->text + split;
+    if (is_used_word(self, name->text, split) &&
+        (isdigit((unsigned char)*rest) || is_used_word(self, rest, name->length - split)))
+      return true;
+  }
+  return false;
+}
+
+/* Macros are not expanded, so this is a guess, which only the second reading makes. */
+static void follow_pasted(selection *self) {
+  for (bool found = self->pastes && !self->as_nvcc; found;) {
+    found = false;
+    for (symbol *each = self->all->symbols; each; each = each->next) {
+      if (each->use != UNUSED || !may_be_pasted(self, &each->name)) continue;
+      follow_symbol(self, each, MENTIONED);
+      found = true;
+    }
+    follow_all(self);
   }
 }
 
@@ -173,6 +207,7 @@ peri_status program_select(program *self, const compile_request *request, bool a
     if (file->verbatim) follow_file(&state, &file->lexed);
   follow_file(&state, &self->requested_tokens);
   follow_all(&state);
+  follow_pasted(&state);
   self->failed |= state.work.failed;
   strbuf_free(&state.work);
   return self->failed ? PERI_OUT_OF_MEMORY : PERI_OK;
