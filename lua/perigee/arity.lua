@@ -1,6 +1,7 @@
 -- Refuses surplus arguments, which Lua would drop in silence. A guard wraps a function, and allows as many
 -- arguments as it has parameters. A function that ends in `...` gets no guard, and must check its own arguments.
 
+local dispatch = require("perigee.dispatch")
 local errors = require("perigee.errors")
 
 local arity = {}
@@ -46,6 +47,9 @@ function arity.guard(name, fn, one_result)
   local limit = arity.of(fn)
   if limit == math.huge then return fn end
   local function guard(a, b, c, d, e, f, g, h)
+    if dispatch.current and not dispatch.transparent[guard] then
+      return dispatch.current(guard, a, b, c, d, e, f, g, h)
+    end
     if count(a, b, c, d, e, f, g, h) > limit then
       arity.check(name, limit, select(limit + 1, a, b, c, d, e, f, g, h))
     end
@@ -63,6 +67,17 @@ end
 function arity.guard_all(functions)
   for name, fn in pairs(functions) do
     if type(fn) == "function" and name:sub(1, 1) ~= "_" then functions[name] = arity.guard(name, fn) end
+  end
+  return functions
+end
+
+--- The same for compositions, as lazy.compositions describes them.
+---@generic T: table
+---@param functions T
+---@return T functions
+function arity.guard_compositions(functions)
+  for _, fn in pairs(arity.guard_all(functions)) do
+    if type(fn) == "function" then dispatch.transparent[fn] = true end
   end
   return functions
 end

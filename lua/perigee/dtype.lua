@@ -106,7 +106,8 @@ function dtype.resolve(where, value)
   if found then return found end
   if type(value) == "string" then
     local named = not UNSIZED[value] and lazy.require("perigee.cdef").named(where, value)
-    if named and ctypes.describe(named).fields then return dtype.resolve(where, named) end
+    local layout = named and ctypes.describe(named)
+    if layout and (layout.fields or layout.enumerators) then return dtype.resolve(where, named) end
     local hint = UNSIZED[value] and "; write " .. UNSIZED[value] or errors.suggest(value, dtype.by_name)
     errors.raise("%s: unknown dtype '%s'%s", where, value, hint)
   end
@@ -116,6 +117,17 @@ function dtype.resolve(where, value)
     errors.describe(value)
   )
   return found --[[@as perigee.DType]]
+end
+
+--- The dtype for storing Lua values in a new array. If the options name an enum, it takes that one's names.
+---@param kind perigee.DType What the options have resolved to.
+---@param options perigee.Options?
+---@return perigee.DType
+function dtype.with_enumerators(kind, options)
+  local given = options and options.dtype
+  if not given or kind.kind ~= "signed" or dtype.by_name[given] then return kind end
+  local ctype = type(given) == "string" and lazy.require("perigee.cdef").named("dtype", given) or given
+  return setmetatable({ layout = ctypes.referent(ctype) }, { __index = kind })
 end
 
 return dtype

@@ -16,6 +16,15 @@ function errors.is_own(source)
   return source:sub(1, #OWN_SOURCE) == OWN_SOURCE or source:sub(1, #errors.GENERATED) == errors.GENERATED
 end
 
+--- Whether a table is one of the library's objects, such as a generator or a stream, whose fields are not the program's.
+---@param value table
+---@return boolean
+function errors.is_object(value)
+  local metatable = debug.getmetatable(value)
+  local show = metatable and rawget(metatable, "__tostring")
+  return type(show) == "function" and errors.is_own(debug.getinfo(show, "S").source)
+end
+
 --- Whether a frame runs Lua code from outside the library.
 ---@param frame debuginfo
 ---@return boolean

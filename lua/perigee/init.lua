@@ -11,6 +11,7 @@ local C = require("perigee.clib")
 local arity = require("perigee.arity")
 local create = require("perigee.ops.create")
 local device = require("perigee.device")
+local dispatch = require("perigee.dispatch")
 local dtype = require("perigee.dtype")
 local errors = require("perigee.errors")
 local lazy = require("perigee.lazy")
@@ -28,6 +29,7 @@ local copy = lazy.stubs("perigee.array.copy")
 local custom = lazy.stubs("perigee.ops.custom")
 local explain = lazy.stubs("perigee.explain")
 local fft = lazy.stubs("perigee.ops.fft")
+local grad = lazy.compositions("perigee.grad")
 local graph = lazy.stubs("perigee.graph")
 local help = lazy.stubs("perigee.help")
 local interop = lazy.stubs("perigee.interop")
@@ -64,6 +66,7 @@ local gpu = {
   import = interop.import,
 
   generator = random.generator,
+  default_generator = random.default_generator,
   seed = random.seed,
   rand = random.rand,
   randn = random.randn,
@@ -77,6 +80,12 @@ local gpu = {
   texture = texture.new,
   null = null,
   thread = thread,
+
+  grad = grad.grad,
+  value_and_grad = grad.value_and_grad,
+  stop_gradient = grad.stop_gradient,
+  checkpoint = grad.checkpoint,
+  custom_vjp = grad.custom_vjp,
 
   devices = arity.guard("devices", device.list),
   set_device = arity.guard("set_device", device.set),
@@ -95,6 +104,9 @@ local gpu = {
 for name, fn in pairs(create) do gpu[name] = arity.guard(name, fn, true) end
 for name, fn in pairs(runtime) do gpu[name] = arity.guard(name, fn) end
 for name, fn in pairs(methods) do gpu[name] = fn end
+for name in ("annotate eval explain graph profile scope with_device with_stream"):gmatch("%S+") do
+  dispatch.transparent[gpu[name]] = true
+end
 
 -- Any other unknown name is nil, so that a program can ask whether this release has a function.
 setmetatable(gpu, {

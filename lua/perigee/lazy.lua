@@ -1,8 +1,9 @@
 -- Defers loading a module until its first use. Parsing all of them would triple the time of `require("perigee")`.
 --
--- .luarc.json tells lua-language-server to treat both functions as `require`, so it knows the types of what they give.
+-- .luarc.json tells lua-language-server to treat these functions as `require`, so it knows the types of what they give.
 
 local arity = require("perigee.arity")
+local dispatch = require("perigee.dispatch")
 local errors = require("perigee.errors")
 
 local lazy = {}
@@ -42,6 +43,7 @@ local function new_stub(name, key)
   local target, limit
   local function resolve() return lazy.require(name)[key] end
   local function stub(...)
+    if dispatch.current and not dispatch.transparent[stub] then return dispatch.current(stub, ...) end
     if not target then
       local found = resolve()
       target, limit = found, arity.of(found)
@@ -60,6 +62,20 @@ jit.off(new_stub) -- This does not apply to the stubs themselves.
 ---@return any
 function lazy.stubs(name)
   return setmetatable({}, { __index = function(_, key) return new_stub(name, key) end })
+end
+
+--- The same for a module of compositions: functions that only call public ones. A graph interprets them as it does
+--- users' code, and they need no rules for their gradients.
+---@param name string
+---@return any
+function lazy.compositions(name)
+  return setmetatable({}, {
+    __index = function(_, key)
+      local stub = new_stub(name, key)
+      dispatch.transparent[stub] = true
+      return stub
+    end,
+  })
 end
 
 return lazy

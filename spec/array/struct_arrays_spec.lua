@@ -168,6 +168,13 @@ describe("a member of an array of structs", function()
     raises(function() gpu.wrap(ffi.new("const struct { float x; }[2]")):field("x"):fill_(1) end, "read-only")
   end)
 
+  it("makes an array of an enum from its names", function()
+    gpu.cdef("enum Weather { CALM, GALE = 8 };")
+    assert.same({ 8, 0, 8 }, gpu.array({ "GALE", "CALM", 8 }, { dtype = "Weather" }):totable())
+    assert.same({ 8 }, gpu.full(1, "GALE", { dtype = ffi.typeof("enum Weather") }):totable())
+    assert.error_matches(function() gpu.array({ "GAIL" }, { dtype = "Weather" }) end, "did you mean 'GALE'")
+  end)
+
   it("takes an enumerator's name, and text", function()
     local module = gpu.module("enum class Kind : char { a, b }; struct Tagged { Kind kind, more[2]; };")
     local tagged = gpu.array({ { kind = "b", more = { "a", "b" } } }, { dtype = module:ctype("Tagged") })

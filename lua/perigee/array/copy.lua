@@ -97,7 +97,8 @@ local function from_tables(where, value, given, like)
   local shape, first = table_convert.measure(where, value)
   local kind, memory, id = alloc.read(where, given, like or table_convert.dtype_of(first))
   if kind.kind == "struct" then table_convert.drop_struct_levels(shape, first, kind.layout) end
-  local flat = table_convert.flatten(where, value, shape, kind, not like and table_convert.is_default(kind, given))
+  local by_default = not like and table_convert.is_default(kind, given)
+  local flat = table_convert.flatten(where, value, shape, dtype.with_enumerators(kind, given), by_default)
   local array = alloc.allocate(where, shape, kind, memory, id)
   status.call(where, C.peri_array_write, array, flat, ffi.sizeof(flat))
   return array

@@ -213,7 +213,7 @@ function element.store(where, dtype, pointer, index, value)
     local cell = dtype.cell() -- A bad field must leave the element as it was.
     put(where, dtype.layout, nil, cell, 0, value)
     ffi.copy(pointer + index, cell, dtype.size)
-  elseif dtype.kind == "struct" then
+  elseif dtype.kind == "struct" or dtype.layout.enumerators then
     put(where, dtype.layout, nil, pointer, index, value)
   elseif dtype.half and fits_float(value, HALF_FORMATS[dtype.name]) then
     pointer[index] = C.perix_half_encode(dtype.id, value)

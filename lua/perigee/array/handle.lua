@@ -115,4 +115,28 @@ function handle.count(array)
   return count
 end
 
+--- Whether the value is an array of real floats that has not been freed.
+---@param value any
+---@return boolean
+function handle.is_float(value) return handle.is(value) and value._storage ~= nil and handle.dtype(value).kind == "float" end
+
+---@param array perigee.Array
+---@param shape integer[]
+---@return boolean
+function handle.has_shape(array, shape)
+  for d, extent in ipairs(shape) do
+    if d > array._rank or handle.extent(array, d) ~= extent then return false end
+  end
+  return array._rank == #shape
+end
+
+---@param array perigee.Array
+---@return boolean
+function handle.is_contiguous(array) return C.perix_array_is_contiguous(array) end
+
+--- The shape as a message shows it.
+---@param array perigee.Array
+---@return string
+function handle.show_shape(array) return "{" .. table.concat(handle.shape(array), ", ") .. "}" end
+
 return handle

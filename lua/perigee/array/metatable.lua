@@ -6,6 +6,7 @@ local arity = require("perigee.arity")
 local cfunctions = require("perigee.cfunctions")
 local create = require("perigee.ops.create")
 local device = require("perigee.device")
+local dispatch = require("perigee.dispatch")
 local elementwise = require("perigee.ops.elementwise")
 local errors = require("perigee.errors")
 local handle = require("perigee.array.handle")
@@ -27,6 +28,7 @@ local linalg = lazy.stubs("perigee.ops.linalg")
 local pad = lazy.stubs("perigee.ops.pad")
 local random = lazy.stubs("perigee.ops.random")
 local reduce = lazy.stubs("perigee.ops.reduce")
+local sample = lazy.compositions("perigee.ops.sample")
 local sort = lazy.stubs("perigee.ops.sort")
 local view = lazy.stubs("perigee.array.view")
 
@@ -48,7 +50,7 @@ local methods = {
   matmul = linalg.matmul, solve = linalg.solve, inv = linalg.inv, cholesky = linalg.cholesky, qr = linalg.qr,
   svd = linalg.svd, eigh = linalg.eigh,
   pad = pad.pad,
-  rand_ = random.rand_, randn_ = random.randn_, randint_ = random.randint_,
+  rand_ = random.rand_, randn_ = random.randn_, randint_ = random.randint_, multinomial = sample.multinomial,
   sum = reduce.sum, prod = reduce.prod, min = reduce.min, max = reduce.max, mean = reduce.mean, var = reduce.var,
   std = reduce.std, any = reduce.any, all = reduce.all, count_nonzero = reduce.count_nonzero, reduce = reduce.reduce,
   argmin = reduce.argmin, argmax = reduce.argmax, findmin = reduce.findmin, findmax = reduce.findmax,
@@ -118,7 +120,7 @@ local metatable = {
   __gc = cfunctions.finalize,
 }
 
-function metatable.__tostring(array) return lazy.require("perigee.array.print")(array) end
+function metatable.__tostring(array) return dispatch.bypass(lazy.require("perigee.array.print"), array) end
 
 function metatable.__unm(array) return (functions.negative(array)) end
 
@@ -132,11 +134,13 @@ local index = setmetatable({}, {
 
 function metatable.__index(array, key)
   if type(key) == "string" then return methods[key] or property(array, key) end
+  if dispatch.current then return (dispatch.current(index.get, array, key)) end
   return (index.get(array, key))
 end
 
 function metatable.__newindex(array, key, value)
   if type(key) == "string" then errors.raise("cannot set '%s' on an array", key) end
+  if dispatch.current then return dispatch.current(index.set, array, key, value) end
   index.set(array, key, value)
 end
 
@@ -151,13 +155,29 @@ function metatable.__concat(a, b) return tostring(a) .. tostring(b) end
 function metatable.__pairs() errors.raise("cannot loop over an array; write ipairs(a:totable()), or for i = 1, #a") end
 metatable.__ipairs = metatable.__pairs
 
-function metatable.__lt()
+--- An operand of a comparison. Under gpu.grad an array may stand for a Lua number, which this then gives.
+---@param value any
+---@return any
+local function comparand(value)
+  return dispatch.current and lazy.require("perigee.grad.engine").number_of(value) or value
+end
+
+---@param value any
+---@return any
+local function ordered(value)
+  local number = comparand(value)
+  if not handle.is(number) then return number end
   errors.raise("Lua's <, <=, > and >= cannot give an array; write a:lt(b), a:le(b), a:gt(b) or a:ge(b)")
 end
-metatable.__le = metatable.__lt
+
+function metatable.__lt(a, b) return ordered(a) < ordered(b) end
+function metatable.__le(a, b) return ordered(a) <= ordered(b) end
 
 function metatable.__eq(a, b)
   if rawequal(a, b) then return true end
+  if type(a) == "nil" or type(b) == "nil" then return false end
+  a, b = comparand(a), comparand(b)
+  if not handle.is(a) and not handle.is(b) then return a == b end
   local other = b
   if not handle.is(a) then other = a end
   if type(other) == "number" or handle.is(other) or type(other) == "cdata" and tonumber(other) then

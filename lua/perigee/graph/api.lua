@@ -3,6 +3,7 @@
 local arity = require("perigee.arity")
 local create = require("perigee.ops.create")
 local device = require("perigee.device")
+local dispatch = require("perigee.dispatch")
 local elementwise = require("perigee.ops.elementwise")
 local errors = require("perigee.errors")
 local handle = require("perigee.array.handle")
@@ -48,7 +49,9 @@ local function taking(kinds)
 end
 
 for _, functions in ipairs({ methods, create }) do
-  for name in pairs(functions) do define(name, taking(elementwise.functions[name] and OPERANDS)) end
+  for name, fn in pairs(functions) do
+    if not dispatch.transparent[fn] then define(name, taking(elementwise.functions[name] and OPERANDS)) end
+  end
 end
 define("asarray concat stack rand randn randint fftfreq rfftfreq", taking(nil))
 define("copy_from fill_ full full_like roll", taking({ [2] = "value" }))
@@ -82,6 +85,8 @@ define("seed sync", function(name, fn)
 end)
 
 -- ---- Values ----
+
+rules[index.get], rules[index.get_array], rules[index.set] = primitives.index, primitives.select, primitives.assign
 
 local REDUCTIONS = "sum prod min max mean var std any all count_nonzero argmin argmax findmin findmax reduce"
 
@@ -232,6 +237,8 @@ end
 
 -- ---- Objects ----
 
+rules[gpu.default_generator] = function(tracer) return heap.import_constant(tracer, gpu.default_generator()) end
+
 rules[textures.methods.copy_from] = rule_for({
   fn = textures.methods.copy_from, name = "copy_from", kinds = { [2] = "value" }, is_plain = true,
   model = function(_, texture) return texture end,
@@ -261,11 +268,12 @@ function api.call(tracer, fn, ...)
   local generated, name = source:match("^" .. errors.GENERATED .. "(.*)"), method_name(fn, object)
   local rule = searcher.modules["perigee.translate.builds"] and require("perigee.graph.kernels").rule_for(fn)
   if rule then return rule(tracer, ...) end
+  if source:find("/nn/cudnn%.lua$") then return primitives.call(tracer, { fn = fn, name = "cuDNN" }, ...) end
   if generated == "elementwise" or generated == "launch" then
     local kinds = generated == "launch" and LAUNCH_KINDS or OPERANDS
     return primitives.call(tracer, { fn = fn, name = generated, kinds = kinds }, ...)
-  elseif name == "seed" or name == "sync" then
-    local function model() return name == "seed" and object or nil end
+  elseif name == "seed" or name == "set_state" or name == "sync" then
+    local function model() return name ~= "sync" and object or nil end
     local primitive = { fn = fn, name = name, kinds = { [2] = "value" }, is_plain = true, model = model }
     return primitives.call(tracer, primitive, ...)
   elseif name == "kernel" then

@@ -1,6 +1,7 @@
 -- gpu.graph: a function that is traced, optimised as a whole, and replayed for as long as its guards hold.
 
 local arity = require("perigee.arity")
+local dispatch = require("perigee.dispatch")
 local errors = require("perigee.errors")
 local heap = require("perigee.graph.heap")
 local history = require("perigee.graph.history")
@@ -105,6 +106,11 @@ end
 ---@param ... any
 ---@return any ...
 function Graph:__call(...)
+  if dispatch.current and self._fn then
+    local given = gather(self._bound, 0, ...)
+    recording.note_plain("it is being differentiated", self._site)
+    return self._fn(unpack(given, 1, given.n))
+  end
   local trace = self._traces[1] --[[@as perigee.Trace?]]
   local registers, reason = gather(self._bound, trace and trace.registers or 0, ...), nil
   if not (trace and trace.guard(registers, trace.constants)) then trace, reason = find_trace(self, registers) end
@@ -120,6 +126,7 @@ function Graph:__call(...)
 end
 
 -- A graph inside another is a part of it.
+dispatch.transparent[Graph.__call] = true
 tracer.define(Graph.__call, function(tracing, inner, ...)
   local fn, bound, first = heap.get(tracing, inner, "_fn"), heap.get(tracing, inner, "_bound"), {}
   first.n = rawget(bound, "n")

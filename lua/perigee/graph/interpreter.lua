@@ -2,6 +2,7 @@
 -- on values to operators.lua and heap.lua.
 
 local cells = require("perigee.graph.cells")
+local errors = require("perigee.errors")
 local heap = require("perigee.graph.heap")
 local new_table = require("table.new")
 local numbers = require("perigee.graph.numbers")
@@ -16,6 +17,7 @@ jit.off(true, true)
 ---@field prototype perigee.Prototype
 ---@field cells table<integer, perigee.Cell> From 0.
 ---@field owner function The function from outside whose globals it has.
+---@field is_own boolean It is Perigee's, so its lines are not the user's.
 ---@field native function? In place of those, an iterator over constants that Lua's library has made.
 
 ---@class perigee.TracedFrame
@@ -110,7 +112,7 @@ end
 
 run.FNEW = function(f, s, i)
   ---@type perigee.Closure
-  local closure = { prototype = f.objects[i.d], cells = {}, owner = f.closure.owner }
+  local closure = { prototype = f.objects[i.d], cells = {}, owner = f.closure.owner, is_own = f.closure.is_own }
   for n, upvalue in ipairs(closure.prototype.upvalues) do
     local index = upvalue.index
     if upvalue.is_slot then f.open[index] = f.open[index] or { home = s, key = index } end
@@ -242,7 +244,8 @@ function interpreter.call(tracer, closure, ...)
   local code, pc = prototype.code, 1
   while true do
     local instruction = code[pc]
-    tracer.chunk, tracer.line, tracer.instructions = prototype.chunk, instruction.line, tracer.instructions + 1
+    if not closure.is_own then tracer.chunk, tracer.line = prototype.chunk, instruction.line end
+    tracer.instructions = tracer.instructions + 1
     if tracer.instructions > MAX_INSTRUCTIONS then tracer:abandon("it does too much work in Lua") end
     local handler = run[instruction.name]
     if not handler then
@@ -261,7 +264,7 @@ end
 function interpreter.closure_of(tracer, fn)
   local prototype, shared = reader.read(fn), {}
   for n = 1, #prototype.upvalues do shared[n - 1] = cells.outer(tracer, fn, n) end
-  return { prototype = prototype, cells = shared, owner = fn }
+  return { prototype = prototype, cells = shared, owner = fn, is_own = errors.is_own(debug.getinfo(fn, "S").source) }
 end
 
 return interpreter

@@ -1,6 +1,7 @@
 -- Traces the Lua functions that become CUDA. They are translated with the trace's values, so each upvalue and field
 -- that they read gets the graph's guards, and each number and array that they take goes on the tape.
 
+local builds = require("perigee.translate.builds")
 local cells = require("perigee.graph.cells")
 local errors = require("perigee.errors")
 local geometry = require("perigee.kernel.geometry")
@@ -49,24 +50,6 @@ local function world_of(tracer)
   }, { __index = host })
 end
 
---- Puts a call on the tape that is given a build's leaves, and perhaps one argument before those.
----@param tracer perigee.Tracer
----@param primitive perigee.Primitive Its function takes the registers, and then that argument.
----@param build perigee.Build
----@param registers table
----@param first any
----@return any ...
-local function call_with_leaves(tracer, primitive, build, registers, first)
-  local fn, leaves = primitive.fn, {}
-  for n, register in ipairs(build.leaves) do leaves[n] = registers[register] end
-  function primitive.fn(argument, ...)
-    local filled = {}
-    for n, leaf in ipairs({ ... }) do filled[build.leaves[n]] = leaf end
-    return fn(filled, argument)
-  end
-  return primitives.call(tracer, primitive, first, unpack(leaves))
-end
-
 ---@param tracer perigee.Tracer
 ---@param kernel perigee.LuaKernel
 ---@param config any
@@ -76,9 +59,18 @@ local function launch(tracer, kernel, config, ...)
   local variant = geometry.read(kernel.name, now)
   if now.interpret then tracer:abandon("a kernel is launched with interpret = true") end
   local build, registers = lua_kernel.prepare(heap.pin(tracer, kernel), world_of(tracer), variant, ...)
-  local function submit(filled, given) lua_kernel.submit(build, given, filled) end
-  call_with_leaves(tracer, { fn = submit, name = "launch", kinds = { false, rest = "argument" } }, build, registers,
-    config)
+  local function submit(given, ...) lua_kernel.submit(build, given, builds.fill(build, ...)) end
+  local primitive = { fn = submit, name = "launch", kinds = { false, rest = "argument" } }
+  primitives.call(tracer, primitive, config, builds.leaves_of(build, registers))
+end
+
+---@param tracer perigee.Tracer
+---@param build perigee.FunctionBuild
+---@param ... any
+---@return perigee.Array
+local function apply(tracer, build, ...)
+  local function fn(...) return translated.apply(build, ...) end
+  return primitives.call(tracer, { fn = fn, name = build.name, kinds = { rest = "operand" }, is_simple = true }, ...)
 end
 
 --- The rule for a function, if it launches a Lua kernel or has come of gpu.elementwise with a Lua function.
@@ -86,13 +78,12 @@ end
 ---@return perigee.Rule?
 function kernels.rule_for(fn)
   local definition = translated.defined[fn]
+  if fn == translated.apply then return apply end
   if debug.getinfo(fn, "S").source == errors.GENERATED .. "lua launch" then return launch end
   return definition and function(tracer, ...)
     local build, registers = translated.prepare(definition, world_of(tracer), ...)
     if not build.op then tracer:abandon("'%s' uses whole arrays, textures or print; make it a kernel", build.name) end
-    local function apply(filled) return translated.apply(build, filled) end
-    local primitive = { fn = apply, name = build.name, kinds = { rest = "operand" }, is_simple = true }
-    return call_with_leaves(tracer, primitive, build, registers, false)
+    return tracer:call(translated.apply, build, builds.leaves_of(build, registers))
   end
 end
 

@@ -4,6 +4,7 @@
 local foreign = require("perigee.graph.foreign")
 local handle = require("perigee.array.handle")
 local heap = require("perigee.graph.heap")
+local index = require("perigee.array.index")
 local methods = require("perigee.array.metatable")
 local numbers = require("perigee.graph.numbers")
 local primitives = require("perigee.graph.primitives")
@@ -172,7 +173,8 @@ end
 ---@param key any
 ---@return any
 function operators.index(tracer, from, key)
-  if handle.is(from) then return primitives.index(tracer, from, key) end
+  if handle.is(from) and type(key) == "string" then return primitives.index(tracer, from, key) end
+  if handle.is(from) then return (tracer:call(index.get, from, key)) end
   if type(from) == "cdata" and not heap.is_scalar(from) then return foreign.index(tracer, from, key) end
   if type(from) == "string" then
     return operators.index(tracer, heap.get(tracer, heap.import_constant(tracer, getmetatable("")), "__index"), key)
@@ -190,7 +192,7 @@ end
 ---@param key any
 ---@param value any
 function operators.assign(tracer, into, key, value)
-  if handle.is(into) then return primitives.assign(tracer, into, key, value) end
+  if handle.is(into) then return tracer:call(index.set, into, key, value) end
   if type(into) == "cdata" or type(into) == "userdata" then
     tracer:refuse("a write to FFI memory cannot be repeated; write to an array or a table, or do it outside the call")
   end

@@ -4,6 +4,7 @@
 local ffi = require("ffi")
 local C = require("perigee.clib")
 local code = require("perigee.code")
+local generators = require("perigee.generator")
 local handle = require("perigee.array.handle")
 local status = require("perigee.status")
 
@@ -36,7 +37,8 @@ function Plan:write_load(out, ports, made)
   end
   for _, draws in ipairs(made.draws) do
     local source, first = out:literal(draws.source), draws.first
-    out:add("%s[%d].bits, %s[%d].bits = %s.seed, %s.number", values, first, values, first + 1, source, source)
+    out:add("%s[%d].bits = %s.seed", values, first, source)
+    out:add("%s[%d].bits = %s.number - %d", values, first + 1, source, generators.RECORDED_BIAS)
   end
   -- A plain launch says what is wrong with an argument.
   for _, each in ipairs(made.arguments) do
@@ -64,7 +66,7 @@ function plan.new(box, arena, ports, made)
   self:write_load(load, ports, made)
   for _, draws in ipairs(made.draws) do
     local source = finish:literal(draws.source)
-    finish:add("%s.number = %s.number + %d", source, source, tonumber(draws.draw.number - draws.start))
+    finish:add("%s.number = %s.number + %s", source, source, tostring(ffi.cast("int64_t", draws.draw.number - draws.start)))
   end
   for _, register in ipairs(ports.spent) do finish:add("%s(r[%d])", finish:literal(C.peri_array_release), register) end
   self.load, self.finish = load:compile(), finish:compile()

@@ -9,7 +9,6 @@ local handle = require("perigee.array.handle")
 local heap = require("perigee.graph.heap")
 local index = require("perigee.array.index")
 local new_table = require("table.new")
-local null = require("perigee.kernel.null")
 local numbers = require("perigee.graph.numbers")
 local recording = require("perigee.recording")
 local tape = require("perigee.graph.tape")
@@ -42,15 +41,6 @@ jit.off(true, true)
 
 --- Far more than any argument has, and few enough for the stack.
 local MAX_DEPTH = 100
-
---- Whether it is a generator, a stream or the like, which is passed as it is.
----@param value table
----@return boolean
-local function is_object(value)
-  local metatable = debug.getmetatable(value)
-  local show = metatable and rawget(metatable, "__tostring")
-  return rawequal(value, null) or type(show) == "function" and errors.is_own(debug.getinfo(show, "S").source)
-end
 
 ---@param self perigee.Invocation
 ---@param value any
@@ -88,7 +78,7 @@ local function export(self, value, kind, depth)
   if textures.is(value) then
     heap.get(tracer, value, "_format") -- Its guard fails once the texture has been freed.
     return value, heap.pin(tracer, value)
-  elseif is_object(value) then
+  elseif errors.is_object(value) then
     self.is_plain = self.is_plain or depth > 0 and rawget(value, "device") ~= nil -- It is a launch's stream.
     return value, heap.pin(tracer, value)
   end
@@ -185,6 +175,17 @@ end
 local GET = { fn = index.get_array, name = "index", kinds = { [2] = "value" } }
 local SET = { fn = index.set, name = "assignment", kinds = { rest = "value" } }
 
+--- What index.get_array gives.
+---@param tracer perigee.Tracer
+---@param array perigee.Array
+---@param key any
+---@return perigee.Array result
+---@return true? is_element
+function primitives.select(tracer, array, key)
+  guard_extents(tracer, key)
+  return primitives.call(tracer, GET, array, key)
+end
+
 ---@param tracer perigee.Tracer
 ---@param array perigee.Array
 ---@param key any
@@ -195,8 +196,7 @@ function primitives.index(tracer, array, key)
     assert(type(value) == "function" or not tracer.freed[array], "an array has been freed")
     return type(value) == "table" and heap.adopt(tracer, value) or value
   end
-  guard_extents(tracer, key)
-  local result, is_element = primitives.call(tracer, GET, array, key)
+  local result, is_element = primitives.select(tracer, array, key)
   return is_element and numbers.of_element(tracer, result) or result
 end
 

@@ -114,6 +114,19 @@ local function require_distinct(tracer, expressions)
   end
 end
 
+--- Guards that the different inputs among some values are different arrays at a replay too.
+---@param tracer perigee.Tracer
+---@param values any[]
+function stores.require_distinct_inputs(tracer, values)
+  local inputs, seen = {}, {}
+  for _, value in ipairs(values) do
+    if tracer.inputs[value] and not seen[value] then
+      inputs[#inputs + 1], seen[value] = ("r[%d]"):format(tracer.arrays[value]), true
+    end
+  end
+  require_distinct(tracer, inputs)
+end
+
 --- A replay must not find one table where the trace wrote to one of two, nor one array where it freed one of two.
 ---@param tracer perigee.Tracer
 local function guard_aliases(tracer)
@@ -126,9 +139,9 @@ local function guard_aliases(tracer)
   if is_written then require_distinct(tracer, varying) end
   local inputs, is_freed = {}, false
   for input in pairs(tracer.inputs) do
-    inputs[#inputs + 1], is_freed = ("r[%d]"):format(tracer.arrays[input]), is_freed or tracer.freed[input]
+    inputs[#inputs + 1], is_freed = input, is_freed or tracer.freed[input]
   end
-  if is_freed then require_distinct(tracer, inputs) end
+  if is_freed then stores.require_distinct_inputs(tracer, inputs) end
 end
 
 --- All the stores, once the function has returned.

@@ -3,13 +3,17 @@
 local ffi = require("ffi")
 local C = require("perigee.clib")
 local api = require("perigee.graph.api")
+local arity = require("perigee.arity")
 local code = require("perigee.code")
+local compositions = require("perigee.graph.compositions")
 local device = require("perigee.device")
+local dispatch = require("perigee.dispatch")
 local errors = require("perigee.errors")
 local handle = require("perigee.array.handle")
 local heap = require("perigee.graph.heap")
 local history = require("perigee.graph.history")
 local interpreter = require("perigee.graph.interpreter")
+local lazy = require("perigee.lazy")
 local library = require("perigee.graph.library")
 local operators = require("perigee.graph.operators")
 local recording = require("perigee.recording")
@@ -173,11 +177,29 @@ local function name_of(fn)
   return "a C function"
 end
 
+--- Calls a function of Perigee's that has no rule in api.lua.
+---@private
+---@param fn function
+---@param ... any
+---@return any ...
+function Tracer:call_own(fn, ...)
+  if not dispatch.transparent[fn] then
+    if dispatch.current then return dispatch.current(fn, ...) end
+  elseif lazy.resolvers[fn] or arity.guarded[fn] then
+    local target = arity.guarded[fn] or self:outside(lazy.resolvers[fn])
+    arity.check("a function", 0, select(math.min(arity.of(target), select("#", ...)) + 1, ...))
+    if compositions.is_interpreted(debug.getinfo(target, "S").source) then return self:call(target, ...) end
+  end
+  return api.call(self, fn, ...)
+end
+
 ---@param fn any
 ---@param ... any
 ---@return any ...
 function Tracer:call(fn, ...)
-  local rule, closure = api.rules[fn] or library[fn], self.closures[fn] or self.callees[fn]
+  local rule, closure = api.rules[fn], self.closures[fn] or self.callees[fn]
+  if rule and dispatch.current and not dispatch.transparent[fn] then return dispatch.current(fn, ...) end
+  rule = rule or library[fn]
   if rule then return rule(self, ...) end
   if closure and closure.native then return closure.native() end
   if closure then return interpreter.call(self, closure, ...) end
@@ -192,9 +214,10 @@ function Tracer:call(fn, ...)
     self:refuse("%s cannot be traced, as a replay would not repeat what it does; %s", name_of(fn), remedy)
   end
   ---@cast info debuginfo
-  -- The REPL's globals are a table with handlers of its own, and a vec is a plain table.
-  if errors.is_own(info.source) and not (info.source:find("/cli/session%.lua$") or info.source:find("/vec%.lua$")) then
-    return api.call(self, fn, ...)
+  if errors.is_own(info.source) then
+    rule = compositions.rule_for(fn)
+    if rule then return rule(self, ...) end
+    if not compositions.is_interpreted(info.source) then return self:call_own(fn, ...) end
   end
   self.callees[fn] = interpreter.closure_of(self, fn)
   return interpreter.call(self, self.callees[fn], ...)

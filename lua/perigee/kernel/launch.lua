@@ -5,6 +5,7 @@ local C = require("perigee.clib")
 local arity = require("perigee.arity")
 local config = require("perigee.kernel.config")
 local defaults = require("perigee.kernel.defaults")
+local dispatch = require("perigee.dispatch")
 local errors = require("perigee.errors")
 local frames = require("perigee.kernel.frame")
 local marshal = require("perigee.kernel.marshal")
@@ -42,7 +43,7 @@ local MAX_PARAMETERS = 120
 -- call still needs the arguments. If a finalizer launches this kernel during marshalling, the frame's generation
 -- changes, and the interrupted launch starts over.
 local LAUNCH = [[
-local C, frame, kernel, writers, config, recover, refuse_call, advance, default_argument = ...
+local C, frame, kernel, writers, config, recover, refuse_call, advance, default_argument, dispatch = ...
 local read_config, add_uses, c, type = config.read, config.add_uses, frame.c, type
 
 local function attempt(self, given $values)
@@ -52,6 +53,7 @@ local function attempt(self, given $values)
   local uses = read_config(frame, given)
   $writes
   if uses then add_uses(frame, uses) end
+  if dispatch.watcher then dispatch.show_launch(frame) end
   if frame.generation ~= generation then return attempt(self, given $values) end
   c.pointer_arg_count = frame.count
   local code = C.perix_launch(self._handle, kernel, c)
@@ -173,7 +175,7 @@ function launch.new(module, handle, kernel, name, parameters)
     defaults = "repeat " .. table.concat(fills, "\n") .. " until true",
     writes = writes,
     random = tostring(frame.draw_states ~= nil),
-  }, C, frame, kernel, list, config, frames.recover, refuse_call, rng.advance, default_argument)
+  }, C, frame, kernel, list, config, frames.recover, refuse_call, rng.advance, default_argument, dispatch)
   return setmetatable({
     name = name, params = params, module = module, launch = generated, _frame = frame, _handle = handle,
     _kernel = kernel,

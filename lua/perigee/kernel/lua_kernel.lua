@@ -4,6 +4,7 @@ local ffi = require("ffi")
 local C = require("perigee.clib")
 local builds = require("perigee.translate.builds")
 local code = require("perigee.code")
+local dispatch = require("perigee.dispatch")
 local errors = require("perigee.errors")
 local frames = require("perigee.kernel.frame")
 local generators = require("perigee.generator")
@@ -147,6 +148,7 @@ local function attempt(build, given, registers, generation)
   if frame.draw_states then registers.generator = rawget(given, "generator") or generators.default end
   build.write(registers, build.writers)
   frame.c.stream = stream and streams.pointer(build.name, stream)
+  if dispatch.watcher then dispatch.show_launch(frame) end
   if geometry.generation ~= generation then return attempt(build, given, registers) end
   frame.c.pointer_arg_count = frame.count
   local outcome = C.perix_launch(build.module, build.kernel, frame.c)

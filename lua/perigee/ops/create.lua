@@ -26,7 +26,7 @@ local FLOAT32 = dtype.by_name.float32
 local function filled(where, shape, value, given, like)
   local kind, memory, id = alloc.read(where, given, like)
   local cell = kind.cell()
-  if not rawequal(value, ZERO) then element.store(where, kind, cell, 0, value) end
+  if not rawequal(value, ZERO) then element.store(where, dtype.with_enumerators(kind, given), cell, 0, value) end
   return (alloc.generate(where, shape, kind, memory, id, C.perix_full, cell))
 end
 

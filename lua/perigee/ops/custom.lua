@@ -3,6 +3,7 @@
 local ffi = require("ffi")
 local C = require("perigee.clib")
 local args = require("perigee.array.args")
+local dispatch = require("perigee.dispatch")
 local dtype = require("perigee.dtype")
 local elementwise = require("perigee.ops.elementwise")
 local errors = require("perigee.errors")
@@ -49,9 +50,10 @@ end
 --- The function is written out for its number of operands, because a loop over them would keep its caller from being
 --- compiled. Passing the arrays to the retry keeps them alive while the list holds their bare addresses.
 local TEMPLATE = [[
-local name, op, new, operand, take, give, C, recover, refuse = ...
+local name, op, new, operand, take, give, C, recover, refuse, dispatch = ...
 local function apply(result, temp, NAMES) return (C.perix_apply_list(result, op, temp.operands, temp.scalars)) end
-return function(NAMES, extra)
+local function made(NAMES, extra)
+  if dispatch.current then return dispatch.current(made, NAMES, extra) end
   if type(extra) ~= "nil" then refuse() end
   local result, temp = new(), take()
   local operands, scalars = temp.operands, temp.scalars
@@ -60,7 +62,8 @@ return function(NAMES, extra)
   if code ~= 0 then recover(name, code, apply, result, temp, NAMES) end
   give(temp)
   return result
-end]]
+end
+return made]]
 
 ---@type table<integer, function>
 local makers = {}
@@ -102,7 +105,8 @@ function custom.define(code, names, given)
   status.call("elementwise", C.perix_op_define, code, parameters, arity, result, op_cell)
   local op, name, listed = op_cell[0], chosen.name or "elementwise", table.concat(names, ", ")
   local function refuse() errors.raise("%s: takes only the operands %s; there is no output argument", name, listed) end
-  return maker(arity)(name, op, handle.new, elementwise.operand, scratch.take, scratch.give, C, status.recover, refuse)
+  return maker(arity)(name, op, handle.new, elementwise.operand, scratch.take, scratch.give, C, status.recover, refuse,
+    dispatch)
 end
 
 return custom

@@ -3,6 +3,7 @@
 local ffi = require("ffi")
 local C = require("perigee.clib")
 local args = require("perigee.array.args")
+local dispatch = require("perigee.dispatch")
 local element = require("perigee.array.element")
 local errors = require("perigee.errors")
 local handle = require("perigee.array.handle")
@@ -65,6 +66,7 @@ local function new_function(name, op, arity)
   ---@param extra nil
   ---@return perigee.Array
   return function(a, b, c, extra)
+    if dispatch.current then return dispatch.current(elementwise.functions[name], a, b, c, extra) end
     -- LuaJIT cannot compile a select whose index is not a constant.
     if type(extra) ~= "nil" or arity < 3 and type(c) ~= "nil" or arity < 2 and type(b) ~= "nil" then
       errors.raise("%s: takes %d operand%s; there is no output argument", name, arity, arity > 1 and "s" or "")

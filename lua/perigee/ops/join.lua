@@ -15,10 +15,6 @@ local view = require("perigee.array.view")
 
 local join = {}
 
----@param shape integer[]
----@return string
-local function show(shape) return "{" .. table.concat(shape, ", ") .. "}" end
-
 --- The dtype that holds both.
 ---@param where string
 ---@param kind perigee.DType
@@ -58,7 +54,7 @@ local function check_entries(where, list, except)
     for d = 1, first._rank do fits = fits and (d == except or array._shape[d - 1] == first._shape[d - 1]) end
     if not fits then
       local message = "%s: entry %d has shape %s, which does not go with the first's %s"
-      errors.raise(message, where, i, show(handle.shape(array)), show(handle.shape(first)))
+      errors.raise(message, where, i, handle.show_shape(array), handle.show_shape(first))
     end
     status.call(where, C.perix_array_check_pair, first, array)
     kind = promote(where, kind, handle.dtype(array))

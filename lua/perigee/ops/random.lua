@@ -81,6 +81,10 @@ end
 
 random.generator = generators.new
 
+--- The generator of the calls that name none.
+---@return perigee.Generator
+function random.default_generator() return default end
+
 --- Restarts the random numbers of the calls that name no generator.
 ---@param value integer|ffi.cdata*
 function random.seed(value) default:seed(value) end

@@ -4,6 +4,7 @@ local ffi = require("ffi")
 local C = require("perigee.clib")
 local builds = require("perigee.translate.builds")
 local create = require("perigee.ops.create")
+local dispatch = require("perigee.dispatch")
 local dtype = require("perigee.dtype")
 local elementwise = require("perigee.ops.elementwise")
 local emit = require("perigee.translate.emit")
@@ -25,6 +26,10 @@ local translated = {}
 ---@field name string
 ---@field dtype perigee.DType Of the result.
 ---@field op integer? Nil if the function needs a kernel of its own.
+---@field source { blocks: perigee.Block[], float: string } What that has been written from.
+---@field types table<integer, string> Of its operands, by register.
+---@field is_costly boolean?
+---@field partials table<integer, perigee.FunctionBuild>
 ---@field code string? That of an operator.
 ---@field wider perigee.DType? What an operator's elements have to be converted to first.
 
@@ -92,7 +97,7 @@ local function translate(registers, where, choose)
 end
 
 --- Writes the function's body, and gives the registers that it reads, in the order of their first use.
----@param found perigee.Translated
+---@param found { blocks: perigee.Block[], float: string }
 ---@param result perigee.DType
 ---@param leaves integer[] Those that it is given in any case.
 ---@param spell fun(place: integer, node: perigee.Node): string, string A leaf's text and type.
@@ -128,6 +133,22 @@ local function widened(kind) return kind.half and "f32" or (memory.scalar(kind.k
 
 -- ---- gpu.elementwise ----
 
+local Build = { __tostring = function(self) return self.name end }
+
+--- Gives a build its operation, unless that would have too many operands.
+---@param build perigee.FunctionBuild
+---@param source { blocks: perigee.Block[], float: string }
+local function define_op(build, source)
+  local function spell(place, node) return "x" .. place, build.types[node.register] end
+  local body, reports = write_body(source, build.dtype, build.leaves, spell)
+  if #build.leaves > C.PERIX_MAX_OPERANDS then return end
+  local parameters, op = {}, ffi.new("int32_t[1]")
+  for place, register in ipairs(build.leaves) do parameters[place] = ("%s x%d"):format(build.types[register], place) end
+  status.call(build.name, C.perix_op_define_translated, body, table.concat(parameters, ", "), #parameters,
+    build.dtype.id, build.is_costly == true, reports, op)
+  build.op, build.source = op[0], source
+end
+
 ---@param registers table
 ---@param self perigee.ElementFunction
 ---@return perigee.FunctionBuild
@@ -137,7 +158,7 @@ local function make_elementwise(registers, self)
     return value.sort == "whole" and common.kind ~= "bool" and common or dtype.float_of(common)
   end)
   result = result or self.dtype or dtype.by_name.float32
-  local build, parameters, is_costly = { name = self.name, dtype = result, leaves = {} }, {}, false
+  local build = setmetatable({ name = self.name, dtype = result, leaves = {}, types = {}, partials = {} }, Build)
   if find_outside_use(found) then return builds.seal(build, found) end
   for register = 2, registers.n do
     build.leaves[#build.leaves + 1] = handle.is(registers[register]) and register or nil
@@ -146,23 +167,33 @@ local function make_elementwise(registers, self)
     local kind = registers.w.kind(registers[register])
     return kind == "array" and widened(handle.dtype(registers[register])) or kind == "boolean" and "bool" or "f64"
   end
-  local body, reports = write_body(found, result, build.leaves, function(place, node) return "x" .. place,
-    type_in(node.register) end)
-  if #build.leaves > C.PERIX_MAX_OPERANDS then return builds.seal(build, found) end
-  for place, register in ipairs(build.leaves) do parameters[place] = ("%s x%d"):format(type_in(register), place) end
-  for _, node in ipairs(found.nodes) do is_costly = is_costly or COSTLY[node.op] or node.loop ~= nil end
-  local op = ffi.new("int32_t[1]")
-  status.call(self.name, C.perix_op_define_translated, body, table.concat(parameters, ", "), #parameters, result.id,
-    is_costly, reports, op)
-  build.op = op[0]
+  for register = 2, table.maxn(registers) do build.types[register] = type_in(register) end
+  for _, node in ipairs(found.nodes) do build.is_costly = build.is_costly or COSTLY[node.op] or node.loop ~= nil end
+  define_op(build, { blocks = found.blocks, float = found.float })
   return builds.seal(build, found)
+end
+
+--- The build that gives the derivative of another's result by one of its leaves.
+---@param build perigee.FunctionBuild
+---@param place integer
+---@return perigee.FunctionBuild
+function translated.partial(build, place)
+  if not build.partials[place] then
+    local made = setmetatable({
+      name = build.name, dtype = build.dtype, leaves = build.leaves, types = build.types, is_costly = true, partials = {},
+    }, Build)
+    local blocks = lazy.require("perigee.translate.derivative").of(build.source.blocks, build.leaves[place])
+    define_op(made, { blocks = blocks, float = build.source.float })
+    build.partials[place] = made
+  end
+  return build.partials[place]
 end
 
 --- Only a function that has an `op` can be applied.
 ---@param build perigee.FunctionBuild
 ---@param registers table
 ---@return perigee.Array
-function translated.apply(build, registers)
+local function apply(build, registers)
   local result, temp = handle.new(), scratch.take()
   for place, register in ipairs(build.leaves) do
     temp.operands[place - 1] = elementwise.operand(build.name, temp.scalars, place - 1, registers[register])
@@ -175,6 +206,12 @@ function translated.apply(build, registers)
   scratch.give(temp)
   return result
 end
+
+--- The same with the leaves as arguments, which is how a graph or a gradient sees the call.
+---@param build perigee.FunctionBuild
+---@param ... any
+---@return perigee.Array
+function translated.apply(build, ...) return apply(build, builds.fill(build, ...)) end
 
 --- Computes the result at once, with a thread for each element.
 ---@param self perigee.ElementFunction
@@ -226,10 +263,11 @@ function translated.define(fn, name, result)
   }
   local function made(...)
     local build, registers = translated.prepare(self, world, ...)
-    if build.op then return translated.apply(build, registers) end
-    return (scope.run_as(name, launch, self, build.dtype, ...))
+    if not build.op then return (scope.run_as(name, launch, self, build.dtype, ...)) end
+    if dispatch.current then return dispatch.current(translated.apply, build, builds.leaves_of(build, registers)) end
+    return apply(build, registers)
   end
-  translated.defined[made] = self
+  translated.defined[made], dispatch.transparent[made] = self, true
   return made
 end
 

@@ -97,6 +97,26 @@ end
 ---@return perigee.Translated
 function builds.translate(registers, options) return lazy.require("perigee.translate").run(registers, options) end
 
+--- The values that a build's code is given.
+---@param build perigee.Build
+---@param registers table
+---@return any ...
+function builds.leaves_of(build, registers)
+  local leaves = {}
+  for place, register in ipairs(build.leaves) do leaves[place] = registers[register] end
+  return unpack(leaves, 1, #build.leaves)
+end
+
+--- Registers that hold those values.
+---@param build perigee.Build
+---@param ... any
+---@return table
+function builds.fill(build, ...)
+  local registers, leaves = {}, { ... }
+  for place, register in ipairs(build.leaves) do registers[register] = leaves[place] end
+  return registers
+end
+
 --- Completes a build with the guard of its translation.
 ---@param build table
 ---@param translated perigee.Translated

@@ -165,6 +165,17 @@ end
 
 function spell.copy(e, node, a) return e:operand(a, type_of(e, node)) end
 
+-- A tangent of zero stays zero, also where the derivative is infinite, as that of sqrt(max(x, 0)) would be.
+function spell.chain(e, node, tangent, factor)
+  local work = type_of(e, node)
+  return ("%s == 0 ? %s(0) : %s * %s"):format(e:operand(tangent, work), work, e:operand(tangent, work),
+    e:operand(factor, work))
+end
+
+function spell.exceeds(e, node, a, b)
+  return ("%s > %s"):format(e:operand(a, type_of(e, node)), e:operand(b, type_of(e, node))), "bool"
+end
+
 function spell.to_bits(e, node, a) return ("lua::to_bits(%s)"):format(e:operand(a, holder_of(node.work))) end
 
 local BITS = {

@@ -4,6 +4,7 @@ local bit = require("bit")
 local ffi = require("ffi")
 local C = require("perigee.clib")
 local ctypes = require("perigee.ctypes")
+local dispatch = require("perigee.dispatch")
 local dtype = require("perigee.dtype")
 local element = require("perigee.array.element")
 local errors = require("perigee.errors")
@@ -52,6 +53,7 @@ end
 ---@return any
 local function element_of(value)
   if not handle.is(value) or value._rank > 0 or value._storage == nil then return value end
+  if dispatch.watcher then dispatch.watcher.launch("launch", value, false) end
   if recording.current then
     recording.current.is_plain = true
     return handle.dtype(value).kind == "bool" or 1

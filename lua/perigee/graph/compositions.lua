@@ -1,0 +1,65 @@
+-- Says which of Perigee's own Lua a trace interprets as it does users' code, and has the rules for the few internal
+-- functions that such code calls.
+
+local errors = require("perigee.errors")
+local handle = require("perigee.array.handle")
+local heap = require("perigee.graph.heap")
+local numbers = require("perigee.graph.numbers")
+local searcher = require("perigee.searcher")
+local stores = require("perigee.graph.stores")
+local tree = require("perigee.tree")
+
+local compositions = {}
+
+jit.off(true, true)
+
+--- The REPL's globals are a table with handlers of its own, and a vec is a plain table.
+local INTERPRETED = {
+  "array/args", "cli/session", "grad/init", "kernel/vec", "nn/%a+", "ops/sample", "optim", "options", "tree",
+}
+
+---@param source string A chunk's name.
+---@return boolean
+function compositions.is_interpreted(source)
+  if source:find("/nn/cudnn%.lua$") then return false end
+  for _, pattern in ipairs(INTERPRETED) do
+    if source:find("/" .. pattern .. "%.lua$") then return true end
+  end
+  return false
+end
+
+---@type table<function, perigee.Rule>
+local rules = {}
+
+for _, fn in ipairs({ errors.check_function, handle.count, handle.extent, handle.is, handle.is_contiguous,
+  handle.is_float }) do
+  rules[fn] = function(_, ...) return fn(...) end
+end
+
+rules[errors.is_object] = function(_, value) return not numbers.is(value) and errors.is_object(value) end
+rules[handle.dtype] = function(tracer, array) return heap.import_constant(tracer, handle.dtype(array)) end
+
+rules[handle.check] = function(tracer, where, array)
+  assert(not tracer.freed[array], "an array has been freed")
+  handle.check(where, array)
+end
+
+rules[handle.has_shape] = function(tracer, array, shape)
+  local extents = {}
+  for d = 1, heap.length(tracer, shape) do extents[d] = numbers.pin(tracer, heap.get(tracer, shape, d), "a shape") end
+  return handle.has_shape(array, extents)
+end
+
+-- As a table's key, an input would tie the trace to that very array.
+rules[tree.distinct_arrays] = function(tracer, leaves)
+  stores.require_distinct_inputs(tracer, leaves)
+  return heap.adopt(tracer, tree.distinct_arrays(leaves))
+end
+
+---@param fn function
+---@return perigee.Rule?
+function compositions.rule_for(fn)
+  return rules[fn] or searcher.modules["perigee.grad.engine"] and require("perigee.graph.gradients")[fn] or nil
+end
+
+return compositions

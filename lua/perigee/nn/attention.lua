@@ -1,0 +1,214 @@
+-- Scaled dot-product attention, and rotary position embeddings.
+
+local activation = require("perigee.nn.activation")
+local common = require("perigee.nn.common")
+local cudnn = require("perigee.nn.cudnn")
+local errors = require("perigee.errors")
+local gpu = require("perigee")
+local handle = require("perigee.array.handle")
+local options = require("perigee.options")
+
+local attention = {}
+
+local as, check_floats, reshape, widen = common.as, common.check_floats, common.reshape, common.widen
+
+---@class perigee.AttentionOptions: perigee.DrawOptions
+---@field causal boolean? A query sees no key after its own position.
+---@field offset (number|perigee.Array)? With `causal`, how many keys come before the first query's position.
+---@field mask perigee.Array? True where a query may see a key, or else floats to add to the scores.
+---@field scale number?
+---@field dropout number?
+
+local OPTIONS = { causal = "boolean", offset = true, mask = true, scale = "number", dropout = "number", generator = true }
+
+--- The portable path takes so many queries at a time as have this many scores, but at least MIN_QUERIES.
+local MAX_SCORES, MIN_QUERIES = 2 ^ 24, 32
+
+--- A range of the last dimension but one.
+---@param array perigee.Array
+---@param first integer
+---@param last integer
+---@return perigee.Array
+local function rows_of(array, first, last)
+  local key = {}
+  for d = 1, array._rank - 1 do key[d] = d < array._rank - 1 and {} or { first, last } end
+  return array[key]
+end
+
+--- The attention of some queries, of which the first is number `first`.
+---@param q perigee.Array
+---@param k perigee.Array
+---@param v perigee.Array
+---@param mask perigee.Array?
+---@param first integer
+---@param how perigee.AttentionOptions
+---@return perigee.Array
+local function attend_rows(q, k, v, mask, first, how)
+  -- One query's products are sums, which read a 16-bit cache as it is.
+  local count, is_single = q:size(-2), q:size(-2) == 1
+  local scores = is_single and (widen(q) * k):sum(-1):unsqueeze(-2) or widen(q):matmul(widen(k):transpose(-1, -2))
+  scores = scores * how.scale
+  if how.causal then
+    local numbering = { dtype = "int32", device = q.device }
+    local ahead = gpu.range(1, k:size(-2), numbering) - gpu.range(first, first + count - 1, numbering):unsqueeze(2)
+    scores = gpu.where(ahead:le(how.offset or 0), scores, -math.huge)
+  end
+  local weights
+  if mask then
+    scores = mask.dtype == "bool" and gpu.where(mask, scores, -math.huge) or as(scores + mask, scores)
+    local is_blind = scores:max({ dims = -1, keepdims = true }):eq(-math.huge)
+    weights = gpu.where(is_blind, 0, gpu.where(is_blind, 0, scores):softmax())
+  else
+    weights = scores:softmax()
+  end
+  if how.dropout then weights = activation.dropout(weights, how.dropout, { generator = how.generator }) end
+  if is_single then return as((weights:transpose(-1, -2) * v):sum({ dims = -2, keepdims = true }), q) end
+  return as(weights:matmul(widen(v)), q)
+end
+
+local attend_block = gpu.checkpoint(function(...) return gpu.scope(attend_rows, ...) end)
+
+--- Goes through the queries in blocks, each a checkpoint, so that only one block's scores are ever kept.
+---@param q perigee.Array
+---@param k perigee.Array
+---@param v perigee.Array
+---@param mask perigee.Array?
+---@param how perigee.AttentionOptions
+---@return perigee.Array
+local function attend_blocks(q, k, v, mask, how)
+  local count, blocks = q:size(-2), {}
+  if count <= 1 then return attend_rows(q, k, v, mask, 1, how) end
+  local step = math.max(MIN_QUERIES, math.floor(MAX_SCORES / math.max(1, q:numel() / count / q:size(-1) * k:size(-2))))
+  if count <= step then return attend_block(q, k, v, mask, 1, how) end
+  for first = 1, count, step do
+    local last = math.min(count, first + step - 1)
+    local own_mask = mask and mask._rank > 1 and mask:size(-2) > 1 and rows_of(mask, first, last) or mask
+    blocks[#blocks + 1] = attend_block(rows_of(q, first, last), k, v, own_mask, first, how)
+  end
+  return gpu.concat(blocks, -2)
+end
+
+--- With fewer heads of keys than of queries, each group of queries gets a dimension for the keys to broadcast along.
+---@param q perigee.Array
+---@param k perigee.Array
+---@param v perigee.Array
+---@param mask perigee.Array?
+---@param how perigee.AttentionOptions
+---@return perigee.Array
+local function attend_portably(q, k, v, mask, how)
+  if q._rank < 3 or k:size(-3) == q:size(-3) then return attend_blocks(q, k, v, mask, how) end
+  local function grouped(array)
+    local shape = array.shape
+    local groups = math.min(shape[#shape - 2], k:size(-3))
+    shape[#shape - 2] = shape[#shape - 2] / groups
+    table.insert(shape, #shape - 2, groups)
+    return array:reshape(shape)
+  end
+  local shape = q.shape
+  shape[#shape] = v:size(-1)
+  return attend_blocks(grouped(q), grouped(k), grouped(v), mask and (mask._rank > 2 and grouped(mask) or mask), how)
+    :reshape(shape)
+end
+
+--- cuDNN's result and its statistics, or nothing.
+local attend_by_library = gpu.custom_vjp(function(q, k, v, how) return cudnn.attend(q, k, v, how) end,
+  function(g, y, q, k, v, how)
+    local of_q, of_k, of_v = cudnn.attend_backward(g[1], q, k, v, y[1], y[2], how)
+    if of_q then return of_q, of_k, of_v end
+    return unpack((gpu.grad(function(own)
+      return (widen(attend_portably(own[1], own[2], own[3], nil, how)) * g[1]):sum({})
+    end)({ q, k, v })))
+  end)
+
+---@param q perigee.Array
+---@param k perigee.Array
+---@param v perigee.Array
+local function check_shapes(q, k, v)
+  local rank = q._rank
+  local fits = k._rank == rank and v._rank == rank and k:size(-1) == q:size(-1) and k:size(-2) > 0
+  for d = 1, fits and rank - 1 or 0 do
+    local own, keys = handle.extent(q, d), handle.extent(k, d)
+    fits = fits and keys == handle.extent(v, d) and (d == rank - 1 or own == keys or d == rank - 2 and own % keys == 0)
+  end
+  if not fits then
+    errors.raise("attention: q, k and v must have the shapes {..., heads, queries, size}, {..., heads, keys, size} and "
+      .. "{..., heads, keys, values}, got %s, %s and %s", handle.show_shape(q), handle.show_shape(k),
+      handle.show_shape(v))
+  end
+  if k._dtype ~= q._dtype or v._dtype ~= q._dtype then
+    errors.raise("attention: q, k and v must have one dtype, got %s, %s and %s", q.dtype, k.dtype, v.dtype)
+  end
+end
+
+---@param mask any
+---@param q perigee.Array
+---@param k perigee.Array
+local function check_mask(mask, q, k)
+  handle.check("attention: the mask", mask)
+  if mask.dtype ~= "bool" and not handle.is_float(mask) then
+    errors.raise("attention: the mask must be bool or floats, got %s; write mask:ne(0)", handle.dtype(mask).name)
+  end
+  local shape = q.shape
+  shape[#shape] = k:size(-2)
+  for back = 1, mask._rank do
+    if back > #shape or mask:size(-back) ~= 1 and mask:size(-back) ~= shape[#shape + 1 - back] then
+      errors.raise("attention: a mask of shape %s does not broadcast to the scores' {%s}", handle.show_shape(mask),
+        table.concat(shape, ", "))
+    end
+  end
+end
+
+--- `softmax(q:matmul(k') * scale):matmul(v)`, in memory that grows with the length and not with its square.
+---@param q perigee.Array
+---@param k perigee.Array
+---@param v perigee.Array
+---@param given perigee.AttentionOptions?
+---@return perigee.Array
+function attention.attention(q, k, v, given)
+  check_floats("attention", "q", q, 2)
+  check_floats("attention", "k", k, 2)
+  check_floats("attention", "v", v, 2)
+  check_shapes(q, k, v)
+  local chosen = options.check("attention", given, OPTIONS)
+  local mask, offset = chosen.mask, chosen.offset
+  local how = { scale = chosen.scale or 1 / math.sqrt(q:size(-1)), causal = chosen.causal == true }
+  if type(mask) ~= "nil" then check_mask(mask, q, k) end
+  if type(offset) ~= "nil" and not (how.causal and (type(offset) == "number" or handle.is(offset))) then
+    errors.raise("attention: option 'offset' takes a number or an array, and goes with { causal = true }")
+  end
+  if q._rank == 4 and q:size(3) > 1 and not (mask or offset) and (chosen.dropout or 0) == 0 then
+    local result = attend_by_library(q, k, v, how)
+    if result then return result end
+  end
+  how.offset, how.dropout, how.generator = offset, chosen.dropout, chosen.generator
+  return attend_portably(q, k, v, mask, how)
+end
+
+---@class perigee.RopeOptions
+---@field offset (number|perigee.Array)? How many positions come before the first row. It broadcasts as a column would.
+---@field base number? 10,000 if left out.
+---@field interleaved boolean? The pairs are neighbours, and not one from each half.
+
+local ROPE_OPTIONS = { offset = true, base = "number", interleaved = "boolean" }
+
+--- Turns pairs of the last dimension's elements by angles that grow along the dimension before it.
+---@param x perigee.Array
+---@param given perigee.RopeOptions?
+---@return perigee.Array
+function attention.rope(x, given)
+  check_floats("rope", "x", x, 2)
+  local chosen, shape, half = options.check("rope", given, ROPE_OPTIONS), x.shape, x:size(-1) / 2
+  if half % 1 ~= 0 then errors.raise("rope: the last dimension must be even, got the shape %s", handle.show_shape(x)) end
+  local exact, wide = { dtype = "float64", device = x.device }, widen(x)
+  local frequencies = (chosen.base or 10000) ^ (gpu.range(0, half - 1, exact) / -half)
+  local angles = (gpu.range(0, x:size(-2) - 1, exact):unsqueeze(2) + (chosen.offset or 0)) * frequencies
+  local cos, sin, firsts, seconds = as(angles:cos(), wide), as(angles:sin(), wide), {}, {}
+  for d = 1, #shape - 1 do firsts[d], seconds[d] = {}, {} end
+  firsts[#shape] = chosen.interleaved and { 1, -1, 2 } or { 1, half }
+  seconds[#shape] = chosen.interleaved and { 2, -1, 2 } or { half + 1, -1 }
+  local a, b = wide[firsts], wide[seconds]
+  local turned = gpu.stack({ a * cos - b * sin, a * sin + b * cos }, chosen.interleaved and -1 or -2)
+  return as(reshape(turned, shape), x)
+end
+
+return attention

@@ -1,0 +1,69 @@
+-- Draws from a discrete distribution.
+
+local args = require("perigee.array.args")
+local errors = require("perigee.errors")
+local gpu = require("perigee")
+local handle = require("perigee.array.handle")
+local options = require("perigee.options")
+local prelude = require("perigee.translate.prelude")
+
+local sample = {}
+
+---@class perigee.MultinomialOptions: perigee.DrawOptions
+---@field replacement boolean? Whether a position may be drawn again.
+
+local OPTIONS = { replacement = "boolean", generator = true }
+
+--- An assertion in a kernel raises by the next wait, so the check of the weights needs none of its own.
+local checked = gpu.elementwise(prelude.check_weights, { dtype = "int64", name = "multinomial" })
+
+--- The position of each draw among the running sums of its row, by bisection.
+---@param sums perigee.Array
+---@param draws perigee.Array
+---@return perigee.Array
+local function bisect(sums, draws)
+  if sums._rank == 1 then return sums:searchsorted(draws, { side = "right" }):minimum(#sums) end
+  local before, count, step = draws:zeros_like({ dtype = "int64" }), sums:size(-1), 1
+  while 2 * step < count do step = 2 * step end
+  while step >= 1 do
+    local further = (before + step):minimum(count)
+    before, step = gpu.where(sums:take_along(further, -1):le(draws), further, before), step / 2
+  end
+  return (before + 1):minimum(count)
+end
+
+--- Positions along the last dimension, drawn in proportion to the weights. Without replacement this is the exponential
+--- race, in which the least of `E / weight` wins; with it, inverse transform sampling.
+---@param weights perigee.Array
+---@param count integer? How many for each row: 1 if left out.
+---@param how perigee.MultinomialOptions?
+---@return perigee.Array
+---@overload fun(weights: perigee.Array, how: perigee.MultinomialOptions): perigee.Array
+function sample.multinomial(weights, count, how)
+  if type(count) == "table" and type(how) == "nil" then count, how = nil, count end
+  handle.check("multinomial", weights)
+  local chosen, shape, kind = options.check("multinomial", how, OPTIONS), weights.shape, handle.dtype(weights).kind
+  count = args.integer("multinomial", "the count", type(count) == "nil" and 1 or count)
+  if #shape == 0 or shape[#shape] == 0 or kind == "complex" or kind == "struct" then
+    errors.raise("multinomial: expected rows of real weights, got %s of shape %s", handle.dtype(weights).name,
+      handle.show_shape(weights))
+  end
+  if count < 1 or count > shape[#shape] and not chosen.replacement then
+    errors.raise("multinomial: cannot draw %d of %d%s", count, shape[#shape],
+      count > 1 and " without { replacement = true }" or "")
+  end
+  local rows = { dims = -1, keepdims = true }
+  local drawing = { dtype = "float64", device = weights.device, generator = chosen.generator }
+  weights = gpu.stop_gradient(weights):astype("float64")
+  local is_valid = weights:min(rows):ge(0) * weights:sum(rows):isfinite()
+    * weights:count_nonzero(rows):ge(chosen.replacement and 1 or count)
+  if chosen.replacement then
+    local sums = weights:cumsum(-1)
+    shape[#shape] = count
+    return checked(bisect(sums, gpu.rand(shape, drawing) * sums:max(rows)), is_valid)
+  end
+  local speeds = gpu.where(weights:gt(0), weights:log() - (-gpu.rand(shape, drawing):log()):log():minimum(1e3), -math.huge)
+  return checked(count == 1 and speeds:argmax(rows) or select(2, speeds:topk(count)), is_valid)
+end
+
+return sample

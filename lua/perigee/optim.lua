@@ -1,0 +1,258 @@
+-- perigee.optim: optimisers that update a table of arrays in place, with PyTorch's formulas.
+
+local arity = require("perigee.arity")
+local errors = require("perigee.errors")
+local gpu = require("perigee")
+local handle = require("perigee.array.handle")
+local options = require("perigee.options")
+local tree = require("perigee.tree")
+
+---@class perigee.optim
+local optim = {}
+
+--- Its options are fields too, and may be changed between steps.
+---@class perigee.Optimiser
+---@field rate number
+---@field state table Arrays, which gpu.save can store.
+---@field package _method perigee.OptimiserMethod
+---@field package _table any
+---@field package _weights any[] Its leaves.
+---@field package _outline perigee.Outline
+---@field package _places integer[] Those of the arrays, each of which is listed once.
+---@field package _state table<string, perigee.Array[]> By place, and with the same arrays as `state`.
+---@field package _decays table<integer, boolean> Whether the weight decay applies.
+---@field [string] any
+local Optimiser = {}
+Optimiser.__index = Optimiser
+
+---@class perigee.OptimiserMethod
+---@field name string
+---@field options table<string, string|true>
+---@field defaults table<string, any>
+---@field moments fun(chosen: table): string[] The names of the arrays that it keeps for each weight.
+---@field prepare fun(self: perigee.Optimiser, steps: perigee.Array): fun(w: any, g: any, place: integer): perigee.Array
+
+--- The leaves of a table, and the place at which each of its arrays first comes.
+---@param where string
+---@param value any
+---@param what string
+---@return any[] leaves
+---@return perigee.Outline
+---@return integer[] places
+local function read_arrays(where, value, what)
+  if type(value) ~= "table" and not handle.is(value) then
+    errors.raise("%s: expected an array or a table of them, got %s", where, errors.describe(value))
+  end
+  local leaves, outline = tree.flatten(where, value)
+  local places = tree.distinct_arrays(leaves)
+  for _, place in ipairs(places) do
+    if not handle.is_float(leaves[place]) then
+      local path = tree.paths(outline, what)[place]
+      handle.check(where .. ": " .. path, leaves[place])
+      errors.raise("%s: %s must hold floats, got %s", where, path, handle.dtype(leaves[place]).name)
+    end
+  end
+  if not places[1] then errors.raise("%s: there is no array in the %s", where, what) end
+  return leaves, outline, places
+end
+
+--- The arrays that a table has in the places of some others, whose shapes they must have.
+---@param where string
+---@param outline perigee.Outline
+---@param models any[]
+---@param value any
+---@param what string
+---@return table<integer, perigee.Array>
+local function match_arrays(where, outline, models, value, what)
+  local found = tree.match(where, outline, value, what)
+  for place, model in ipairs(models) do
+    local own = found[place]
+    if handle.is(model) and not (handle.is(own) and handle.has_shape(own, model.shape)) then
+      errors.raise("%s: %s must be an array of shape %s, got %s", where, tree.paths(outline, what)[place],
+        handle.show_shape(model), handle.is(own) and handle.show_shape(own) or errors.describe(own))
+    end
+  end
+  return found
+end
+
+---@param self perigee.Optimiser
+local function check_options(self)
+  local function check(name, value, limit)
+    if type(value) ~= "number" or not (value >= 0 and value < limit) then
+      errors.raise("%s: '%s' must be at least 0 and %s, got %s", self._method.name, name,
+        limit == 1 and "below 1" or "finite", errors.describe(value))
+    end
+  end
+  for name, kind in pairs(self._method.options) do
+    if kind == "number" then check(name, self[name], math.huge) end
+  end
+  for i = 1, self.betas and 2 or 0 do check("betas", self.betas[i], 1) end
+end
+
+--- Updates each weight by its gradient. An array that is in the table twice is updated once.
+---@param gradients any Nested as the weights are.
+function Optimiser:step(gradients)
+  if getmetatable(self) ~= Optimiser then errors.raise("step: call it with a colon, as optimiser:step(gradients)") end
+  local found = match_arrays("step", self._outline, self._weights, gradients, "gradients")
+  local current = tree.match("step", self._outline, self._table, "weights")
+  for _, place in ipairs(self._places) do
+    if not rawequal(current[place], self._weights[place]) then
+      errors.raise("step: %s is not the array that the optimiser was given; change it in place, with copy_from",
+        tree.paths(self._outline, "weights")[place])
+    end
+  end
+  check_options(self)
+  gpu.scope(function()
+    local update = self._method.prepare(self, self.state.steps:add_(1))
+    for _, place in ipairs(self._places) do
+      local weight, master, g = self._weights[place], self._state.master[place], found[place]
+      if master then
+        -- A weight that the program has changed replaces its master copy.
+        local precise = gpu.where(master:astype(weight.dtype):eq(weight), master, weight:astype("float32"))
+        weight:copy_from(master:copy_from(update(precise, g:astype("float32"), place)):astype(weight.dtype))
+      else
+        weight:copy_from(update(weight, g.dtype == weight.dtype and g or g:astype(weight.dtype), place))
+      end
+    end
+  end)
+end
+
+--- Copies in another optimiser's state, such as one from gpu.load.
+---@param state table
+function Optimiser:set_state(state)
+  if getmetatable(self) ~= Optimiser then errors.raise("set_state: call it with a colon") end
+  local own, outline = tree.flatten("set_state", self.state)
+  local found = match_arrays("set_state", outline, own, state, "state")
+  for place, array in ipairs(own) do array:copy_from(found[place]) end
+end
+
+arity.guard_compositions(Optimiser)
+
+---@param method perigee.OptimiserMethod
+---@param weights any
+---@param given table?
+---@return perigee.Optimiser
+local function new(method, weights, given)
+  local chosen, self = options.check(method.name, given, method.options), { _method = method, _state = {}, state = {} }
+  for name in pairs(method.options) do self[name] = chosen[name] == nil and method.defaults[name] or chosen[name] end
+  self._weights, self._outline, self._places = read_arrays(method.name, weights, "weights")
+  self._table, self._decays = weights, {}
+  check_options(setmetatable(self, Optimiser))
+  local names, paths = method.moments(self), tree.paths(self._outline)
+  names[#names + 1] = "master"
+  for _, name in ipairs(names) do
+    local arrays = {}
+    for _, place in ipairs(self._places) do
+      local weight = self._weights[place]
+      local is_half = handle.dtype(weight).half
+      if name ~= "master" then
+        arrays[place] = weight:zeros_like({ dtype = is_half and "float32" or nil, memory = "device" })
+      elseif is_half then
+        arrays[place] = weight:astype("float32")
+      end
+      if arrays[place] then arrays[place]:eval():keep() end
+    end
+    self._state[name], self.state[name] = arrays, next(arrays) and tree.build(self._outline, arrays) or nil
+  end
+  for _, place in ipairs(self._places) do
+    self._decays[place] = not chosen.decays or chosen.decays(paths[place], self._weights[place]) and true or false
+  end
+  self.state.steps = gpu.zeros({}, { dtype = "int64", device = self._weights[self._places[1]].device }):eval():keep()
+  return self
+end
+
+---@type perigee.OptimiserMethod
+local SGD = {
+  name = "sgd",
+  options = { rate = "number", momentum = "number", weight_decay = "number", nesterov = "boolean", decays = "function" },
+  defaults = { rate = 1e-3, momentum = 0, weight_decay = 0 },
+  moments = function(chosen) return { chosen.momentum > 0 and "velocity" or nil } end,
+  prepare = function(self)
+    local velocities = self._state.velocity
+    if not velocities and self.momentum > 0 then errors.raise("sgd: give 'momentum' when the optimiser is made") end
+    return function(w, g, place)
+      if self.weight_decay > 0 and self._decays[place] then g = g + w * self.weight_decay end
+      if velocities then
+        local velocity = velocities[place]:copy_from(velocities[place] * self.momentum + g)
+        g = self.nesterov and g + velocity * self.momentum or velocity
+      end
+      return w - g * self.rate
+    end
+  end,
+}
+
+---@type perigee.OptimiserMethod
+local ADAMW = {
+  name = "adamw",
+  options = { rate = "number", betas = "table", eps = "number", weight_decay = "number", decays = "function" },
+  defaults = { rate = 1e-3, eps = 1e-8, weight_decay = 1e-2 },
+  moments = function(chosen)
+    chosen.betas = chosen.betas or { 0.9, 0.999 }
+    return { "mean", "square" }
+  end,
+  prepare = function(self, steps)
+    local first, second, kept = self.betas[1], self.betas[2], 1 - self.rate * self.weight_decay
+    local count = steps:astype("float64")
+    local corrections = {}
+    return function(w, g, place)
+      -- The copy is made at once, so that no thread of the updates computes a power.
+      corrections[w.dtype] = corrections[w.dtype]
+        or gpu.stack({ self.rate / (1 - first ^ count), (1 - second ^ count):rsqrt() }):astype(w.dtype):clone()
+      local mean, square, own = self._state.mean[place], self._state.square[place], corrections[w.dtype]
+      mean:copy_from(mean * first + g * (1 - first))
+      square:copy_from(square * second + g * g * (1 - second))
+      local step, scale = own[{ { 1, 1 } }]:reshape({}), own[{ { 2, 2 } }]:reshape({})
+      return (self._decays[place] and w * kept or w) - mean * step / (square:sqrt() * scale + self.eps)
+    end
+  end,
+}
+
+---@class perigee.OptimiserOptions
+---@field rate number? 1e-3 if left out.
+---@field weight_decay number?
+---@field decays (fun(path: string, weight: perigee.Array): any)? Says whether the decay applies to a weight.
+
+---@class perigee.SgdOptions: perigee.OptimiserOptions
+---@field momentum number?
+---@field nesterov boolean?
+
+---@class perigee.AdamOptions: perigee.OptimiserOptions
+---@field betas number[]?
+---@field eps number?
+
+--- Stochastic gradient descent.
+---@param weights any An array, or nested tables of them.
+---@param how perigee.SgdOptions?
+---@return perigee.Optimiser
+function optim.sgd(weights, how) return new(SGD, weights, how) end
+
+--- Adam with decoupled weight decay.
+---@param weights any An array, or nested tables of them.
+---@param how perigee.AdamOptions?
+---@return perigee.Optimiser
+function optim.adamw(weights, how) return new(ADAMW, weights, how) end
+
+--- Scales the gradients in place so that their joint Euclidean norm is at most `limit`. It gives the norm that they
+--- had, as an array with no dimensions, and does not wait.
+---@param gradients any
+---@param limit number
+---@return perigee.Array
+function optim.clip_grad_norm_(gradients, limit)
+  local leaves, _, places = read_arrays("clip_grad_norm_", gradients, "gradients")
+  if type(limit) ~= "number" or not (limit > 0) then
+    errors.raise("clip_grad_norm_: the limit must be a number above 0, got %s", errors.describe(limit))
+  end
+  return gpu.scope(function()
+    local squares = {}
+    for i, place in ipairs(places) do
+      local g = leaves[place]
+      squares[i] = (handle.dtype(g).half and g:astype("float32") or g):square():sum({})
+    end
+    local norm = gpu.stack(squares):sum({}):sqrt():clone()
+    local factor = (limit / (norm + 1e-6)):minimum(1):clone()
+    for _, place in ipairs(places) do leaves[place]:multiply_(factor) end
+    return norm
+  end)
+end
+
+return arity.guard_compositions(optim)
