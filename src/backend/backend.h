@@ -87,6 +87,12 @@ typedef struct launch_shape {
 /* Queues work that a library does, such as a matrix product. The request is plain bytes, and is not kept. */
 typedef peri_status backend_work(backend_stream *stream, const void *request);
 
+/* Scratch memory for one such request. Planning sets `bytes`, and the caller then allocates `data`. */
+typedef struct backend_workspace {
+  char *data;
+  int64_t bytes;
+} backend_workspace;
+
 typedef struct backend {
   const char *name;
   /* The host's own loads and stores reach this back end's device memory. */

@@ -28,7 +28,7 @@ typedef struct fft_request {
   /* FFT_TO_REAL may overwrite the source, and needs its DC and Nyquist terms to be real. */
   void *source;
   void *target; /* May be `source`, for FFT_COMPLEX. */
-  void *work;
+  backend_workspace work;
   bool inverse;
 } fft_request;
 

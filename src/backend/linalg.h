@@ -8,12 +8,6 @@
 
 #include <float.h>
 
-/* Scratch memory for one request. Planning sets `bytes`, and the caller then allocates `data`. */
-typedef struct linalg_workspace {
-  char *data;
-  int64_t bytes;
-} linalg_workspace;
-
 typedef struct gemm_matrix {
   char *data;
   int64_t ld;           /* The leading dimension: the stride from one stored column to the next. */
@@ -46,7 +40,7 @@ typedef struct gemm_request {
   const char *bias; /* NULL, or m adjacent elements. */
   bool relu;
   uint64_t algorithm[8]; /* The plan's choice for an epilogue. */
-  linalg_workspace work;
+  backend_workspace work;
 } gemm_request;
 
 typedef enum solver_kind {
@@ -69,7 +63,7 @@ typedef struct solver_request {
   bool stores_adjoint; /* Set by the plan of an SVD that stores y^H and not y. */
   char *a, *x, *y, *values;
   int32_t *info; /* LAPACK's status for each matrix, which is 0 for success. */
-  linalg_workspace work;
+  backend_workspace work;
 } solver_request;
 
 /* Each plan_ function loads the library and completes a request, which the matching submit_ function then queues. A

@@ -57,3 +57,16 @@ peri_status command_submit(const command *self, peri_stream *stream, const acces
   if (self->kind == COMMAND_LAUNCH) counters.launches++;
   return access_commit(stream, self->name, spans, count);
 }
+
+peri_status command_submit_call(const command *call, device *on, backend_workspace *work, access_span *spans,
+                                int count) {
+  peri_storage *workspace = NULL;
+  if (work->bytes) {
+    TRY(storage_create(on, PERI_MEMORY_DEVICE, work->bytes, &workspace));
+    work->data = workspace->data;
+    spans[count++] = (access_span){workspace, 0, work->bytes, true};
+  }
+  const peri_status status = command_submit(call, stream_current(on), spans, count);
+  storage_release(workspace);
+  return status;
+}

@@ -46,6 +46,10 @@ peri_status command_issue(const command *self, peri_stream *stream, backend_stre
 /* Queues the command with hazard tracking, or adds it to this thread's recording. The spans have been through
  * access_prepare. */
 peri_status command_submit(const command *self, peri_stream *stream, const access_span *spans, int count);
+/* Allocates the workspace that `work` asks for, and submits the COMMAND_CALL whose request contains `work`. The spans
+ * must have been through access_prepare, and their array needs room for one more, which is the workspace's. */
+peri_status command_submit_call(const command *call, device *on, backend_workspace *work, access_span *spans,
+                                int count);
 
 /* While this is set, each kernel that this thread submits is described in it, for gpu.explain. */
 extern _Thread_local strbuf *command_journal;

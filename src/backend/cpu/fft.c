@@ -94,7 +94,7 @@ static void scatter(const pass_run *self, int64_t line, const complex_double *va
 static void run_part(void *context, int part) {
   const pass_run *self = context;
   const pass *along = self->pass;
-  complex_double *before = (complex_double *)self->request.work + part * along->part_elements;
+  complex_double *before = (complex_double *)self->request.work.data + part * along->part_elements;
   complex_double *after = before + along->length;
   for (int64_t line = along->lines * part / along->parts; line < along->lines * (part + 1) / along->parts; line++) {
     gather(self, line, before);

@@ -135,7 +135,7 @@ static peri_status run(backend_stream *stream, const void *bytes) {
   const bool set_aside = cuda_enter(stream->device);
   pthread_mutex_lock(&lock);
   int result = cufft.set_stream(handle, stream->handle);
-  if (!result && request->work) result = cufft.set_work_area(handle, request->work);
+  if (!result && request->work.data) result = cufft.set_work_area(handle, request->work.data);
   if (!result)
     result = cufft.execute(handle, request->source, request->target, request->inverse ? CUFFT_INVERSE : CUFFT_FORWARD);
   pthread_mutex_unlock(&lock);

@@ -1,7 +1,5 @@
-/* Checks and views of batches of matrices, and the allocation of a library call's workspace. */
+/* Checks and views of batches of matrices. */
 #include "ops/linalg/batch.h"
-
-#include "exec/capture.h"
 
 int64_t matrix_count(const peri_array *self) {
   int64_t count = 1;
@@ -69,16 +67,4 @@ peri_status matrix_broadcast(peri_array *out, const peri_array *a, const peri_ar
   out->_shape[rank - 2] = rows;
   out->_shape[rank - 1] = columns;
   return PERI_OK;
-}
-
-peri_status matrix_submit(const command *call, device *on, linalg_workspace *work, access_span *spans, int count) {
-  peri_storage *workspace = NULL;
-  if (work->bytes) {
-    TRY(storage_create(on, PERI_MEMORY_DEVICE, work->bytes, &workspace));
-    work->data = workspace->data;
-    spans[count++] = (access_span){workspace, 0, work->bytes, true};
-  }
-  const peri_status status = command_submit(call, stream_current(on), spans, count);
-  storage_release(workspace);
-  return status;
 }

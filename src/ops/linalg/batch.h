@@ -1,4 +1,4 @@
-/* Treats arrays as batches of matrices, and submits library calls on them. The views made here borrow their storage:
+/* Treats arrays as batches of matrices, and submits GEMMs on them. The views made here borrow their storage:
  * they hold no reference to it. */
 #ifndef PERI_OPS_LINALG_BATCH_H
 #define PERI_OPS_LINALG_BATCH_H
@@ -23,10 +23,6 @@ peri_array matrix_from_vector(const peri_array *self);
 void matrix_squeeze(peri_array *self, int dim);
 /* Sets the shape of `out` to the broadcast of the two batch shapes, followed by `rows` and `columns`. */
 peri_status matrix_broadcast(peri_array *out, const peri_array *a, const peri_array *b, int64_t rows, int64_t columns);
-
-/* Allocates the workspace that `work` asks for, and submits the COMMAND_CALL whose request contains `work`. The spans
- * must have been through access_prepare, and their array needs room for one more, which is the workspace's. */
-peri_status matrix_submit(const command *call, device *on, linalg_workspace *work, access_span *spans, int count);
 
 /* gemm_split.c: the first submits a GEMM of any size, and the second one that fits the library as it is, whose plan
  * may clear its epilogue. The spans are those of the three matrices and perhaps a bias, with room for one more. */

@@ -18,7 +18,7 @@ peri_status gemm_submit_whole(device *on, gemm_request *request, access_span *sp
   TRY(device_report(on, on->backend->linalg->plan_gemm(on->handle, request)));
   const command call = {COMMAND_CALL, true, "matmul", NULL,
                         .call = {on->backend->linalg->submit_gemm, request, sizeof *request}};
-  return matrix_submit(&call, on, &request->work, spans, request->bias ? 4 : 3);
+  return command_submit_call(&call, on, &request->work, spans, request->bias ? 4 : 3);
 }
 
 static peri_status submit_piece(device *on, gemm_request *p, access_span *spans) {

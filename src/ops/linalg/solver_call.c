@@ -168,7 +168,7 @@ peri_status solver_submit(solver_call *self, const char *name, solver_request *r
   request->info = (int32_t *)array_data(&self->info);
   const command call = {COMMAND_CALL, true, name, NULL,
                         .call = {self->device->backend->linalg->submit_solver, request, sizeof *request}};
-  return matrix_submit(&call, self->device, &request->work, spans, count);
+  return command_submit_call(&call, self->device, &request->work, spans, count);
 }
 
 peri_status solver_add_result(solver_call *self, const peri_array *view) {
