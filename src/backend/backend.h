@@ -209,6 +209,8 @@ typedef struct backend {
   /* NULL where `is_host`, as MPI carries that memory. */
   const struct backend_collectives *collectives;
   const struct backend_linalg *linalg;
+  /* NULL in a back end with no library for neural networks. */
+  const struct backend_dnn *dnn;
 } backend;
 
 /* In a build without the toolkit, only `name`, `probe`, `versions`, `compiler_identity` and `compile` are set. */

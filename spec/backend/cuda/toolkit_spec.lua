@@ -94,6 +94,8 @@ describe("a CUDA toolkit #cpu", function()
 
   local MATMUL = "gpu.empty({ 64, 64 }):matmul(gpu.empty({ 64, 64 }))"
   local FFT = 'gpu.empty(64, { dtype = "complex64" }):fft()'
+  local CONVOLVE = 'local a, ones = gpu.empty({ 1, 1, 3, 3 }), { 1, 1 }; require("perigee.nn.cudnn")'
+    .. ".convolve(a, a, { stride = ones, padding = ones, dilation = ones, groups = 1 })"
 
   it("gives its own libraries, though newer ones are on the library path", function()
     for _, newer in ipairs({ "libcublas.so.13", "libcufft.so.12" }) do
@@ -104,6 +106,8 @@ describe("a CUDA toolkit #cpu", function()
       { "conda", "lib/libcufft.so.11", FFT },
       { "pip 12", WHEELS .. "cublas/lib/libcublas.so.12", MATMUL },
       { "pip 12", WHEELS .. "cufft/lib/libcufft.so.11", FFT },
+      { "pip 12", WHEELS .. "cudnn/lib/libcudnn.so.9", CONVOLVE },
+      { "pip 13", WHEELS .. "cudnn/lib/libcudnn.so.9", CONVOLVE },
     }) do
       local home = home_of(case[1])
       put(scratch .. "/teller", home .. case[2])

@@ -182,6 +182,7 @@ void cuda_device_close(backend_device *device) {
   cuda_libraries_close(device);
   spin_wait_close(device);
   cuda_fft_close(device);
+  cuda_dnn_close(device);
   if (faulted) cuda.cuDevicePrimaryCtxReset(device->handle);
   cuda.cuDevicePrimaryCtxRelease(device->handle);
   heap_free(device);

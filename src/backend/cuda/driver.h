@@ -104,6 +104,7 @@ struct backend_device {
   bool quick_doubles;    /* float64 runs at half the speed of float32, and not at a small fraction. */
   struct spin_wait *spin_wait;
   struct cuda_libraries *_Atomic libraries;
+  void *dnn;             /* cuDNN's handle, which cudnn.c guards. */
   atomic_bool may_print; /* A module that calls printf has been loaded. */
 };
 

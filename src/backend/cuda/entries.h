@@ -52,8 +52,9 @@ peri_status cuda_graph_end(backend_stream *stream, backend_graph **out);
 peri_status cuda_graph_launch(backend_graph *graph, backend_stream *stream);
 void cuda_graph_destroy(backend_graph *graph);
 
-/* fft.c. Ends the plans of a device that is about to close. */
+/* fft.c and cudnn.c. These end the plans of a device that is about to close. */
 void cuda_fft_close(const backend_device *device);
+void cuda_dnn_close(backend_device *device);
 
 /* nvtx.c */
 void cuda_range_push(const char *name);

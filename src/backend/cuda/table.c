@@ -6,6 +6,7 @@
 #include "backend/collective.h"
 #include "backend/cuda/entries.h"
 #include "backend/cuda/linalg.h"
+#include "backend/dnn.h"
 #include "backend/fft.h"
 
 static const backend table = {
@@ -41,6 +42,7 @@ static const backend table = {
     .watch = cuda_watch,
     .fill = cuda_fill,
     .linalg = &cuda_linalg,
+    .dnn = &cuda_dnn,
     .compiler_identity = cuda_compiler_identity,
     .compile = cuda_compile,
     .is_kernel_symbol = cuda_is_kernel_symbol,

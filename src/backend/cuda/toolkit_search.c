@@ -55,6 +55,8 @@ static void find_libraries(const char *folder) {
   char sibling[PATH_MAX];
   for (size_t i = 0; is_wheel(folder) && i < sizeof LIBRARY_WHEELS / sizeof *LIBRARY_WHEELS; i++)
     if (resolve(sibling, "%s/../../%s/lib", folder, LIBRARY_WHEELS[i])) add_libraries(sibling);
+  /* cuDNN has a folder of its own beside CUDA 13's too. */
+  if (resolve(sibling, "%s/../../cudnn/lib", folder)) add_libraries(sibling);
 }
 
 /* Only headers that came with this NVRTC will do. Debian keeps the library one folder deeper than NVIDIA does. */
