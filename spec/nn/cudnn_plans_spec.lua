@@ -6,7 +6,7 @@ local PRELUDE = [[
   local library = ffi.load(%q)
   local cudnn = require("perigee.nn.cudnn")
   local how = { stride = { 1, 1 }, padding = { 0, 0 }, dilation = { 1, 1 }, groups = 1 }
-  local function convolve(batch) return cudnn.convolve(gpu.empty({ batch, 2, 4, 4 }), gpu.empty({ 3, 2, 3, 3 }), how) end
+  local function convolve(n) return cudnn.convolve(gpu.empty({ n, 2, 4, 4 }), gpu.empty({ 3, 2, 3, 3 }), how) end
 ]]
 
 describe("a plan of cuDNN's, over a fake library,", function()

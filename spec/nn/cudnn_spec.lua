@@ -110,6 +110,19 @@ describe("cuDNN's convolution #gpu", function()
     end)
   end
 
+  with_cudnn("rounds a float16 sum only once, in a first layer and in a deep one", function()
+    for _, case in ipairs({ { 3, 224, 7, 2 }, { 4, 32, 3, 1 }, { 1, 28, 5, 1 }, { 512, 7, 3, 1 } }) do
+      local channels, side, taps, stride = unpack(case)
+      local x, w = random({ 32, channels, side, side }, "float16"), random({ 64, channels, taps, taps }, "float16")
+      local how = with(PLAIN, { stride = { stride, stride }, padding = { (taps - 1) / 2, (taps - 1) / 2 } })
+      local exact = cudnn.convolve(x:astype("float32"), w:astype("float32"), how)
+      local function error_of(y) return (y:astype("float32") - exact):abs():mean() end
+      for _, lay_out in ipairs({ gpu.clone, channels_last }) do
+        assert.near(1, error_of(cudnn.convolve(lay_out(x), w, how)) / error_of(exact:astype("float16")), 0.02)
+      end
+    end
+  end)
+
   with_cudnn("gives the same bits for operands that are misaligned, strided or in host memory", function()
     local x, w = random({ 2, 8, 6, 6 }, "float16"), random({ 8, 8, 3, 3 }, "float16")
     local y = cudnn.convolve(x, w, PLAIN)
@@ -208,12 +221,12 @@ describe("cuDNN in a graph #gpu", function()
       local dq, dk, dv = attend_backward(x, y, x, x, out, stats, CAUSAL)
       return convolve_weight(dq, x, { 8, 8, 3, 3 }, PLAIN), dk, dv
     end
-    local graph, kept = gpu.graph(step), {}
-    for i = 1, 8 do
-      local x, w = random({ 2, 8, 100, 64 }, "bfloat16"), random({ 8, 8, 3, 3 }, "bfloat16") / 8
+    local graph, inputs = gpu.graph(step), {}
+    for i = 1, 8 do inputs[i] = random({ 2, 8, 100, 64 }, "bfloat16") end
+    for _, x in ipairs(inputs) do
+      local w = random({ 8, 8, 3, 3 }, "bfloat16") / 8
       local expected, got = { step(x, w) }, { graph(x, w) }
       for j = 1, 3 do assert.is_true(expected[j]:equal(got[j])) end
-      kept[i] = x
     end
   end)
 end)

@@ -24,7 +24,7 @@ enum { MODE_FALLBACK = 2, MODE_A = 3 };
 enum { TENSOR_CORE = 1, NARROWS_INPUTS = 2, NARROWS_SUMS = 4, BY_FFT = 8, NONDETERMINISTIC = 16, BY_WINOGRAD = 32 };
 enum { BY_LARGEST_WINOGRAD = 256, MAX_NOTES = 32 };
 
-enum { MAX_CANDIDATES = 256, WORK_ALIGNMENT = 256 };
+enum { MAX_CANDIDATES = 256, IMAGE_CHANNELS = 4, WORK_ALIGNMENT = 256 };
 
 static struct {
   size_t (*version)(void);
@@ -106,7 +106,11 @@ static void keep_first(cudnn_graph *graph, int count) {
 
 /* The notes that rule an engine out. Winograd's method and FFTs lose too many digits of a 16-bit float. */
 static unsigned refused_notes(const dnn_problem *problem) {
-  unsigned notes = NONDETERMINISTIC | NARROWS_INPUTS | NARROWS_SUMS | BY_LARGEST_WINOGRAD;
+  unsigned notes = NONDETERMINISTIC | NARROWS_INPUTS | BY_LARGEST_WINOGRAD;
+  /* The engine for an image's few channels has this note, but its error is that of one rounding, as a spec checks. It
+   * is twice as fast as the next. */
+  const bool is_first_layer = problem->kind == DNN_CONVOLVE && problem->tensors[DNN_X].shape[1] <= IMAGE_CHANNELS;
+  if (!is_first_layer) notes |= NARROWS_SUMS;
   if (problem->dtype == PERI_FLOAT32 && !problem->tf32) notes |= TENSOR_CORE;
   if (dtype_size(problem->dtype) == 2) notes |= BY_FFT | BY_WINOGRAD;
   return notes;
