@@ -6,6 +6,7 @@
 #include "backend/collective.h"
 #include "backend/cuda/entries.h"
 #include "backend/cuda/linalg.h"
+#include "backend/dnn.h"
 #include "backend/fft.h"
 #include "backend/texture.h"
 
@@ -43,6 +44,7 @@ static const backend table = {
     .fill = cuda_fill,
     .linalg = &cuda_linalg,
     .textures = &cuda_textures,
+    .dnn = &cuda_dnn,
     .compiler_identity = cuda_compiler_identity,
     .compile = cuda_compile,
     .is_kernel_symbol = cuda_is_kernel_symbol,
