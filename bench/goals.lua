@@ -2,8 +2,9 @@
 
 ---@class bench.Goal
 ---@field title string
----@field against "peer"|"eager"|"floor"|"row"|"millisecond"|"live" The fastest peer; the faster of eager CuPy and
---- PyTorch; the best floor; the bandwidth of another row; the clock; or, for peak memory, the most that is live.
+---@field against "peer"|"eager"|"floor"|"row"|"millisecond"|"live"|"peak" The fastest peer; the faster of eager CuPy
+--- and PyTorch; the best floor; the bandwidth of another row; the clock; or, for peak memory, the most that is live or
+--- the least of the peers' peaks.
 ---@field row? string That other row.
 ---@field least? number For our speed over the other's.
 ---@field most? number For our time over the other's.
@@ -58,6 +59,12 @@ local goals = {
   lua_checked = define("Lua kernels with checks, to the same in CUDA", { against = "floor", most = 1.2 }),
   lua_launch = define("Host time of a Lua kernel's launch, to a CUDA one's", { against = "floor", most = 1.15 }),
   lua_first = define("First launch of a Lua kernel, to a CUDA one's", { against = "floor", most = 1 }),
+  decode_graph = define("Decoding a token of GPT-2 as a graph", { against = "peer", least = 1.1 }),
+  decode = define("Decoding with no graph, to eager PyTorch", { against = "peer", least = 2 }),
+  train = define("Training GPT-2, to deterministic peers", { against = "peer", least = 0.9 }),
+  classifier = define("Training a small network", { against = "peer", least = 2 }),
+  resnet = define("ResNet-18 inference, to eager PyTorch", { against = "eager", least = 1 }),
+  network_memory = define("GPT-2's peak memory, to PyTorch's", { against = "peak", most = 1.2 }),
   heat = define("Large heat step, plain operators", { against = "eager", least = 3 }),
   heat_graph = define("Large heat step, in a graph", { against = "row", row = COPY, least = 0.85 }),
   small_heat_graph = define("Small heat step, in a graph", { against = "eager", least = 10 }),

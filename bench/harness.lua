@@ -32,7 +32,7 @@ local gc = require("perigee.gc")
 ---@field goals? bench.Goal[]
 ---@field bytes? number The fewest that a step must move.
 ---@field steps? integer How many steps a call takes, if the figure is for one of them.
----@field peer? bench.PeerOperation|bench.PeerStep The same work, as peers/ knows it.
+---@field peer? bench.PeerOperation|bench.PeerStep|{ network: string } The same work, as peers/ knows it.
 ---@field evidence? fun(request: { folder: string }): bench.Evidence Saves a call's arrays, for NumPy to check.
 ---@field first_call? boolean Whether it needs a new process with an empty kernel cache.
 ---@field stage? fun(): table Gets such a row ready to be measured, while other processes do the same.
@@ -43,7 +43,7 @@ local gc = require("perigee.gc")
 
 ---@alias bench.PeerOperation { operation: string, shape: integer[], memory: string? }
 ---@alias bench.PeerStep { step: string, size: bench.Size, arguments: table[], captured: boolean }
----@alias bench.Figures { us: number, floors: table<string, number>?, memory: number?, note: string? }
+---@alias bench.Figures { us: number, floors: table<string, number>?, memory: number?, peak: number?, note: string? }
 
 local harness = {}
 
@@ -150,6 +150,7 @@ end
 ---@param row bench.Row
 ---@return table
 function harness.warm(row)
+  if row.measure then return row.measure() end
   local trial = row.prepare()
   for _, side in ipairs({ trial.ours, unpack(trial.floors or {}) }) do time(side) end
   return { note = trial.check and trial.check() or "" }

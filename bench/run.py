@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from .peers.base import SMALL_ELEMENTS
+from .peers.base import NETWORK_PEERS, SMALL_ELEMENTS
 from .process import ROOT, Message, Worker
 
 
@@ -84,7 +84,8 @@ def families(rows: list[Message]) -> list[list[Message]]:
     """The rows of each operation, which share kernels."""
     found: dict[str, list[Message]] = {}
     for row in rows:
-        found.setdefault(row["peer"]["step"] if is_step(row) else row["name"].partition("/")[0], []).append(row)
+        operation = row["name"].partition("-" if is_network(row) else "/")[0]
+        found.setdefault(row["peer"]["step"] if is_step(row) else operation, []).append(row)
     return list(found.values())
 
 
@@ -98,7 +99,17 @@ def deal(rows: list[Message], share: int) -> list[list[Message]]:
     return [sorted(hand, key=rows.index) for hand in hands if hand]
 
 
+def is_network(row: Message) -> bool:
+    return "network" in row.get("peer", {})
+
+
 def hands_of(peer: str, rows: list[Message]) -> list[list[Message]]:
+    """A network has a process to itself, so that its peak memory is its own."""
+    networks = [[row] for row in rows if is_network(row) and peer in NETWORK_PEERS[row["peer"]["network"]]]
+    return networks + hands_of_operations(peer, [row for row in rows if not is_network(row)])
+
+
+def hands_of_operations(peer: str, rows: list[Message]) -> list[list[Message]]:
     rows = [row for row in rows if "peer" in row and is_for_numpy(row) == (peer == "numpy")]
     rows = [row for row in rows if not row.get("first_call") and (peer in COMPILERS or not is_step(row))]
     if peer != "cupy":
@@ -141,7 +152,7 @@ def new_result(row: Message, reply: Message) -> Message:
         result["errors"]["perigee"] = reply["error"]
     else:
         result["us"] = reply["us"] / row.get("steps", 1)
-        result |= {"memory": reply["memory"]} if "memory" in reply else {}
+        result |= {key: reply[key] for key in ("memory", "peak") if key in reply}
     return result
 
 
@@ -150,6 +161,8 @@ def add_peer(result: Message, peer: str, reply: Message, steps: int = 1) -> None
         result["errors"][peer] = reply["error"]
     elif reply:
         result["peers"][peer] = reply["us"] / steps
+        if "peak" in reply:
+            result.setdefault("peer_peaks", {})[peer] = reply["peak"]
 
 
 class Run:

@@ -28,6 +28,9 @@ def ratio(row: Message, goal: Message, rows: dict[str, Message]) -> float | None
     """Our speed over the other's for a goal with `least`, and our time over the other's for one with `most`."""
     if goal["against"] == "live":
         return float(row["memory"]) if "memory" in row else None
+    if goal["against"] == "peak":
+        peaks = row.get("peer_peaks")
+        return float(row["peak"] / min(peaks.values())) if peaks and "peak" in row else None
     if goal["against"] == "row":
         other = rows.get(goal["row"], {})
         times = {"row": other["us"] * row["bytes"] / other["bytes"]} if "us" in other else {}

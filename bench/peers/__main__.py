@@ -7,13 +7,15 @@ import os
 import sys
 from typing import Any
 
-from . import step_timing, timing
+from . import network_timing, step_timing, timing
 from .base import Peer
 
 
 def answer(peer: Peer, request: dict[str, Any]) -> dict[str, Any]:
     if request["action"] == "describe":
         return {"versions": peer.versions}
+    if "network" in request:
+        return network_timing.answer(peer, request)
     if "step" in request:
         return step_timing.answer(peer, request)
     name, shape, memory = request["operation"], tuple(request["shape"]), request.get("memory", "device")

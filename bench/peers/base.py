@@ -28,6 +28,11 @@ SCATTER_EXTENTS: dict[str, Callable[[int], int]] = {
     "same": lambda count: count,
     "bincount": lambda count: 256,
 }
+NETWORK_PEERS = {
+    **dict.fromkeys(["decode-graph", "train", "train-default", "classifier-captured"], ("torch", "torch.compile")),
+    **dict.fromkeys(["decode", "resnet", "resnet-tf32"], ("torch",)),
+    "classifier": ("torch", "torch.compile", "jax"),
+}
 ORDERS = {"permute-2d": (1, 0), "permute-3d": (2, 1, 0), "permute-4d": (1, 0, 3, 2)}
 
 
@@ -172,6 +177,13 @@ class Peer(ABC):
     def steps(self, name: str, captured: bool) -> list[Function]:
         """One of steps.py, compiled, and if `captured` perhaps with CUDA graphs too. Only compilers run those."""
         raise NotImplementedError
+
+    def networks(self, name: str) -> list[Callable[[], Any]]:
+        """The ways to make one call of a row of groups/networks.lua, of which the fastest counts."""
+        raise NotImplementedError
+
+    def peak_bytes(self) -> int | None:
+        return None
 
     def upload(self, array: Any) -> Any:
         """A copy of a NumPy array, for a step."""

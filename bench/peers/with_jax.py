@@ -1,6 +1,7 @@
 """JAX, under jit. Its arrays never change, so where the others work in place it makes a new one."""
 
 import secrets
+from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
@@ -153,6 +154,27 @@ class Jax(FreshJax):
             return target
 
         return in_place
+
+    def networks(self, name: str) -> list[Callable[[], Any]]:
+        """Only the small classifier."""
+        x, y = self.random("floats", (128, 784)), self.random("integers", (128,)) % 10
+        weights = [self.random("floats", shape) * 0.07 for shape in [(784, 256), (256,), (256, 10), (10,)]]
+
+        def loss(w: Any, x: Any, y: Any) -> Any:
+            hidden = jax.nn.relu(jnp.dot(x, w[0], precision="highest") + w[1])
+            logits = jnp.dot(hidden, w[2], precision="highest") + w[3]
+            return -jnp.take_along_axis(jax.nn.log_softmax(logits), y[:, None], 1).mean()
+
+        @partial(jax.jit, donate_argnums=0)
+        def step(w: Any, x: Any, y: Any) -> Any:
+            value, gradients = jax.value_and_grad(loss)(w, x, y)
+            return value, [each - 1e-3 * g for each, g in zip(w, gradients, strict=True)]
+
+        def call() -> Any:
+            value, weights[:] = step(weights, x, y)
+            return value
+
+        return [call]
 
     def random(self, kind: str, shape: Shape) -> Any:
         self.draws += 1

@@ -1,12 +1,13 @@
 """PyTorch, eager and under torch.compile."""
 
 import math
+from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
 import torch
 
-from . import base
+from . import base, networks
 from .base import Function, Shape
 from .steps import STEPS
 
@@ -132,6 +133,12 @@ class PyTorch(base.Peer):
     def release(self) -> None:
         torch.cuda.empty_cache()
 
+    def networks(self, name: str) -> list[Callable[[], Any]]:
+        return networks.make(name, lambda function, **_: function)
+
+    def peak_bytes(self) -> int:
+        return int(torch.cuda.max_memory_allocated())
+
 
 class Compiled(PyTorch):
     """Each function is compiled for its very shape. The heat step of the graph rows is also in a CUDA graph."""
@@ -160,6 +167,9 @@ class Compiled(PyTorch):
 
     def steps(self, name: str, captured: bool) -> list[Function]:
         return [compiled_step(name, mode) for mode in ["default"] + ["reduce-overhead"] * captured]
+
+    def networks(self, name: str) -> list[Callable[[], Any]]:
+        return networks.make(name, partial(torch.compile, dynamic=False))
 
     def upload(self, array: Any) -> Any:
         return torch.tensor(array, device=self.device)

@@ -5,6 +5,7 @@ local errors = require("perigee.errors")
 local gpu = require("perigee")
 local handle = require("perigee.array.handle")
 local options = require("perigee.options")
+local store = require("perigee.nn.native").store
 local tree = require("perigee.tree")
 
 ---@class perigee.optim
@@ -19,6 +20,7 @@ local optim = {}
 ---@field package _weights any[] Its leaves.
 ---@field package _outline perigee.Outline
 ---@field package _places integer[] Those of the arrays, each of which is listed once.
+---@field package _moments string[]
 ---@field package _state table<string, perigee.Array[]> By place, and with the same arrays as `state`.
 ---@field package _decays table<integer, boolean> Whether the weight decay applies.
 ---@field [string] any
@@ -29,8 +31,9 @@ Optimiser.__index = Optimiser
 ---@field name string
 ---@field options table<string, string|true>
 ---@field defaults table<string, any>
+---@field counts_steps boolean?
 ---@field moments fun(chosen: table): string[] The names of the arrays that it keeps for each weight.
----@field prepare fun(self: perigee.Optimiser, steps: perigee.Array): fun(w: any, g: any, place: integer): perigee.Array
+---@field prepare fun(self: perigee.Optimiser): fun(w: any, g: any, place: integer): perigee.Array
 
 --- The leaves of a table, and the place at which each of its arrays first comes.
 ---@param where string
@@ -103,7 +106,7 @@ function Optimiser:step(gradients)
   end
   check_options(self)
   gpu.scope(function()
-    local update = self._method.prepare(self, self.state.steps:add_(1))
+    local update = self._method.prepare(self)
     for _, place in ipairs(self._places) do
       local weight, master, g = self._weights[place], self._state.master[place], found[place]
       if master then
@@ -113,6 +116,10 @@ function Optimiser:step(gradients)
       else
         weight:copy_from(update(weight, g.dtype == weight.dtype and g or g:astype(weight.dtype), place))
       end
+      -- A graph then makes one kernel of a weight's writes, which keeps each array where it is.
+      local written = { weight, master }
+      for _, name in ipairs(self._moments) do written[#written + 1] = self._state[name][place] end
+      store(unpack(written))
     end
   end)
 end
@@ -138,9 +145,8 @@ local function new(method, weights, given)
   self._weights, self._outline, self._places = read_arrays(method.name, weights, "weights")
   self._table, self._decays = weights, {}
   check_options(setmetatable(self, Optimiser))
-  local names, paths = method.moments(self), tree.paths(self._outline)
-  names[#names + 1] = "master"
-  for _, name in ipairs(names) do
+  self._moments = method.moments(self)
+  for _, name in ipairs({ "master", unpack(self._moments) }) do
     local arrays = {}
     for _, place in ipairs(self._places) do
       local weight = self._weights[place]
@@ -154,10 +160,12 @@ local function new(method, weights, given)
     end
     self._state[name], self.state[name] = arrays, next(arrays) and tree.build(self._outline, arrays) or nil
   end
+  local paths = tree.paths(self._outline)
   for _, place in ipairs(self._places) do
     self._decays[place] = not chosen.decays or chosen.decays(paths[place], self._weights[place]) and true or false
   end
-  self.state.steps = gpu.zeros({}, { dtype = "int64", device = self._weights[self._places[1]].device }):eval():keep()
+  local counter = { dtype = "int64", device = self._weights[self._places[1]].device }
+  self.state.steps = method.counts_steps and gpu.zeros({}, counter):eval():keep() or nil
   return self
 end
 
@@ -184,25 +192,25 @@ local SGD = {
 ---@type perigee.OptimiserMethod
 local ADAMW = {
   name = "adamw",
+  counts_steps = true,
   options = { rate = "number", betas = "table", eps = "number", weight_decay = "number", decays = "function" },
   defaults = { rate = 1e-3, eps = 1e-8, weight_decay = 1e-2 },
   moments = function(chosen)
     chosen.betas = chosen.betas or { 0.9, 0.999 }
     return { "mean", "square" }
   end,
-  prepare = function(self, steps)
+  prepare = function(self)
     local first, second, kept = self.betas[1], self.betas[2], 1 - self.rate * self.weight_decay
-    local count = steps:astype("float64")
+    local count = self.state.steps:add_(1):astype("float64")
     local corrections = {}
     return function(w, g, place)
-      -- The copy is made at once, so that no thread of the updates computes a power.
+      -- They are stored, so that no thread of the updates computes a power.
       corrections[w.dtype] = corrections[w.dtype]
-        or gpu.stack({ self.rate / (1 - first ^ count), (1 - second ^ count):rsqrt() }):astype(w.dtype):clone()
+        or { store((self.rate / (1 - first ^ count)):astype(w.dtype), (1 - second ^ count):rsqrt():astype(w.dtype)) }
       local mean, square, own = self._state.mean[place], self._state.square[place], corrections[w.dtype]
       mean:copy_from(mean * first + g * (1 - first))
       square:copy_from(square * second + g * g * (1 - second))
-      local step, scale = own[{ { 1, 1 } }]:reshape({}), own[{ { 2, 2 } }]:reshape({})
-      return (self._decays[place] and w * kept or w) - mean * step / (square:sqrt() * scale + self.eps)
+      return (self._decays[place] and w * kept or w) - mean * own[1] / (square:sqrt() * own[2] + self.eps)
     end
   end,
 }
@@ -248,8 +256,8 @@ function optim.clip_grad_norm_(gradients, limit)
       local g = leaves[place]
       squares[i] = (handle.dtype(g).half and g:astype("float32") or g):square():sum({})
     end
-    local norm = gpu.stack(squares):sum({}):sqrt():clone()
-    local factor = (limit / (norm + 1e-6)):minimum(1):clone()
+    local norm = gpu.stack(squares):sum({}):sqrt()
+    local factor = store((limit / (norm + 1e-6)):minimum(1), norm)
     for _, place in ipairs(places) do leaves[place]:multiply_(factor) end
     return norm
   end)

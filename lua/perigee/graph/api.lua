@@ -1,6 +1,7 @@
 -- How each of Perigee's public functions is traced.
 
 local arity = require("perigee.arity")
+local compositions = require("perigee.graph.compositions")
 local create = require("perigee.ops.create")
 local device = require("perigee.device")
 local dispatch = require("perigee.dispatch")
@@ -268,7 +269,9 @@ function api.call(tracer, fn, ...)
   local generated, name = source:match("^" .. errors.GENERATED .. "(.*)"), method_name(fn, object)
   local rule = searcher.modules["perigee.translate.builds"] and require("perigee.graph.kernels").rule_for(fn)
   if rule then return rule(tracer, ...) end
-  if source:find("/nn/cudnn%.lua$") then return primitives.call(tracer, { fn = fn, name = "cuDNN" }, ...) end
+  if compositions.is_native(source) then
+    return primitives.call(tracer, { fn = fn, name = "nn", kinds = { [5] = "operand" } }, ...)
+  end
   if generated == "elementwise" or generated == "launch" then
     local kinds = generated == "launch" and LAUNCH_KINDS or OPERANDS
     return primitives.call(tracer, { fn = fn, name = generated, kinds = kinds }, ...)

@@ -1,10 +1,13 @@
 -- Says which of Perigee's own Lua a trace interprets as it does users' code, and has the rules for the few internal
 -- functions that such code calls.
 
+local dispatch = require("perigee.dispatch")
 local errors = require("perigee.errors")
 local handle = require("perigee.array.handle")
 local heap = require("perigee.graph.heap")
+local native = require("perigee.nn.native")
 local numbers = require("perigee.graph.numbers")
+local primitives = require("perigee.graph.primitives")
 local searcher = require("perigee.searcher")
 local stores = require("perigee.graph.stores")
 local tree = require("perigee.tree")
@@ -18,10 +21,15 @@ local INTERPRETED = {
   "array/args", "cli/session", "grad/init", "kernel/vec", "nn/%a+", "ops/sample", "optim", "options", "tree",
 }
 
+--- Whether a chunk has the primitives of perigee.nn.
+---@param source string
+---@return boolean
+function compositions.is_native(source) return (source:find("/nn/cudnn%.lua$") or source:find("/nn/native%.lua$")) ~= nil end
+
 ---@param source string A chunk's name.
 ---@return boolean
 function compositions.is_interpreted(source)
-  if source:find("/nn/cudnn%.lua$") then return false end
+  if compositions.is_native(source) then return false end
   for _, pattern in ipairs(INTERPRETED) do
     if source:find("/" .. pattern .. "%.lua$") then return true end
   end
@@ -54,6 +62,14 @@ end
 rules[tree.distinct_arrays] = function(tracer, leaves)
   stores.require_distinct_inputs(tracer, leaves)
   return heap.adopt(tracer, tree.distinct_arrays(leaves))
+end
+
+-- It keeps no bias from joining a product, and nothing is computed ahead of it to make room.
+rules[native.store] = function(tracer, ...)
+  dispatch.bypass(primitives.call, tracer, { fn = native.store, name = "eval", is_simple = true }, ...)
+  local call = tracer.calls[#tracer.calls]
+  call.writes, call.allocates = false, false
+  return ...
 end
 
 ---@param fn function

@@ -6,6 +6,7 @@ local cudnn = require("perigee.nn.cudnn")
 local errors = require("perigee.errors")
 local gpu = require("perigee")
 local handle = require("perigee.array.handle")
+local native = require("perigee.nn.native")
 local options = require("perigee.options")
 
 local attention = {}
@@ -110,15 +111,30 @@ local function attend_portably(q, k, v, mask, how)
     :reshape(shape)
 end
 
+--- The gradients by the portable path, for a result that a kernel has given.
+---@param g perigee.Array
+---@param q perigee.Array
+---@param k perigee.Array
+---@param v perigee.Array
+---@param how perigee.AttentionOptions
+---@return perigee.Array ...
+local function portable_gradients(g, q, k, v, how)
+  local function projected(own) return (widen(attend_portably(own[1], own[2], own[3], nil, how)) * g):sum({}) end
+  -- Two of them may be one array, and each needs its own term.
+  return unpack((gpu.grad(projected)({ q:reshape(q.shape), k:reshape(k.shape), v:reshape(v.shape) })))
+end
+
 --- cuDNN's result and its statistics, or nothing.
 local attend_by_library = gpu.custom_vjp(function(q, k, v, how) return cudnn.attend(q, k, v, how) end,
   function(g, y, q, k, v, how)
     local of_q, of_k, of_v = cudnn.attend_backward(g[1], q, k, v, y[1], y[2], how)
     if of_q then return of_q, of_k, of_v end
-    return unpack((gpu.grad(function(own)
-      return (widen(attend_portably(own[1], own[2], own[3], nil, how)) * g[1]):sum({})
-    end)({ q, k, v })))
+    return portable_gradients(g[1], q, k, v, how)
   end)
+
+local attend_query = gpu.custom_vjp(function(q, k, v, how)
+  return native.attend_query(q, k, v, how.scale, how.causal and (how.offset or 0) or math.huge)
+end, function(g, _, ...) return portable_gradients(g, ...) end)
 
 ---@param q perigee.Array
 ---@param k perigee.Array
@@ -176,11 +192,14 @@ function attention.attention(q, k, v, given)
   if type(offset) ~= "nil" and not (how.causal and (type(offset) == "number" or handle.is(offset))) then
     errors.raise("attention: option 'offset' takes a number or an array, and goes with { causal = true }")
   end
-  if q._rank == 4 and q:size(3) > 1 and not (mask or offset) and (chosen.dropout or 0) == 0 then
-    local result = attend_by_library(q, k, v, how)
+  how.offset = offset
+  if q._rank == 4 and not mask and (chosen.dropout or 0) == 0 then
+    local is_single = handle.extent(q, 3) == 1
+    local result = is_single and not os.NOQUERY and attend_query(q, k, v, how)
+      or not (is_single or offset) and attend_by_library(q, k, v, how)
     if result then return result end
   end
-  how.offset, how.dropout, how.generator = offset, chosen.dropout, chosen.generator
+  how.dropout, how.generator = chosen.dropout, chosen.generator
   return attend_portably(q, k, v, mask, how)
 end
 

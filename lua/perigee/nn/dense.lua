@@ -2,7 +2,9 @@
 
 local common = require("perigee.nn.common")
 local errors = require("perigee.errors")
+local gpu = require("perigee")
 local handle = require("perigee.array.handle")
+local native = require("perigee.nn.native")
 local options = require("perigee.options")
 
 local dense = {}
@@ -11,6 +13,25 @@ local OPTIONS = { tf32 = "boolean" }
 
 --- The tensor cores' fast kernels need rows of a multiple of 16 bytes. From this many rows, copying the weight pays.
 local ALIGNMENT, MIN_ROWS_TO_PAD = 8, 256
+
+local as, reshape, store, widen = common.as, common.reshape, native.store, common.widen
+
+local affine = gpu.custom_vjp(function(x, weight, bias, how)
+  -- One row makes a sum, which the bias and an activation fuse with.
+  local is_uniform = x._dtype == weight._dtype and (bias or x)._dtype == x._dtype
+  if is_uniform and handle.count(x) == handle.extent(weight, 2) and handle.count(x) > 0 and not os.NOGEMV then
+    local y = (widen(store(x)):unsqueeze(-2) * weight):sum(-1)
+    return as(bias and y + bias or y, x)
+  end
+  local y = x:matmul(weight:t(), how)
+  return bias and y + bias or y
+end, function(g, _, x, weight, bias, how)
+  local count = 1
+  for d = 1, x._rank - 1 do count = count * x:size(d) end
+  local rows = store(reshape(g, { count, weight:size(1) }))
+  return rows:matmul(weight, how):reshape(x.shape), rows:t():matmul(reshape(x, { count, weight:size(2) }), how),
+    bias and store(rows:sum(1))
+end)
 
 --- `x:matmul(weight:t()) + bias`.
 ---@param x perigee.Array
@@ -28,19 +49,12 @@ function dense.linear(x, weight, bias, how)
   end
   common.check_parameter("linear", "the bias", bias, { outputs })
   options.check("linear", how, OPTIONS)
-  local y
-  if handle.count(x) == inputs and x._dtype == weight._dtype and not os.NOGEMV then
-    -- One row makes a sum that the bias, an activation and a residual all fuse with.
-    y = (common.widen(x):unsqueeze(-2) * weight):sum(-1)
-    return common.as(bias and y + bias or y, x)
-  elseif handle.dtype(weight).half and outputs % ALIGNMENT ~= 0 and handle.count(x) >= MIN_ROWS_TO_PAD * inputs then
-    local key = {}
-    for d = 1, x._rank do key[d] = d < x._rank and {} or { 1, outputs } end
-    y = x:matmul(weight:pad({ { 0, -outputs % ALIGNMENT }, { 0, 0 } }):t())[key]
-  else
-    y = x:matmul(weight:t(), how)
+  if not handle.dtype(weight).half or outputs % ALIGNMENT == 0 or handle.count(x) < MIN_ROWS_TO_PAD * inputs then
+    return affine(x, weight, bias, how)
   end
-  return bias and y + bias or y
+  local key, margin = {}, { 0, -outputs % ALIGNMENT }
+  for d = 1, x._rank do key[d] = d < x._rank and {} or { 1, outputs } end
+  return affine(x, weight:pad({ margin, { 0, 0 } }), bias and bias:pad({ margin }), how)[key]
 end
 
 --- The weight's row for each index.

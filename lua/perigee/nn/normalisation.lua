@@ -4,26 +4,18 @@ local common = require("perigee.nn.common")
 local errors = require("perigee.errors")
 local gpu = require("perigee")
 local handle = require("perigee.array.handle")
+local native = require("perigee.nn.native")
 local options = require("perigee.options")
 
 local normalisation = {}
 
 local as, check_floats, check_parameter, widen = common.as, common.check_floats, common.check_parameter, common.widen
+local store = native.store
 
 ---@class perigee.Normalisation
 ---@field along table The options of the reductions.
 ---@field eps number
 ---@field centres boolean
-
----@param x perigee.Array
----@param how perigee.Normalisation
----@return perigee.Array centred
----@return perigee.Array scale
-local function standardise(x, how)
-  local centred = widen(x)
-  if how.centres then centred = centred - centred:mean(how.along) end
-  return centred, (centred:square():mean(how.along) + how.eps):rsqrt()
-end
 
 --- The gradient of a parameter that has been broadcast.
 ---@param g perigee.Array
@@ -37,20 +29,27 @@ local function summed_to(g, parameter)
   return as((dims[1] and g:sum({ dims = dims }) or g):reshape(parameter.shape), parameter)
 end
 
--- The gradient computes the statistics again, in the kernel that reads `x` anyway, and so keeps nothing but `x`.
+--- The result, the reciprocal of the deviation, and the mean if that is subtracted. One kernel computes them, and `x` too
+--- if that is pending, as the sum of a residual connection is.
 local normalise = gpu.custom_vjp(function(x, weight, bias, how)
-  local centred, scale = standardise(x, how)
-  local y = centred * scale
-  if weight then y = y * weight end
-  return as(bias and y + bias or y, x)
-end, function(g, _, x, weight, bias, how)
-  local centred, scale = standardise(x, how)
+  local centred = widen(x)
+  local mean = how.centres and centred:mean(how.along)
+  if mean then centred = centred - mean end
+  local scale = (centred:square():mean(how.along) + how.eps):rsqrt()
+  local y = weight and centred * scale * weight or centred * scale
+  y = as(bias and y + bias or y, x)
+  store(y, scale, x)
+  return y, scale, mean
+end, function(gs, ys, x, weight, bias, how)
+  local g, scale, mean = gs[1], ys[2], ys[3]
+  local count = x:numel() / math.max(scale:numel(), 1)
+  local function centred() return mean and widen(x) - mean or widen(x) end
+  local of_weight, of_bias = weight and summed_to(g * centred() * scale, weight), bias and summed_to(widen(g), bias)
+  if weight or bias then store(of_weight or of_bias, of_bias or of_weight) end
   local of_unit = weight and widen(g) * weight or widen(g)
-  local of_x = of_unit - centred * ((of_unit * centred):mean(how.along) * scale * scale)
-  if how.centres then of_x = of_x - of_unit:mean(how.along) end
-  centred = widen(x)
-  if how.centres then centred = centred - centred:mean(how.along) end
-  return as(of_x * scale, x), weight and summed_to(g * centred * scale, weight), bias and summed_to(widen(g), bias)
+  local of_x = of_unit - centred() * (((of_unit * centred()):mean(how.along) + gs[2] / count) * scale * scale)
+  if mean then of_x = of_x - (of_unit:mean(how.along) - gs[3] / (scale * count)) end
+  return as(of_x * scale, x), of_weight, of_bias
 end)
 
 local EPS_OPTIONS = { eps = "number" }
@@ -74,7 +73,7 @@ local function over_last(where, x, weight, bias, eps)
   end
   check_parameter(where, "the weight", weight, shape)
   check_parameter(where, "the bias", bias, shape)
-  return normalise(x, weight, bias, { along = along, eps = eps, centres = where == "layer_norm" })
+  return (normalise(x, weight, bias, { along = along, eps = eps, centres = where == "layer_norm" }))
 end
 
 ---@param x perigee.Array
@@ -137,7 +136,7 @@ function normalisation.batch_norm(x, running_mean, running_var, weight, bias, ho
     mean:copy_from(widen(mean) * (1 - momentum) + values:mean({ dims = others, keepdims = true }) * momentum)
     var:copy_from(widen(var) * (1 - momentum) + values:var({ dims = others, keepdims = true, correction = 1 }) * momentum)
   end
-  return normalise(x, weight, bias, { along = { dims = others, keepdims = true }, eps = eps, centres = true })
+  return (normalise(x, weight, bias, { along = { dims = others, keepdims = true }, eps = eps, centres = true }))
 end
 
 return normalisation

@@ -28,6 +28,11 @@ peri_status perix_attend_backward(peri_array *dq, peri_array *dk, peri_array *dv
                                   const peri_array *q, const peri_array *k, const peri_array *v, const peri_array *out,
                                   const peri_array *stats, double scale, bool causal);
 
+/* By a kernel of Perigee's own, for a q of one row. It sees the keys up to number `last` from 0, or up to the one
+ * float64 of `offset` if that is not NULL. */
+peri_status perix_attend_query(peri_array *out, const peri_array *q, const peri_array *k, const peri_array *v,
+                               double scale, const peri_array *offset, double last);
+
 #pragma GCC visibility pop
 
 #endif
