@@ -45,10 +45,13 @@ if count_keys({ 1, false, [9] = 1, key = 1, absent = nil }, {}) ~= 4 then count_
 --- Set where each test below costs a call of this, so that one call for several tables is faster.
 cfunctions.count_keys = not NEXT_IS_SAFE and count_keys or nil
 
+--- The parser allows only so many nested calls.
+local MAX_UNROLLED = 32
+
 ---@param count integer
 ---@return fun(entries: table): boolean
 local function surplus_test(count)
-  if not NEXT_IS_SAFE then return function(entries) return count_keys(entries) > count end end
+  if not NEXT_IS_SAFE or count > MAX_UNROLLED then return function(entries) return count_keys(entries) > count end end
   local step_past = ("next(t, ("):rep(count) .. "next(t)" .. ("))"):rep(count)
   local source = "local next, type = ...; return function(t) return type((%s)) ~= 'nil' end"
   return assert(loadstring(source:format(step_past), errors.GENERATED .. "keys"))(next, type)

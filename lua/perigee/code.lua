@@ -10,8 +10,8 @@ jit.off(true)
 --- What generating a line costs, in the tracer's instructions.
 code.COST_OF_LINE = 100
 
---- A function can hold only so many constants.
-local LINES_IN_FUNCTION = 2000
+--- The JIT gives up on a trace of many more lines, so longer code is cut into functions that it compiles one by one.
+local LINES_IN_FUNCTION = 120
 --- The JIT keeps the functions that it has compiled alive, with their upvalues. So the constants are a parameter.
 local HEAD = "local rawget, rawset, rawequal, type, next, getmetatable, setmetatable = ... return function(r, k) "
 
@@ -53,6 +53,18 @@ function Code:add(format, ...) self.lines[#self.lines + 1] = format:format(...) 
 ---@param ... any
 function Code:require(format, ...) self:add("if not (%s) then return false end", format:format(...)) end
 
+---@param parts function[]
+---@param registers table
+---@param constants any[]
+---@return boolean
+local function run_parts(parts, registers, constants)
+  for i = 1, #parts do
+    if not parts[i](registers, constants) then return false end
+  end
+  return true
+end
+jit.off(run_parts)
+
 ---@return fun(registers: table, constants: any[]): boolean
 function Code:compile()
   local parts = {}
@@ -62,12 +74,7 @@ function Code:compile()
     parts[#parts + 1] = make(rawget, rawset, rawequal, type, next, debug.getmetatable, setmetatable)
   end
   if #parts == 1 then return parts[1] end
-  return function(registers, constants)
-    for _, part in ipairs(parts) do
-      if not part(registers, constants) then return false end
-    end
-    return true
-  end
+  return function(registers, constants) return run_parts(parts, registers, constants) end
 end
 
 return code

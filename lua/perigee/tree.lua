@@ -23,6 +23,21 @@ local function precedes(a, b)
 end
 
 ---@param where string
+---@param branch table
+---@return (string|number)[]
+function tree.sorted_keys(where, branch)
+  local keys = {}
+  for key in next, branch do
+    if type(key) ~= "string" and type(key) ~= "number" then
+      errors.raise("%s: a key must be a string or a number, got %s", where, errors.describe(key))
+    end
+    keys[#keys + 1] = key
+  end
+  table.sort(keys, precedes)
+  return keys
+end
+
+---@param where string
 ---@param value any
 ---@param depth integer
 ---@param leaves any[]
@@ -33,14 +48,7 @@ local function visit(where, value, depth, leaves)
     return #leaves
   end
   if depth > MAX_DEPTH then errors.raise("%s: the table holds itself, or is over %d deep", where, MAX_DEPTH) end
-  local keys, parts = {}, {}
-  for key in next, value do
-    if type(key) ~= "string" and type(key) ~= "number" then
-      errors.raise("%s: a key must be a string or a number, got %s", where, errors.describe(key))
-    end
-    keys[#keys + 1] = key
-  end
-  table.sort(keys, precedes)
+  local keys, parts = tree.sorted_keys(where, value), {}
   for i, key in ipairs(keys) do parts[i] = visit(where, rawget(value, key), depth + 1, leaves) end
   local metatable = getmetatable(value)
   return { keys = keys, parts = parts, metatable = type(metatable) == "table" and metatable or nil }
@@ -120,7 +128,7 @@ function tree.match(where, outline, value, path, found)
       known[key] = true
       tree.match(where, outline.parts[i], rawget(value, key), extend(path, key), found)
     end
-    for key in next, value do
+    for _, key in ipairs(tree.sorted_keys(where, value)) do
       if not known[key] then errors.raise("%s: %s has an entry too many, '%s'", where, path, tostring(key)) end
     end
   elseif type(value) ~= "nil" then

@@ -1,6 +1,7 @@
 -- Says which of Perigee's own Lua a trace interprets as it does users' code, and has the rules for the few internal
 -- functions that such code calls.
 
+local cfunctions = require("perigee.cfunctions")
 local dispatch = require("perigee.dispatch")
 local errors = require("perigee.errors")
 local handle = require("perigee.array.handle")
@@ -56,6 +57,22 @@ rules[handle.has_shape] = function(tracer, array, shape)
   local extents = {}
   for d = 1, heap.length(tracer, shape) do extents[d] = numbers.pin(tracer, heap.get(tracer, shape, d), "a shape") end
   return handle.has_shape(array, extents)
+end
+
+-- The order of `next` does not matter here, so the guards need only find each key, and no more.
+rules[tree.sorted_keys] = function(tracer, where, branch)
+  local outer, entries = tracer.outer[branch], {}
+  if not outer or outer.written[1] then
+    for key in function(_, last) return heap.next(tracer, branch, last) end do entries[key] = true end
+    return heap.adopt(tracer, tree.sorted_keys(where, entries))
+  end
+  local keys = tree.sorted_keys(where, branch)
+  for _, key in ipairs(keys) do heap.get(tracer, branch, key) end
+  if not outer.has_counted_keys then
+    tracer.guards:require("not %s(%s)", tracer.guards:literal(cfunctions.has_more[#keys]), outer.expression)
+  end
+  outer.has_counted_keys = true
+  return heap.adopt(tracer, keys)
 end
 
 -- As a table's key, an input would tie the trace to that very array.

@@ -25,6 +25,7 @@ jit.off(true)
 ---@field has_written_number boolean? As a key.
 ---@field metatable any[]?
 ---@field length integer?
+---@field has_counted_keys boolean?
 
 ---@param a any
 ---@param b ffi.cdata*

@@ -8,6 +8,7 @@
 enum {
   SCALAR_BATCH = 4, /* Without vectors, this many elements are added in float32 before they join a float64 sum. */
   ROW_UNROLL = 4,
+  FEW_ROWS_SHARE = 4,
   MAX_THREAD_ELEMENTS = 32, /* Of a row that is to stay in registers. */
   MAX_BLOCK_ROW = GROUP_MAX_THREADS * MAX_THREAD_ELEMENTS,
   COLUMN_BATCH = 8,
@@ -63,6 +64,9 @@ static void lay_out_rows(reduce_order *self) {
   self->unroll =
       step_elements * ROW_UNROLL > MAX_THREAD_ELEMENTS ? (int)(MAX_THREAD_ELEMENTS / step_elements) : ROW_UNROLL;
   int64_t group_size = next_power_of_two(ceil_div(steps, self->unroll), BLOCK_THREADS);
+  /* A few rows leave most of the device idle, and then take as long as one thread's share does. */
+  const int64_t idle = groups->device->info.multiprocessors * BLOCK_THREADS / FEW_ROWS_SHARE;
+  while (group_size < BLOCK_THREADS && group_size < steps && groups->items * group_size <= idle) group_size *= 2;
   if (self->count > MAX_BLOCK_ROW / 2 && self->count <= MAX_BLOCK_ROW) group_size = GROUP_MAX_THREADS;
   groups_resize(groups, group_size > BLOCK_THREADS ? group_size : BLOCK_THREADS, group_size,
                 self->unroll * self->batch);

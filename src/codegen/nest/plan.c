@@ -6,6 +6,7 @@
 #include "codegen/nest/emit.h"
 #include "codegen/nest/tiling.h"
 #include "codegen/program.h"
+#include "device/capture_state.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -133,8 +134,12 @@ static peri_status decide(nest_plan *self, const region *area, bool specialise, 
   if (self->kind == PLAN_SOME_ROOTS) return PERI_OK;
   lowered.region = area;
   lowered.domain = &space;
-  self->provisional = !specialise && space.work >= MIN_SPECIALISED_WORK;
-  self->unproven = specialise && space.work >= MIN_SPECIALISED_WORK;
+  /* A CUDA graph has no launches to hide the latency of a long reduction behind. */
+  const bool gains_in_graph = space.lead != NO_NODE && !area->device->backend->is_host;
+  const bool gains = space.work >= MIN_SPECIALISED_WORK || (gains_in_graph && recorder_current());
+  self->provisional = !specialise && gains;
+  self->unproven = specialise && gains;
+  self->only_eager = gains_in_graph && !gains;
   tiling tiles;
   estimate cost;
   if (!tiling_search(&lowered, self->unproven, &tiles, &cost)) return cut_in_two(self, area);

@@ -33,6 +33,7 @@ typedef struct nest_plan {
   } places[MAX_BUFFERS];
   /* ---- For the cache ---- */
   bool unproven;    /* It is specialised, and has hardly been used. */
+  bool only_eager;  /* It is for any sizes, and a graph would take a specialised one. */
   bool provisional; /* It is for any sizes only because sizes seemed to keep changing. */
   int uses;         /* How often it has been followed, while that matters. */
   struct nest_plan *next;

@@ -43,7 +43,7 @@ peri_status nest_plan_take(const region *area, bool counts, nest_plan **out) {
   nest_plan *plan = hashmap_get(&plans, area->key, (size_t)area->key_words * sizeof *area->key);
   /* A graph takes a plan once, and keeps its kernel for every replay. */
   const bool repeats = recorder_current();
-  if (!plan || (plan->provisional && (repeats || plan->uses == USES_TO_SPECIALISE))) {
+  if (!plan || (plan->only_eager && repeats) || (plan->provisional && (repeats || plan->uses == USES_TO_SPECIALISE))) {
     TRY(add_plan(area, plan || repeats || *strikes < MAX_UNREPEATED, &plan));
     plan->unproven &= !repeats;
     if (plan->unproven && *strikes < MAX_UNREPEATED) ++*strikes;

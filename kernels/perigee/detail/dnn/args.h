@@ -9,7 +9,7 @@ namespace perigee {
 namespace detail {
 #endif
 
-enum { QUERY_THREADS = 512 };
+enum { QUERY_THREADS = 1024 };
 
 /* The strides are in bytes, and a row's elements are adjacent. */
 typedef struct HeadRows {

@@ -71,37 +71,31 @@ template <class T, int Size, int Lanes, bool Aligned> PERIGEE_INLINE void attend
     }
   }
 
-  f32 of_warp = largest;
+  static_assert(warps == WARP_SIZE, "each lane takes one warp's largest score");
+  __shared__ f32 largests[warps], parts[warps][Lanes * vec + 1];
+  const int warp = threadIdx.x / WARP_SIZE, warp_lane = threadIdx.x % WARP_SIZE;
+  const auto across_warp = [](f32 x) {
 #pragma unroll
-  for (int by = Lanes; by < WARP_SIZE; by *= 2) of_warp = fmaxf(of_warp, __shfl_xor_sync(~0U, of_warp, by));
-  const f32 factor = rescaling(largest, of_warp);
-  const auto across_teams = [factor](f32 x) {
-    x *= factor;
-#pragma unroll
-    for (int by = Lanes; by < WARP_SIZE; by *= 2) x += __shfl_xor_sync(~0U, x, by);
+    for (int by = 1; by < WARP_SIZE; by *= 2) x = fmaxf(x, __shfl_xor_sync(~0U, x, by));
     return x;
   };
-  __shared__ f32 largests[warps], totals[warps], parts[warps][Lanes * vec];
-  const int warp = threadIdx.x / WARP_SIZE;
-  const bool writes = threadIdx.x % WARP_SIZE < Lanes;
-  total = across_teams(total);
-  if (threadIdx.x % WARP_SIZE == 0) largests[warp] = of_warp, totals[warp] = total;
+  const f32 of_warp = across_warp(largest);
+  if (warp_lane == 0) largests[warp] = of_warp;
+  __syncthreads();
+  const f32 factor = rescaling(largest, across_warp(largests[warp_lane]));
 #pragma unroll
-  for (int i = 0; i < vec; i++) {
-    const f32 sum = across_teams(sums[i]);
-    if (writes) parts[warp][lane * vec + i] = sum;
+  for (int i = 0; i <= vec; i++) {
+    f32 sum = (i < vec ? sums[i] : total) * factor;
+#pragma unroll
+    for (int by = Lanes; by < WARP_SIZE; by *= 2) sum += __shfl_xor_sync(~0U, sum, by);
+    if (warp_lane < (i < vec ? Lanes : 1)) parts[warp][i < vec ? lane * vec + i : Lanes * vec] = sum;
   }
   __syncthreads();
 
   if (threadIdx.x >= Size) return;
-  f32 of_block = lowest, divisor = 0, result = 0;
+  f32 divisor = 0, result = 0;
 #pragma unroll
-  for (int w = 0; w < warps; w++) of_block = fmaxf(of_block, largests[w]);
-#pragma unroll
-  for (int w = 0; w < warps; w++) {
-    const f32 share = rescaling(largests[w], of_block);
-    divisor = fmaf(share, totals[w], divisor), result = fmaf(share, parts[w][threadIdx.x], result);
-  }
+  for (int w = 0; w < warps; w++) divisor += parts[w][Lanes * vec], result += parts[w][threadIdx.x];
   reinterpret_cast<T *>(p.out)[i64(blockIdx.x) * Size + threadIdx.x] = cast<T>(result / divisor);
 }
 
