@@ -161,4 +161,29 @@ describe("a nested table", function()
       support.raises(function() gpu.load(path, { dtype = dtype }) end, cause)
     end
   end)
+
+  it("converts only real floats with the option 'float', and yields to a table of dtypes", function()
+    local Point = ffi.typeof("struct { float x, y; }")
+    local function one(value, dtype) return gpu.array({ value }, { dtype = dtype }) end
+    for _, path in ipairs({ at("net.npz"), at("net.safetensors") }) do
+      gpu.save(path, {
+        layers = { one(1 + 2 ^ -10), one(3) }, count = one(1001, "int64"), mask = one(true), z = one(1, "complex64"),
+        rate = 0.1,
+      })
+      local net = gpu.load(path, { float = "bfloat16" })
+      assert.same({ "bfloat16", 1, "int64", 1001, "bool", "complex64", 0.1 },
+        { net.layers[1].dtype, net.layers[1][1], net.count.dtype, net.count[1], net.mask.dtype, net.z.dtype, net.rate })
+      net = gpu.load(path, { float = "bfloat16", dtype = { layers = { "float32" } } })
+      assert.same({ 1 + 2 ^ -10, "bfloat16" }, { net.layers[1][1], net.layers[2].dtype })
+    end
+    gpu.save(at("points.npz"), { points = gpu.zeros({ 2 }, { dtype = Point }), a = one(3) })
+    local mixed = gpu.load(at("points.npz"), { dtype = Point, float = "bfloat16" })
+    assert.same({ true, "bfloat16" }, { mixed.points.dtype == Point, mixed.a.dtype })
+    for stored, loaded in pairs({ float32 = "bfloat16", uint8 = "uint8" }) do
+      gpu.save(at("one.npy"), one(3, stored))
+      assert.equal(loaded, gpu.load(at("one.npy"), { float = "bfloat16" }).dtype)
+    end
+    support.raises(function() gpu.load(at("one.npy"), { float = "int8" }) end, "'float' takes float16", "got int8")
+    support.raises(function() gpu.load(at("one.npy"), { float = "float16", dtype = "int8" }) end, "give only one")
+  end)
 end)

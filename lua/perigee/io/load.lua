@@ -21,12 +21,13 @@ local loading = {}
 
 ---@class perigee.LoadOptions
 ---@field dtype (string|ffi.ctype*|table)? For a saved table, it may be a table of dtypes with the same keys.
+---@field float string? The dtype for arrays of real floats. Those that `dtype` applies to are left to it.
 ---@field memory ("device"|"host"|"unified")?
 ---@field device string?
 ---@field names string[]? The values to take from an .npz or .safetensors file, if not all.
 ---@field upright boolean? False leaves a JPEG as it is stored, whatever its EXIF orientation.
 
-local OPTIONS = { dtype = true, memory = "string", device = true, names = "table", upright = "boolean" }
+local OPTIONS = { dtype = true, float = true, memory = "string", device = true, names = "table", upright = "boolean" }
 local HOLDS_MANY = { npz = true, safetensors = true }
 
 ---@alias perigee.ArrayReader fun(memory: integer, device: integer): perigee.Array
@@ -81,8 +82,9 @@ end
 ---@param file ffi.cdata*
 ---@param index integer
 ---@param kind perigee.DType?
+---@param float perigee.DType? What an array of floats becomes if there is no `kind`.
 ---@return perigee.ArrayReader
-local function array_reader(where, file, index, kind)
+local function array_reader(where, file, index, kind, float)
   local item = C.perix_file_item_at(file, index)
   if item.refusal ~= nil then errors.raise("%s: %s", where, ffi.string(item.refusal)) end
   if item.member_count > 0 then return (struct_reader(where, file, index, kind)) end
@@ -91,25 +93,42 @@ local function array_reader(where, file, index, kind)
   end
   return function(memory, id)
     local array = handle.make(where, C.perix_file_read, file, index, nil, memory, id)
-    if not kind or array._dtype == kind.id then return array end
+    local wanted = kind or handle.is_float(array) and float
+    if not wanted or array._dtype == wanted.id then return array end
     -- A copy alone would refuse the values that do not fit. The conversion is pending, and so is part of the copy.
-    local narrowed = handle.make(where, C.perix_convert, array, kind.id)
-    local converted = handle.make(where, C.perix_duplicate, narrowed, kind.id, memory, id)
+    local narrowed = handle.make(where, C.perix_convert, array, wanted.id)
+    local converted = handle.make(where, C.perix_duplicate, narrowed, wanted.id, memory, id)
     narrowed:free()
     array:free()
     return converted
   end
 end
 
+---@param chosen perigee.LoadOptions
+---@return perigee.DType?
+local function read_float(chosen)
+  if type(chosen.float) == "nil" then return nil end
+  local float = dtype.resolve("load", chosen.float)
+  if float.kind ~= "float" then
+    errors.raise("load: option 'float' takes float16, bfloat16, float32 or float64, got %s", float.name)
+  end
+  if type(chosen.dtype) ~= "nil" and type(chosen.dtype) ~= "table"
+    and dtype.resolve("load", chosen.dtype).kind ~= "struct" then
+    errors.raise("load: option 'dtype' converts every array of numbers, and leaves none for 'float'; give only one")
+  end
+  return float
+end
+
 --- Every array is checked before the first is read. They are read in the file's order, in which a disk is quickest.
 ---@param where string
 ---@param file ffi.cdata*
 ---@param chosen perigee.LoadOptions
+---@param float perigee.DType?
 ---@param metadata table<string, string>
 ---@param memory integer
 ---@param id integer
 ---@return table
-local function read_table(where, file, chosen, metadata, memory, id)
+local function read_table(where, file, chosen, float, metadata, memory, id)
   local contents = outline.read(where, file, metadata)
   local root = chosen.names and outline.select(where, contents, chosen.names) or contents.root
   local tables, is_wanted = outline.reach(root)
@@ -125,7 +144,7 @@ local function read_table(where, file, chosen, metadata, memory, id)
   end
   if type(chosen.dtype) ~= "nil" then apply_dtype(where, file, contents.root, chosen.dtype) end
   for _, leaf in ipairs(wanted) do
-    readers[leaf] = not leaf.kind and array_reader(labels[leaf], file, leaf.index, leaf.dtype)
+    readers[leaf] = not leaf.kind and array_reader(labels[leaf], file, leaf.index, leaf.dtype, float)
   end
   for _, leaf in ipairs(wanted) do
     if leaf.kind then
@@ -150,6 +169,7 @@ end
 function loading.load(path, given)
   local where = path_of("load", path)
   local chosen = options.check("load", given, OPTIONS)
+  local float = read_float(chosen)
   local _, memory, id = alloc.read("load", { memory = chosen.memory, device = chosen.device })
   local opened = ffi.new("perix_file *[1]")
   status.call(where, C.perix_file_open, opened, path, chosen.upright ~= false)
@@ -160,10 +180,10 @@ function loading.load(path, given)
     if not HOLDS_MANY[format] then
       if chosen.names then errors.raise("%s: it holds one array, so option 'names' does not apply", where) end
       local kind = type(chosen.dtype) ~= "nil" and dtype.resolve("load", chosen.dtype) or nil
-      return (array_reader(where, file, 0, kind)(memory, id))
+      return (array_reader(where, file, 0, kind, float)(memory, id))
     end
     local metadata = metadata_of(file)
-    local value = read_table(where, file, chosen, metadata, memory, id)
+    local value = read_table(where, file, chosen, float, metadata, memory, id)
     if format == "safetensors" then return value, metadata end
     return value
   end
