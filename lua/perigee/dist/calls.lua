@@ -15,7 +15,7 @@ local origin = require("perigee.dist.origin")
 local packing = require("perigee.dist.packing")
 local scope = require("perigee.scope")
 local status = require("perigee.status")
-local tree = require("perigee.dist.tree")
+local tables = require("perigee.dist.tables")
 local wire = require("perigee.dist.wire")
 
 local check_target, packed = packing.check_target, packing.packed
@@ -102,15 +102,17 @@ end
 ---@type table<string, perigee.Collective>
 local COLLECTIVES = {
   all_reduce = {
+    is_elementwise = true,
     check = function(where, value, op)
       if type(value) ~= "number" then check_reducible(where, value, op) end
     end,
-    run = function(call, value, op)
-      if type(value) ~= "number" then return reduce(call, value, op) end
+    run = function(call, value, op, in_place)
+      if type(value) ~= "number" then return reduce(call, value, op, in_place) end
       return (reduce(call, copy.array(value, { dtype = "float64" }), op):item())
     end,
   },
   all_reduce_ = {
+    is_elementwise = true,
     in_place = true,
     check = function(where, array, op)
       check_reducible(where, array, op)
@@ -152,7 +154,7 @@ local COLLECTIVES = {
 ---@param detail any The operation or the root.
 ---@return any
 local function run_collective(where, value, detail)
-  return (tree.apply(origin.begin(where, size, detail), COLLECTIVES[where], value, detail))
+  return (tables.apply(origin.begin(where, size, detail), COLLECTIVES[where], value, detail))
 end
 
 ---@param where string

@@ -60,19 +60,28 @@ function origin.begin(where, size, detail)
   local loops, site = callers.loops()
   for _, keys in ipairs(loops) do C.perix_dist_add_loop(call.record, keys, #keys) end
   call.site = ("%d %s %s"):format(site, detail, traced_site)
+  sites[call.site] = sites[call.site] or { searches = 0 }
   return call
 end
 
---- Adds the value's name to the call site's pass, and has the next origin.run compare that pass among the ranks.
+--- The name under which the program holds a value, if that is an array and there are ranks to compare it with.
 ---@param call perigee.DistCall
 ---@param value any
+---@return string?
+function origin.name_of(call, value)
+  return call.site and handle.is(value) and names.find(value, sites[call.site]) or nil
+end
+
+--- Adds a name to the call site's pass, and has the next origin.run compare that pass among the ranks.
+---@param call perigee.DistCall
+---@param name string? From origin.name_of.
 ---@param in_place boolean?
-function origin.track(call, value, in_place)
+function origin.track(call, name, in_place)
   if not call.site then return end
-  local site = sites[call.site] or { searches = 0 }
-  local name, pass = handle.is(value) and names.find(value, site) or nil, site.pass
+  local site = sites[call.site]
+  local pass = site.pass
   if not pass or pass.seen[name] then pass = { seen = {}, count = 0, sum = 0 } end
-  sites[call.site], site.pass, call.pass, pass.latest = site, pass, pass, name
+  site.pass, call.pass, pass.latest = pass, pass, name
   local record = call.record.names
   if name then
     record.latest = C.perix_dist_hash(name, #name)
@@ -111,6 +120,24 @@ function origin.run(call, f, ...)
   if record.names.mismatched then pass.mismatch = pass.mismatch or pass.latest end
   call.pass = nil
   ffi.fill(record.names, ffi.sizeof(record.names) --[[@as integer]])
+end
+
+--- Whether all ranks give the same description, and their names have agreed so far. It takes one round of comparison,
+--- which fails as any does if a rank is doing something else.
+---@param call perigee.DistCall
+---@param doing string
+---@param description string
+---@return boolean
+function origin.is_unanimous(call, doing, description)
+  local pass, record = call.site and sites[call.site].pass, call.record.names
+  -- Ranks whose names have differed each remember their own, so that this text differs too.
+  local text = description .. (pass and pass.mismatch or "")
+  -- It travels as a name, since the comparison reports a difference in those without failing.
+  record.latest = C.perix_dist_hash(text, #text)
+  origin.run(call, C.perix_dist_check_call, doing, nil)
+  local is_same = not record.mismatched
+  record.latest, record.mismatched = 0, false
+  return is_same
 end
 
 return origin
