@@ -4,7 +4,7 @@
 -- The data is "Optical Recognition of Handwritten Digits", by E. Alpaydin and C. Kaynak, from the UCI Machine Learning
 -- Repository: 1,797 pictures of 8 by 8 pixels, in the copy that scikit-learn ships.
 
-local gpu = require("perigee")
+local gpu, nn, optim = require("perigee"), require("perigee.nn"), require("perigee.optim")
 
 local PIXELS, HIDDEN, CLASSES, BRIGHTEST = 64, 128, 10, 16
 local STEPS, RATE, MOMENTUM, DECAY = 300, 0.2, 0.9, 1e-4
@@ -53,44 +53,41 @@ end
 
 local x, classes = split(training)
 local test_x, test_classes = split(held_out)
-local wanted = gpu.eye(CLASSES)[classes]
 
 gpu.seed(1)
-local w1, b1 = gpu.randn({ PIXELS, HIDDEN }) * math.sqrt(2 / PIXELS), gpu.zeros(HIDDEN)
-local w2, b2 = gpu.randn({ HIDDEN, CLASSES }) * math.sqrt(1 / HIDDEN), gpu.zeros(CLASSES)
-local weights, velocities = { w1, b1, w2, b2 }, {}
-for i, weight in ipairs(weights) do velocities[i] = gpu.zeros_like(weight:eval()) end
+local network = {
+  hidden = { weight = gpu.randn({ HIDDEN, PIXELS }) * math.sqrt(2 / PIXELS), bias = gpu.zeros(HIDDEN) },
+  output = { weight = gpu.randn({ CLASSES, HIDDEN }) * math.sqrt(1 / HIDDEN), bias = gpu.zeros(CLASSES) },
+}
 
----@param pictures any
----@return any chances Of each class.
----@return any hidden
-local function forward(pictures)
-  local hidden = (pictures:matmul(w1) + b1):maximum(0)
-  return (hidden:matmul(w2) + b2):softmax(2), hidden
+---@param w table The network's weights.
+---@param pictures perigee.Array
+---@return perigee.Array logits Of each class.
+local function forward(w, pictures)
+  local hidden = nn.relu(nn.linear(pictures, w.hidden.weight, w.hidden.bias))
+  return nn.linear(hidden, w.output.weight, w.output.bias)
 end
 
--- One step down the gradient of the cross-entropy, traced once and replayed.
+local loss_and_gradients = gpu.value_and_grad(function(w) return nn.cross_entropy(forward(w, x), classes) end)
+local optimiser = optim.sgd(network, { rate = RATE, momentum = MOMENTUM, weight_decay = DECAY })
+
+-- One step down the gradient, traced once and replayed. Only reading the loss waits for the device.
 local step = gpu.graph(function()
-  local chances, hidden = forward(x)
-  local outer = (chances - wanted) / #x
-  local inner = outer:matmul(w2:t()) * hidden:gt(0)
-  local gradients = { x:t():matmul(inner), inner:sum(1), hidden:t():matmul(outer), outer:sum(1) }
-  for i, weight in ipairs(weights) do
-    velocities[i]:copy_from(MOMENTUM * velocities[i] + gradients[i] + DECAY * weight)
-    weight:subtract_(RATE * velocities[i])
-  end
+  local loss, gradients = loss_and_gradients(network)
+  optimiser:step(gradients)
+  return loss
 end)
 
 print(("device    %s"):format(x.device))
 print(("digits    %d to train on, %d held out"):format(#x, #test_x))
 for done = 1, STEPS do
-  step()
+  local loss = step()
   if done % REPORT_EVERY == 0 then
-    print(("step %4d of %d  loss %.4f"):format(done, STEPS, -(forward(x) * wanted):sum(2):log():mean()))
+    print(("step %4d of %d  loss %.4f"):format(done, STEPS, loss:item()))
     io.flush()
   end
 end
 
-local accuracy = forward(test_x):argmax(2):eq(test_classes):mean()
+local accuracy = forward(network, test_x):argmax(2):eq(test_classes):mean()
 print(("accuracy  %.1f%% on the held-out digits"):format(100 * accuracy))
 assert(accuracy > 0.95, "the network did not learn the digits")
