@@ -16,7 +16,7 @@ endif
 MAKEOVERRIDES :=
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all types install install-rock uninstall demo test test-install differential fuzz docs bench lint clean FORCE
+.PHONY: all types install install-rock uninstall demo test test-install test-models differential fuzz docs bench lint clean FORCE
 
 all: $(BUILD)/Makefile
 	@$(MAKE) $(JOBS) -C $(BUILD) config=$(CONFIG) > $(BUILD)/$(CONFIG).log
@@ -49,6 +49,12 @@ test-install:
 	@tools/packages ship
 	@$(MAKE) types
 	@$(MAKE) test SPECS="--pattern=_check spec/install $(SPECS)"
+
+# The examples that load public weights, which this downloads once.
+test-models:
+	@tools/packages models
+	@tools/fetch-models $(BUILD)/models
+	@PERIGEE_MODELS=$(abspath $(BUILD))/models $(MAKE) test SPECS="--pattern=_check spec/examples $(SPECS)"
 
 differential: all
 	@PERIGEE_CACHE_DIR=$(abspath $(BUILD))/cache tools/with-build $(OUTPUT) tools/python -m tools.differential $(CASES)
