@@ -16,6 +16,7 @@ local optim = {}
 ---@field state table Arrays, which gpu.save can store.
 ---@field package _method perigee.OptimiserMethod
 ---@field package _table any
+---@field package _own_state table What `state` must stay.
 ---@field package _weights any[] Its leaves.
 ---@field package _outline perigee.Outline
 ---@field package _places integer[] Those of the arrays, each of which is listed once.
@@ -71,6 +72,10 @@ local function match_arrays(where, outline, models, value, what)
       errors.raise("%s: %s must be an array of shape %s, got %s", where, tree.paths(outline, what)[place],
         handle.show_shape(model), handle.is(own) and handle.show_shape(own) or errors.describe(own))
     end
+    if handle.is(model) and own._dtype ~= model._dtype and (what == "state" or not handle.is_float(own)) then
+      errors.raise("%s: %s must hold %s, got %s", where, tree.paths(outline, what)[place],
+        what == "state" and model.dtype or "floats", handle.dtype(own).name)
+    end
   end
   return found
 end
@@ -86,7 +91,20 @@ local function check_options(self)
   for name, kind in pairs(self._method.options) do
     if kind == "number" then check(name, self[name], math.huge) end
   end
-  for i = 1, self.betas and 2 or 0 do check("betas", self.betas[i], 1) end
+  if self._method.options.betas then
+    if type(self.betas) ~= "table" or #self.betas ~= 2 then errors.raise("adamw: 'betas' must be a list of two") end
+    for i = 1, 2 do check("betas", self.betas[i], 1) end
+  end
+  if self.nesterov and self.momentum == 0 then errors.raise("sgd: 'nesterov' needs a momentum above 0") end
+  for name in pairs(self) do
+    if not (self._method.options[name] or name == "state" or tostring(name):sub(1, 1) == "_") then
+      errors.raise("%s: the optimiser has no option '%s'%s", self._method.name, tostring(name),
+        errors.suggest(name, self._method.options))
+    end
+  end
+  if not rawequal(self.state, self._own_state) then
+    errors.raise("%s: 'state' has been replaced; call optimiser:set_state(state) instead", self._method.name)
+  end
 end
 
 --- Updates each weight by its gradient. An array that is in the table twice is updated once.
@@ -135,8 +153,9 @@ arity.guard_compositions(Optimiser)
 local function new(method, weights, given)
   local chosen, self = options.check(method.name, given, method.options), { _method = method, _state = {}, state = {} }
   for name in pairs(method.options) do self[name] = chosen[name] == nil and method.defaults[name] or chosen[name] end
+  if method.options.betas and not self.betas then self.betas = { 0.9, 0.999 } end
   self._weights, self._outline, self._places = read_arrays(method.name, weights, "weights")
-  self._table, self._decays = weights, {}
+  self._table, self._decays, self._own_state = weights, {}, self.state
   check_options(setmetatable(self, Optimiser))
   local names, paths = method.moments(self), tree.paths(self._outline)
   names[#names + 1] = "master"
@@ -186,10 +205,7 @@ local ADAMW = {
   name = "adamw",
   options = { rate = "number", betas = "table", eps = "number", weight_decay = "number", decays = "function" },
   defaults = { rate = 1e-3, eps = 1e-8, weight_decay = 1e-2 },
-  moments = function(chosen)
-    chosen.betas = chosen.betas or { 0.9, 0.999 }
-    return { "mean", "square" }
-  end,
+  moments = function() return { "mean", "square" } end,
   prepare = function(self, steps)
     local first, second, kept = self.betas[1], self.betas[2], 1 - self.rate * self.weight_decay
     local count = steps:astype("float64")

@@ -22,7 +22,8 @@ local as, check_floats, reshape, widen = common.as, common.check_floats, common.
 local OPTIONS = { causal = "boolean", offset = true, mask = true, scale = "number", dropout = "number", generator = true }
 
 --- The portable path takes so many queries at a time as have this many scores, but at least MIN_QUERIES.
-local MAX_SCORES, MIN_QUERIES = 2 ^ 24, 32
+attention.MAX_SCORES = 2 ^ 24
+local MIN_QUERIES = 32
 
 --- A range of the last dimension but one.
 ---@param array perigee.Array
@@ -78,7 +79,8 @@ local attend_block = gpu.checkpoint(function(...) return gpu.scope(attend_rows, 
 local function attend_blocks(q, k, v, mask, how)
   local count, blocks = q:size(-2), {}
   if count <= 1 then return attend_rows(q, k, v, mask, 1, how) end
-  local step = math.max(MIN_QUERIES, math.floor(MAX_SCORES / math.max(1, q:numel() / count / q:size(-1) * k:size(-2))))
+  local per_query = math.max(1, q:numel() / count / q:size(-1) * k:size(-2))
+  local step = math.max(MIN_QUERIES, math.floor(attention.MAX_SCORES / per_query))
   if count <= step then return attend_block(q, k, v, mask, 1, how) end
   for first = 1, count, step do
     local last = math.min(count, first + step - 1)
@@ -106,6 +108,7 @@ local function attend_portably(q, k, v, mask, how)
   end
   local shape = q.shape
   shape[#shape] = v:size(-1)
+  if handle.is(how.offset) and how.offset._rank > 2 then how.offset = grouped(how.offset) end
   return attend_blocks(grouped(q), grouped(k), grouped(v), mask and (mask._rank > 2 and grouped(mask) or mask), how)
     :reshape(shape)
 end
@@ -126,9 +129,11 @@ local attend_by_library = gpu.custom_vjp(function(q, k, v, how) return cudnn.att
 local function check_shapes(q, k, v)
   local rank = q._rank
   local fits = k._rank == rank and v._rank == rank and k:size(-1) == q:size(-1) and k:size(-2) > 0
+    and q:size(-1) > 0
   for d = 1, fits and rank - 1 or 0 do
     local own, keys = handle.extent(q, d), handle.extent(k, d)
-    fits = fits and keys == handle.extent(v, d) and (d == rank - 1 or own == keys or d == rank - 2 and own % keys == 0)
+    local is_grouped = d == rank - 2 and own > keys and own % keys == 0
+    fits = fits and keys == handle.extent(v, d) and (d == rank - 1 or own == keys or is_grouped)
   end
   if not fits then
     errors.raise("attention: q, k and v must have the shapes {..., heads, queries, size}, {..., heads, keys, size} and "
@@ -137,6 +142,33 @@ local function check_shapes(q, k, v)
   end
   if k._dtype ~= q._dtype or v._dtype ~= q._dtype then
     errors.raise("attention: q, k and v must have one dtype, got %s, %s and %s", q.dtype, k.dtype, v.dtype)
+  end
+end
+
+---@param where string
+---@param what string
+---@param array perigee.Array
+---@param shape integer[]
+local function check_broadcasts(where, what, array, shape)
+  for back = 1, array._rank do
+    if back > #shape or array:size(-back) ~= 1 and array:size(-back) ~= shape[#shape + 1 - back] then
+      errors.raise("%s: %s of shape %s does not broadcast to {%s}", where, what, handle.show_shape(array),
+        table.concat(shape, ", "))
+    end
+  end
+end
+
+--- Raises unless the offset is a number, or an array with one for each matrix of `x`.
+---@param where string
+---@param offset any
+---@param x perigee.Array
+local function check_offset(where, offset, x)
+  if handle.is(offset) then
+    local shape = x.shape
+    shape[#shape - 1], shape[#shape] = 1, 1
+    check_broadcasts(where, "an offset", offset, shape)
+  elseif type(offset) ~= "number" then
+    errors.raise("%s: option 'offset' takes a number or an array, got %s", where, errors.describe(offset))
   end
 end
 
@@ -150,12 +182,7 @@ local function check_mask(mask, q, k)
   end
   local shape = q.shape
   shape[#shape] = k:size(-2)
-  for back = 1, mask._rank do
-    if back > #shape or mask:size(-back) ~= 1 and mask:size(-back) ~= shape[#shape + 1 - back] then
-      errors.raise("attention: a mask of shape %s does not broadcast to the scores' {%s}", handle.show_shape(mask),
-        table.concat(shape, ", "))
-    end
-  end
+  check_broadcasts("attention", "a mask", mask, shape)
 end
 
 --- `softmax(q:matmul(k') * scale):matmul(v)`, in memory that grows with the length and not with its square.
@@ -173,10 +200,13 @@ function attention.attention(q, k, v, given)
   local mask, offset = chosen.mask, chosen.offset
   local how = { scale = chosen.scale or 1 / math.sqrt(q:size(-1)), causal = chosen.causal == true }
   if type(mask) ~= "nil" then check_mask(mask, q, k) end
-  if type(offset) ~= "nil" and not (how.causal and (type(offset) == "number" or handle.is(offset))) then
-    errors.raise("attention: option 'offset' takes a number or an array, and goes with { causal = true }")
+  if type(offset) ~= "nil" then
+    if not how.causal then errors.raise("attention: option 'offset' goes with { causal = true }") end
+    check_offset("attention", offset, q)
+    if type(offset) == "number" and offset < 0 then errors.raise("attention: option 'offset' must be at least 0") end
   end
-  if q._rank == 4 and q:size(3) > 1 and not (mask or offset) and (chosen.dropout or 0) == 0 then
+  if q._rank == 4 and q:size(3) > 1 and v:size(4) == q:size(4)
+    and not (mask or offset) and (chosen.dropout or 0) == 0 then
     local result = attend_by_library(q, k, v, how)
     if result then return result end
   end
@@ -185,7 +215,7 @@ function attention.attention(q, k, v, given)
 end
 
 ---@class perigee.RopeOptions
----@field offset (number|perigee.Array)? How many positions come before the first row. It broadcasts as a column would.
+---@field offset (number|perigee.Array)? How many positions come before the first row. An array has one for each matrix.
 ---@field base number? 10,000 if left out.
 ---@field interleaved boolean? The pairs are neighbours, and not one from each half.
 
@@ -199,8 +229,11 @@ function attention.rope(x, given)
   check_floats("rope", "x", x, 2)
   local chosen, shape, half = options.check("rope", given, ROPE_OPTIONS), x.shape, x:size(-1) / 2
   if half % 1 ~= 0 then errors.raise("rope: the last dimension must be even, got the shape %s", handle.show_shape(x)) end
+  if type(chosen.offset) ~= "nil" then check_offset("rope", chosen.offset, x) end
+  local base = chosen.base or 10000
+  if base <= 0 then errors.raise("rope: option 'base' must be above 0, got %s", base) end
   local exact, wide = { dtype = "float64", device = x.device }, widen(x)
-  local frequencies = (chosen.base or 10000) ^ (gpu.range(0, half - 1, exact) / -half)
+  local frequencies = base ^ (gpu.range(0, half - 1, exact) / -half)
   local angles = (gpu.range(0, x:size(-2) - 1, exact):unsqueeze(2) + (chosen.offset or 0)) * frequencies
   local cos, sin, firsts, seconds = as(angles:cos(), wide), as(angles:sin(), wide), {}, {}
   for d = 1, #shape - 1 do firsts[d], seconds[d] = {}, {} end

@@ -55,7 +55,8 @@ local function read_windows(where, x, size, chosen, rank, stride)
   }
   for d = 1, 2 do
     local span, room = how.dilation[d] * (size[d] - 1) + 1, x:size(2 + d) + 2 * how.padding[d]
-    if span > room or size[d] < 1 then
+    if x:size(2 + d) == 0 then errors.raise("%s: x has no elements for a window to cover", where) end
+    if span > room then
       errors.raise("%s: a window of %d does not fit in %d elements with their padding", where, span, room)
     end
     how.count[d] = math.floor((room - span) / how.stride[d]) + 1
@@ -226,6 +227,11 @@ end
 -- The first of a window's largest elements gets its gradient.
 local largest = gpu.custom_vjp(function(x, how) return pool(x, how, -math.huge, gpu.maximum, gpu.max) end,
   function(g, _, x, how)
+    if how.padding[1] + how.padding[2] > 0 then
+      -- An element of -inf must beat the padding, or its gradient would be lost there.
+      x = gpu.stop_gradient(x)
+      x = gpu.where(x:eq(-math.huge), x:nextafter(0), x)
+    end
     local first = unfold(x, how, -math.huge):argmax({ dims = 3, keepdims = true })
     local places = gpu.range(1, how.size[1] * how.size[2], { device = x.device }):unsqueeze(2)
     return fold(gpu.where(first:eq(places), reshape(g, first.shape), 0), x.shape, how)

@@ -40,7 +40,7 @@ function dense.linear(x, weight, bias, how)
   else
     y = x:matmul(weight:t(), how)
   end
-  return bias and y + bias or y
+  return bias and common.as(y + bias, y) or y
 end
 
 --- The weight's row for each index.
@@ -48,7 +48,7 @@ end
 ---@param weight perigee.Array
 ---@return perigee.Array
 function dense.embedding(indices, weight)
-  indices = common.positions("embedding", "the indices, which come first,", indices)
+  indices = common.positions("embedding", "the indices", indices)
   common.check_floats("embedding", "the weight", weight, 2, 2)
   return weight:take(indices, 1)
 end

@@ -21,15 +21,16 @@ local as, widen = common.as, common.widen
 local OPTIONS = { dim = true, reduction = "string", ignore_index = "number", label_smoothing = "number" }
 local REDUCTIONS = { mean = true, sum = true, none = true }
 
---- Each row's loss, and the logarithm of its sum of exponentials. The gradient is one pass over the logits.
+--- Each row's loss, and the last two results of `shift`, which large logits would lose if they were added. The largest
+--- counts as a constant. The gradient is one pass over the logits.
 local negative_log_likelihood = gpu.custom_vjp(function(logits, labels, dim)
   local _, log_sum, largest = activation.shift(logits, { dims = dim, keepdims = true })
-  return log_sum - (widen(logits:take_along(labels, dim)) - largest), log_sum + largest
+  return log_sum - (widen(logits:take_along(labels, dim)) - largest), log_sum, largest
 end, function(g, y, logits, labels, dim)
   local line = {}
   for d = 1, logits._rank do line[d] = d == dim and logits:size(dim) or 1 end
   local is_label = gpu.range(1, line[dim], { dtype = "int32", device = logits.device }):reshape(line):eq(labels)
-  return as((widen(logits) - y[2]):exp() * (g[1] + g[2]) - gpu.where(is_label, g[1], 0), logits)
+  return as((widen(logits) - y[3] - y[2]):exp() * (g[1] + g[2]) - gpu.where(is_label, g[1], 0), logits)
 end)
 
 --- The loss of each row, and how many rows count.
@@ -47,10 +48,12 @@ local function of_labels(logits, given, dim, chosen)
       .. "got %s; the option 'dim' names another", handle.show_shape(logits), dim, table.concat(shape, ", "),
       handle.show_shape(labels))
   end
-  local counts, smoothing = given:ne(chosen.ignore_index or -100), chosen.label_smoothing or 0
-  local losses, log_sum = negative_log_likelihood(logits, gpu.where(counts, labels, 1):unsqueeze(dim), dim)
+  local ignored = args.integer("cross_entropy", "option 'ignore_index'", chosen.ignore_index or -100)
+  local counts, smoothing = given:ne(ignored), chosen.label_smoothing or 0
+  local losses, log_sum, largest = negative_log_likelihood(logits, gpu.where(counts, labels, 1):unsqueeze(dim), dim)
   if smoothing > 0 then
-    losses = losses * (1 - smoothing) + (log_sum - widen(logits):mean({ dims = dim, keepdims = true })) * smoothing
+    local mean = (widen(logits) - largest):mean({ dims = dim, keepdims = true })
+    losses = losses * (1 - smoothing) + (log_sum - mean) * smoothing
   end
   return gpu.where(counts, losses:squeeze(dim), 0), counts:astype(losses.dtype):sum({})
 end
@@ -85,8 +88,10 @@ function loss.cross_entropy(logits, labels, how)
   if not (smoothing >= 0 and smoothing <= 1) then
     errors.raise("cross_entropy: option 'label_smoothing' is from 0 to 1, got %s", smoothing)
   end
+  if logits:size(dim) == 0 then errors.raise("cross_entropy: the logits have no classes") end
   local losses, count
   if handle.is_float(labels) then
+    if chosen.ignore_index then errors.raise("cross_entropy: option 'ignore_index' needs labels that are integers") end
     losses = of_probabilities(logits, labels, dim, smoothing)
   else
     losses, count = of_labels(logits, labels, dim, chosen)

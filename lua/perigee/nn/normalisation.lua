@@ -53,6 +53,12 @@ end, function(g, _, x, weight, bias, how)
   return as(of_x * scale, x), weight and summed_to(g * centred * scale, weight), bias and summed_to(widen(g), bias)
 end)
 
+---@param where string
+---@param eps number
+local function check_eps(where, eps)
+  if eps < 0 or eps ~= eps then errors.raise("%s: option 'eps' must be at least 0, got %s", where, eps) end
+end
+
 local EPS_OPTIONS = { eps = "number" }
 local LAST = { dims = -1, keepdims = true }
 
@@ -72,6 +78,7 @@ local function over_last(where, x, weight, bias, eps)
       shape[d] = x:size(along.dims[d])
     end
   end
+  check_eps(where, eps)
   check_parameter(where, "the weight", weight, shape)
   check_parameter(where, "the bias", bias, shape)
   return normalise(x, weight, bias, { along = along, eps = eps, centres = where == "layer_norm" })
@@ -122,6 +129,10 @@ function normalisation.batch_norm(x, running_mean, running_var, weight, bias, ho
   end
   local mean, var = per_channel("the running mean", running_mean), per_channel("the running variance", running_var)
   local eps, momentum = chosen.eps or 1e-5, chosen.momentum or 0.1
+  check_eps("batch_norm", eps)
+  if not (momentum >= 0 and momentum <= 1) then
+    errors.raise("batch_norm: option 'momentum' is from 0 to 1, got %s", momentum)
+  end
   weight, bias = per_channel("the weight", weight), per_channel("the bias", bias)
   if not mean ~= not var or not mean and not chosen.training then
     errors.raise("batch_norm: give both the running mean and variance, or neither with { training = true }")

@@ -55,10 +55,11 @@ function sample.multinomial(weights, count, how)
   local rows = { dims = -1, keepdims = true }
   local drawing = { dtype = "float64", device = weights.device, generator = chosen.generator }
   weights = gpu.stop_gradient(weights):astype("float64")
-  local is_valid = weights:min(rows):ge(0) * weights:sum(rows):isfinite()
+  local is_valid = weights:min(rows):ge(0) * weights:max(rows):isfinite()
     * weights:count_nonzero(rows):ge(chosen.replacement and 1 or count)
   if chosen.replacement then
-    local sums = weights:cumsum(-1)
+    -- Beside a subnormal total, a draw could round up to the total, and fall on a last weight of 0.
+    local sums = (weights / weights:max(rows)):cumsum(-1)
     shape[#shape] = count
     return checked(bisect(sums, gpu.rand(shape, drawing) * sums:max(rows)), is_valid)
   end
