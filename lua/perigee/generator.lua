@@ -56,7 +56,9 @@ end
 
 ---@param digits string Sixteen, in hexadecimal.
 ---@return ffi.cdata*
-local function read_word(digits) return tonumber(digits:sub(1, 8), 16) * 0x100000000ULL + tonumber(digits:sub(9), 16) end
+local function read_word(digits)
+  return tonumber(digits:sub(1, 8), 16) * 0x100000000ULL + tonumber(digits:sub(9), 16)
+end
 
 --- Goes on from where a generator was when it gave this state.
 ---@param state string

@@ -183,7 +183,8 @@ end
 ---@type perigee.OptimiserMethod
 local SGD = {
   name = "sgd",
-  options = { rate = "number", momentum = "number", weight_decay = "number", nesterov = "boolean", decays = "function" },
+  options = { rate = "number", momentum = "number", weight_decay = "number", nesterov = "boolean",
+    decays = "function" },
   defaults = { rate = 1e-3, momentum = 0, weight_decay = 0 },
   moments = function(chosen) return { chosen.momentum > 0 and "velocity" or nil } end,
   prepare = function(self)
@@ -255,7 +256,7 @@ function optim.adamw(weights, how) return new(ADAMW, weights, how) end
 ---@return perigee.Array
 function optim.clip_grad_norm_(gradients, limit)
   local leaves, _, places = read_arrays("clip_grad_norm_", gradients, "gradients")
-  if type(limit) ~= "number" or not (limit > 0) then
+  if type(limit) ~= "number" or limit <= 0 or limit ~= limit then
     errors.raise("clip_grad_norm_: the limit must be a number above 0, got %s", errors.describe(limit))
   end
   return gpu.scope(function()

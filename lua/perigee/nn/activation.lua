@@ -87,7 +87,8 @@ end, function(g, y, _, along) return as(g - widen(y):exp() * widen(g):sum(along)
 ---@return perigee.Array
 function activation.log_softmax(x, dim)
   check_floats("log_softmax", "x", x, 1)
-  return log_softmax(x, { dims = args.dimension("log_softmax", type(dim) == "nil" and -1 or dim, x._rank), keepdims = true })
+  return log_softmax(x, { dims = args.dimension("log_softmax", type(dim) == "nil" and -1 or dim, x._rank),
+    keepdims = true })
 end
 
 ---@class perigee.DropoutOptions: perigee.DrawOptions

@@ -19,7 +19,9 @@ local as, check_floats, reshape, widen = common.as, common.check_floats, common.
 ---@field scale number?
 ---@field dropout number?
 
-local OPTIONS = { causal = "boolean", offset = true, mask = true, scale = "number", dropout = "number", generator = true }
+local OPTIONS = {
+  causal = "boolean", offset = true, mask = true, scale = "number", dropout = "number", generator = true,
+}
 
 --- The portable path takes so many queries at a time as have this many scores, but at least MIN_QUERIES.
 attention.MAX_SCORES = 2 ^ 24
@@ -228,7 +230,9 @@ local ROPE_OPTIONS = { offset = true, base = "number", interleaved = "boolean" }
 function attention.rope(x, given)
   check_floats("rope", "x", x, 2)
   local chosen, shape, half = options.check("rope", given, ROPE_OPTIONS), x.shape, x:size(-1) / 2
-  if half % 1 ~= 0 then errors.raise("rope: the last dimension must be even, got the shape %s", handle.show_shape(x)) end
+  if half % 1 ~= 0 then
+    errors.raise("rope: the last dimension must be even, got the shape %s", handle.show_shape(x))
+  end
   if type(chosen.offset) ~= "nil" then check_offset("rope", chosen.offset, x) end
   local base = chosen.base or 10000
   if base <= 0 then errors.raise("rope: option 'base' must be above 0, got %s", base) end

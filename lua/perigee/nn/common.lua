@@ -64,6 +64,8 @@ function common.as(array, like) return array._dtype == like._dtype and array or 
 ---@param array perigee.Array
 ---@param shape integer[]
 ---@return perigee.Array
-function common.reshape(array, shape) return (handle.is_contiguous(array) and array or array:astype(array.dtype)):reshape(shape) end
+function common.reshape(array, shape)
+  return (handle.is_contiguous(array) and array or array:astype(array.dtype)):reshape(shape)
+end
 
 return common

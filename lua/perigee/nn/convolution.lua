@@ -110,7 +110,8 @@ local function fold(columns, shape, how)
   local rows, width = shape[3] + 2 * top, shape[4] + 2 * left
   local whole = gpu.zeros({ shape[1], shape[2], rows * width }, { dtype = columns.dtype, device = columns.device })
   whole:index_add_(window_positions(shape, how, columns.device), columns, 3)
-  return whole:reshape({ shape[1], shape[2], rows, width })[{ {}, {}, { top + 1, rows - top }, { left + 1, width - left } }]
+  return whole:reshape({ shape[1], shape[2], rows, width })[{ {}, {}, { top + 1, rows - top },
+    { left + 1, width - left } }]
 end
 
 --- An array whose channels are split into groups, and whose other dimensions make a matrix for each.
@@ -164,8 +165,12 @@ local OPTIONS = { stride = true, padding = true, dilation = true, groups = true,
 
 ---@param where string
 ---@param rank integer
----@return fun(x: perigee.Array, weight: perigee.Array, bias: perigee.Array?, how: perigee.ConvolutionOptions?): perigee.Array
 local function convolution_of(where, rank)
+  ---@param x perigee.Array
+  ---@param weight perigee.Array
+  ---@param bias perigee.Array?
+  ---@param given perigee.ConvolutionOptions?
+  ---@return perigee.Array
   return function(x, weight, bias, given)
     check_floats(where, "x", x, rank + 1, rank + 2)
     check_floats(where, "the weight", weight, rank + 2, rank + 2)

@@ -23,7 +23,8 @@ function dense.linear(x, weight, bias, how)
   common.check_floats("linear", "the weight", weight, 2, 2)
   local outputs, inputs = handle.extent(weight, 1), handle.extent(weight, 2)
   if handle.extent(x, x._rank) ~= inputs then
-    errors.raise("linear: x of shape %s needs a weight of shape {outputs, %d}, got %s", handle.show_shape(x), x:size(-1),
+    errors.raise("linear: x of shape %s needs a weight of shape {outputs, %d}, got %s", handle.show_shape(x),
+      x:size(-1),
       handle.show_shape(weight))
   end
   common.check_parameter("linear", "the bias", bias, { outputs })

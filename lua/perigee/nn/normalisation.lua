@@ -146,7 +146,8 @@ function normalisation.batch_norm(x, running_mean, running_var, weight, bias, ho
   if mean then
     local values = widen(gpu.stop_gradient(x))
     mean:copy_from(widen(mean) * (1 - momentum) + values:mean({ dims = others, keepdims = true }) * momentum)
-    var:copy_from(widen(var) * (1 - momentum) + values:var({ dims = others, keepdims = true, correction = 1 }) * momentum)
+    var:copy_from(widen(var) * (1 - momentum) + values:var({ dims = others, keepdims = true,
+      correction = 1 }) * momentum)
   end
   return normalise(x, weight, bias, { along = { dims = others, keepdims = true }, eps = eps, centres = true })
 end

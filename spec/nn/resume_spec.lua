@@ -1,0 +1,16 @@
+local support = require("spec.support")
+local train = require("spec.nn.training")
+
+describe("a training run", function()
+  it("learns, and ends with the same bits if a new process resumes it from a checkpoint", function()
+    support.with_folder(function(folder)
+      local whole, part, rest = folder .. "/a.safetensors", folder .. "/b.safetensors", folder .. "/c.safetensors"
+      local losses = train(nil, 40, whole)
+      assert.is_true(losses[39] + losses[40] < (losses[1] + losses[2]) / 2)
+      train(nil, 7, part)
+      local output, status = support.run(('require("spec.nn.training")(%q, 40, %q)'):format(part, rest))
+      assert.equal(0, status, output)
+      assert.is_true(support.read(whole) == support.read(rest))
+    end)
+  end)
+end)
