@@ -27,7 +27,9 @@ local function public_names()
   for name in pairs(gpu) do
     names[(pcall(function() return array[name] end) and "a:" or "gpu.") .. name] = true
   end
-  for name in pairs(require("perigee.dist")) do names["dist." .. name] = true end
+  for _, module in ipairs({ "dist", "nn", "optim" }) do
+    for name in pairs(require("perigee." .. module)) do names[module .. "." .. name] = true end
+  end
   for name in pairs(gpu.thread) do names["gpu.thread." .. name] = true end
   for name in pairs(getmetatable(gpu.kernel(function() end)).__index) do names["k:" .. name] = true end
   -- Lua cannot list these two kinds, so they come from the source.
@@ -47,6 +49,7 @@ local function public_names()
     g = gpu.generator(),
     t = gpu.texture(gpu.empty({ 1, 1 })),
     graph = gpu.graph(function() end),
+    optimiser = require("perigee.optim").sgd(gpu.empty(0)),
   }
   for prefix, object in pairs(objects) do
     local shared = getmetatable(object).__index
@@ -57,6 +60,8 @@ local function public_names()
       end
     end
   end
+  -- The row of `rate` stands for all of an optimiser's options.
+  names["optimiser.momentum"], names["optimiser.weight_decay"] = nil, nil
   return names
 end
 

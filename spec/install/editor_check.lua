@@ -15,6 +15,9 @@ local MISTAKES = {
   { 'gpu.rand(3, { memory = "pinned" })', "assign-type-mismatch" },
   { "a:exp(a)", "redundant-parameter" },
   { "a:add()", "missing-parameter" },
+  { 'require("perigee.nn").conv3d(a, a)', "undefined-field" },
+  { 'require("perigee.nn").conv2d(a)', "missing-parameter" },
+  { 'require("perigee.optim").sgd(a, { rate = "fast" })', "assign-type-mismatch" },
 }
 
 local RIGHT = [[
@@ -25,6 +28,9 @@ local replay = gpu.graph(function() b:add_(1) end)
 replay()
 b:copy_from({ { 1, 2, 3 }, { 4, 5, 6 } }):take({ -2, 1 })
 print(gpu.eye(3, { memory = "host" }):host()[0], gpu.range(1, 5, { dtype = "int32" }):eval():topk(2))
+local nn = require("perigee.nn")
+print(nn.max_pool2d(nn.conv2d(a, a, nil, { stride = { 2, 1 } }), 2):sum(), nn.attention(a, a, a, { causal = true }))
+require("perigee.optim").adamw({ a }, { rate = 0.1 }):step({ b })
 ]]
 
 -- What the reference's rows call each kind of object.
@@ -32,6 +38,8 @@ local OBJECTS = [[
 local m, s, e, g, graph = gpu.module(""), gpu.stream(), gpu.event(), gpu.generator(), gpu.graph(print)
 local k, dist = m:kernel("k"), require("perigee.dist")
 local in_lua, t = gpu.kernel(function() end), gpu.texture(a, { filter = "linear" })
+local nn, optim = require("perigee.nn"), require("perigee.optim")
+local optimiser = optim.adamw({ a })
 ]]
 
 local function every_name()

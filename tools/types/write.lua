@@ -132,10 +132,12 @@ end
 write_module("perigee", "gpu", add_gpu)
 write("perigee.busted", 'return require("perigee")')
 
--- Another public module is a class of its own name. It is only read, as loading perigee.dist would join a job.
+-- Another public module is a class of its own name. One that defines its functions is only read, as loading
+-- perigee.dist would join a job. One that gathers them from other files is loaded.
 for _, module in ipairs(sorted_keys(declarations)) do
   local variable, functions = module:match("^perigee%.(%l+)$"), declarations[module].functions
   if variable then
+    for key, fn in pairs(next(functions) and {} or require(module)) do functions[key] = sources.signature(fn) end
     write_module(module, variable, function(out)
       for _, key in ipairs(sorted_keys(functions)) do
         add_function(out, variable .. "." .. key, functions[key], summaries[variable .. "." .. key])

@@ -15,11 +15,12 @@ __all__ = [
     "views",
 ]
 
-# These compute no elements, so NumPy has nothing to say about them. The specs cover them.
+# These compute no elements, or none that NumPy can check. The specs cover them.
 WITHOUT_COUNTERPART = {
     *("devices", "set_device", "with_device", "reset_device", "stream", "with_stream", "event", "sync"),
     *("help", "stats", "reclaim", "scope", "free", "keep", "pointer_info", "unsafe_ptr", "unsafe_wrap"),
     *("load", "save"),
     *("kernel", "module", "texture", "explain", "profile", "annotate", "seed", "generator"),
     *("from_dlpack", "to_dlpack", "export", "import", "tostruct", "buffer", "cdef", "tostring"),
+    *("grad", "value_and_grad", "stop_gradient", "checkpoint", "custom_vjp", "default_generator", "multinomial"),
 }
