@@ -55,7 +55,7 @@ function Generator:state()
 end
 
 ---@param digits string Sixteen, in hexadecimal.
----@return ffi.cdata*
+---@return any word A uint64_t.
 local function read_word(digits)
   return tonumber(digits:sub(1, 8), 16) * 0x100000000ULL + tonumber(digits:sub(9), 16)
 end

@@ -200,7 +200,7 @@ function attention.attention(q, k, v, given)
   check_shapes(q, k, v)
   local chosen = options.check("attention", given, OPTIONS)
   local mask, offset = chosen.mask, chosen.offset
-  local how = { scale = chosen.scale or 1 / math.sqrt(q:size(-1)), causal = chosen.causal == true }
+  local how = { scale = chosen.scale or (1 / math.sqrt(q:size(-1))), causal = chosen.causal == true }
   if type(mask) ~= "nil" then check_mask(mask, q, k) end
   if type(offset) ~= "nil" then
     if not how.causal then errors.raise("attention: option 'offset' goes with { causal = true }") end

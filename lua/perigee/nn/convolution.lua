@@ -165,6 +165,7 @@ local OPTIONS = { stride = true, padding = true, dilation = true, groups = true,
 
 ---@param where string
 ---@param rank integer
+---@return function
 local function convolution_of(where, rank)
   ---@param x perigee.Array
   ---@param weight perigee.Array

@@ -69,7 +69,7 @@ local function of_probabilities(logits, probabilities, dim, smoothing)
       .. "shape %s", handle.show_shape(logits), handle.show_shape(probabilities))
   end
   local weights = widen(probabilities) * (1 - smoothing) + smoothing / logits:size(dim)
-  return -(weights * activation.log_softmax(widen(logits), dim)):sum(dim)
+  return (weights * activation.log_softmax(widen(logits), dim)):negative():sum(dim) --[[@as perigee.Array]]
 end
 
 --- The mean negative log-probability of the labels, as an array with no dimensions. For 16-bit logits it is float32.

@@ -71,7 +71,7 @@ local LAST = { dims = -1, keepdims = true }
 ---@return perigee.Array
 local function over_last(where, x, weight, bias, eps)
   local parameter, shape, along = weight or bias, { x:size(-1) }, LAST
-  if handle.is(parameter) and parameter._rank > 1 and parameter._rank <= x._rank then
+  if parameter and handle.is(parameter) and parameter._rank > 1 and parameter._rank <= x._rank then
     shape, along = {}, { dims = {}, keepdims = true }
     for d = 1, parameter._rank do
       along.dims[d] = x._rank - parameter._rank + d

@@ -63,8 +63,8 @@ function sample.multinomial(weights, count, how)
     shape[#shape] = count
     return checked(bisect(sums, gpu.rand(shape, drawing) * sums:max(rows)), is_valid)
   end
-  local speeds = gpu.where(weights:gt(0), weights:log() - (-gpu.rand(shape, drawing):log()):log():minimum(1e3),
-    -math.huge)
+  local times = gpu.rand(shape, drawing):log():negative()
+  local speeds = gpu.where(weights:gt(0), weights:log() - times:log():minimum(1e3), -math.huge)
   return checked(count == 1 and speeds:argmax(rows) or select(2, speeds:topk(count)), is_valid)
 end
 
