@@ -382,6 +382,20 @@ def attentions():
         **shapes(3, 7, 2),
         n=Input((2, 1, 1, 1), "labels", 5),
     )
+    case(
+        "attention of one query, with several offsets",
+        "nn.attention(q, k, v, { causal = true, offset = n })",
+        lambda q, k, v, n: attend(q, k, v, offset=n + 1),
+        **shapes(1, 7, 2, 64),
+        n=Input((2, 1, 1, 1), "labels", 5),
+    )
+    case(
+        "attention of one query, to a cache",
+        "nn.attention(q, k, v, { causal = true, offset = 40 })",
+        lambda *given: attend(*given, offset=40),
+        **shapes(1, 70, 2, 64),
+    )
+    case("attention of an array to itself", "nn.attention(x, x, x)", lambda x: attend(x, x, x), x=(2, 2, 5, 8))
     blind = Input((3, 2), "mask", values=[1, 0, 0, 0, 1, 1])
     case("attention with a row that sees nothing", masked, attend, quick=True, q=(3, 4), k=(2, 4), v=(2, 3), m=blind)
     case("attention with a row of -inf", masked, attend, **shapes(2, 2), m=Input((2, 2), values=[-INF, -INF, -INF, 1]))
