@@ -24,7 +24,7 @@ local affine = gpu.custom_vjp(function(x, weight, bias, how)
     return as(bias and y + bias or y, x)
   end
   local y = x:matmul(weight:t(), how)
-  return bias and y + bias or y
+  return bias and as(y + bias, y) or y
 end, function(g, _, x, weight, bias, how)
   local count = 1
   for d = 1, x._rank - 1 do count = count * x:size(d) end
@@ -44,7 +44,8 @@ function dense.linear(x, weight, bias, how)
   common.check_floats("linear", "the weight", weight, 2, 2)
   local outputs, inputs = handle.extent(weight, 1), handle.extent(weight, 2)
   if handle.extent(x, x._rank) ~= inputs then
-    errors.raise("linear: x of shape %s needs a weight of shape {outputs, %d}, got %s", handle.show_shape(x), x:size(-1),
+    errors.raise("linear: x of shape %s needs a weight of shape {outputs, %d}, got %s", handle.show_shape(x),
+      x:size(-1),
       handle.show_shape(weight))
   end
   common.check_parameter("linear", "the bias", bias, { outputs })
@@ -62,7 +63,7 @@ end
 ---@param weight perigee.Array
 ---@return perigee.Array
 function dense.embedding(indices, weight)
-  indices = common.positions("embedding", "the indices, which come first,", indices)
+  indices = common.positions("embedding", "the indices", indices)
   common.check_floats("embedding", "the weight", weight, 2, 2)
   return weight:take(indices, 1)
 end

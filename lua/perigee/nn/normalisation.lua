@@ -52,6 +52,12 @@ end, function(gs, ys, x, weight, bias, how)
   return as(of_x * scale, x), of_weight, of_bias
 end)
 
+---@param where string
+---@param eps number
+local function check_eps(where, eps)
+  if eps < 0 or eps ~= eps then errors.raise("%s: option 'eps' must be at least 0, got %s", where, eps) end
+end
+
 local EPS_OPTIONS = { eps = "number" }
 local LAST = { dims = -1, keepdims = true }
 
@@ -64,13 +70,14 @@ local LAST = { dims = -1, keepdims = true }
 ---@return perigee.Array
 local function over_last(where, x, weight, bias, eps)
   local parameter, shape, along = weight or bias, { x:size(-1) }, LAST
-  if handle.is(parameter) and parameter._rank > 1 and parameter._rank <= x._rank then
+  if parameter and handle.is(parameter) and parameter._rank > 1 and parameter._rank <= x._rank then
     shape, along = {}, { dims = {}, keepdims = true }
     for d = 1, parameter._rank do
       along.dims[d] = x._rank - parameter._rank + d
       shape[d] = x:size(along.dims[d])
     end
   end
+  check_eps(where, eps)
   check_parameter(where, "the weight", weight, shape)
   check_parameter(where, "the bias", bias, shape)
   return (normalise(x, weight, bias, { along = along, eps = eps, centres = where == "layer_norm" }))
@@ -121,6 +128,10 @@ function normalisation.batch_norm(x, running_mean, running_var, weight, bias, ho
   end
   local mean, var = per_channel("the running mean", running_mean), per_channel("the running variance", running_var)
   local eps, momentum = chosen.eps or 1e-5, chosen.momentum or 0.1
+  check_eps("batch_norm", eps)
+  if not (momentum >= 0 and momentum <= 1) then
+    errors.raise("batch_norm: option 'momentum' is from 0 to 1, got %s", momentum)
+  end
   weight, bias = per_channel("the weight", weight), per_channel("the bias", bias)
   if not mean ~= not var or not mean and not chosen.training then
     errors.raise("batch_norm: give both the running mean and variance, or neither with { training = true }")
@@ -134,7 +145,8 @@ function normalisation.batch_norm(x, running_mean, running_var, weight, bias, ho
   if mean then
     local values = widen(gpu.stop_gradient(x))
     mean:copy_from(widen(mean) * (1 - momentum) + values:mean({ dims = others, keepdims = true }) * momentum)
-    var:copy_from(widen(var) * (1 - momentum) + values:var({ dims = others, keepdims = true, correction = 1 }) * momentum)
+    var:copy_from(widen(var) * (1 - momentum) + values:var({ dims = others, keepdims = true,
+      correction = 1 }) * momentum)
   end
   return (normalise(x, weight, bias, { along = { dims = others, keepdims = true }, eps = eps, centres = true }))
 end
