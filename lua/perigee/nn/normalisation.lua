@@ -29,8 +29,8 @@ local function summed_to(g, parameter)
   return as((dims[1] and g:sum({ dims = dims }) or g):reshape(parameter.shape), parameter)
 end
 
---- The result, the reciprocal of the deviation, and the mean if that is subtracted. One kernel computes them, and `x` too
---- if that is pending, as the sum of a residual connection is.
+--- The result, the reciprocal of the deviation, and the mean if that is subtracted. One kernel computes them, and `x`
+--- too if that is pending, as the sum of a residual connection is.
 local normalise = gpu.custom_vjp(function(x, weight, bias, how)
   local centred = widen(x)
   local mean = how.centres and centred:mean(how.along)
