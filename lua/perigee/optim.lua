@@ -21,6 +21,7 @@ local optim = {}
 ---@field package _weights any[] Its leaves.
 ---@field package _outline perigee.Outline
 ---@field package _places integer[] Those of the arrays, each of which is listed once.
+---@field package _repeats table<integer, integer[]> By those, the further places of a tied weight.
 ---@field package _moments string[]
 ---@field package _state table<string, perigee.Array[]> By place, and with the same arrays as `state`.
 ---@field package _decays table<integer, boolean> Whether the weight decay applies.
@@ -60,27 +61,66 @@ local function read_arrays(where, value, what)
   return leaves, outline, places
 end
 
---- The arrays that a table has in the places of some others, whose shapes they must have.
+--- For the first place of each array, its further ones. Arrays that only share elements cannot be updated as one.
 ---@param where string
+---@param leaves any[]
 ---@param outline perigee.Outline
----@param models any[]
----@param value any
----@param what string
----@return table<integer, perigee.Array>
-local function match_arrays(where, outline, models, value, what)
-  local found = tree.match(where, outline, value, what)
-  for place, model in ipairs(models) do
-    local own = found[place]
-    if handle.is(model) and not (handle.is(own) and handle.has_shape(own, model.shape)) then
-      errors.raise("%s: %s must be an array of shape %s, got %s", where, tree.paths(outline, what)[place],
-        handle.show_shape(model), handle.is(own) and handle.show_shape(own) or errors.describe(own))
-    end
-    if handle.is(model) and own._dtype ~= model._dtype and (what == "state" or not handle.is_float(own)) then
-      errors.raise("%s: %s must hold %s, got %s", where, tree.paths(outline, what)[place],
-        what == "state" and model.dtype or "floats", handle.dtype(own).name)
+---@param places integer[]
+---@return table<integer, integer[]>
+local function find_ties(where, leaves, outline, places)
+  local one, other = tree.find_overlap(leaves, places)
+  if one then
+    local paths = tree.paths(outline, "weights")
+    errors.raise("%s: %s and %s share memory; keep one in the table, and take its view inside the network", where,
+      paths[one], paths[other])
+  end
+  local repeats = {}
+  for _, place in ipairs(places) do repeats[place] = {} end
+  for place, leaf in ipairs(leaves) do
+    for _, first in ipairs(handle.is(leaf) and not repeats[place] and places or {}) do
+      if rawequal(leaves[first], leaf) then table.insert(repeats[first], place) end
     end
   end
-  return found
+  return repeats
+end
+
+--- Raises unless a table's entry is an array of the model's shape, and holds floats or, in a state, the model's dtype.
+---@param where string
+---@param outline perigee.Outline
+---@param place integer
+---@param model perigee.Array
+---@param own any
+---@param what string
+local function check_entry(where, outline, place, model, own, what)
+  if not (handle.is(own) and handle.has_shape(own, model.shape)) then
+    local path = tree.paths(outline, what)[place]
+    if handle.is(own) then handle.check(where .. ": " .. path, own) end
+    errors.raise("%s: %s must be an array of shape %s, got %s", where, path, handle.show_shape(model),
+      handle.is(own) and handle.show_shape(own) or errors.describe(own))
+  end
+  if own._dtype ~= model._dtype and (what == "state" or not handle.is_float(own)) then
+    errors.raise("%s: %s must hold %s, got %s", where, tree.paths(outline, what)[place],
+      what == "state" and model.dtype or "floats", handle.dtype(own).name)
+  end
+end
+
+--- The different arrays that are given in a weight's places, whose sum is its gradient.
+---@param self perigee.Optimiser
+---@param found table<integer, any>
+---@param first integer
+---@return perigee.Array[]
+local function terms_of(self, found, first)
+  local terms = {}
+  for _, place in ipairs({ first, unpack(self._repeats[first]) }) do
+    local is_new = type(found[place]) ~= "nil"
+    for _, term in ipairs(terms) do is_new = is_new and not rawequal(term, found[place]) end
+    if is_new then
+      check_entry("step", self._outline, place, self._weights[first], found[place], "gradients")
+      terms[#terms + 1] = found[place]
+    end
+  end
+  if not terms[1] then check_entry("step", self._outline, first, self._weights[first], nil, "gradients") end
+  return terms
 end
 
 ---@param self perigee.Optimiser
@@ -114,10 +154,11 @@ end
 ---@param gradients any Nested as the weights are.
 function Optimiser:step(gradients)
   if getmetatable(self) ~= Optimiser then errors.raise("step: call it with a colon, as optimiser:step(gradients)") end
-  local found = match_arrays("step", self._outline, self._weights, gradients, "gradients")
+  local found, terms = tree.match("step", self._outline, gradients, "gradients"), {}
+  for i, place in ipairs(self._places) do terms[i] = terms_of(self, found, place) end
   local current = tree.match("step", self._outline, self._table, "weights")
-  for _, place in ipairs(self._places) do
-    if not rawequal(current[place], self._weights[place]) then
+  for place, weight in ipairs(self._weights) do
+    if handle.is(weight) and not rawequal(current[place], weight) then
       errors.raise("step: %s is not the array that the optimiser was given; change it in place, with copy_from",
         tree.paths(self._outline, "weights")[place])
     end
@@ -125,8 +166,9 @@ function Optimiser:step(gradients)
   check_options(self)
   gpu.scope(function()
     local update = self._method.prepare(self)
-    for _, place in ipairs(self._places) do
-      local weight, master, g = self._weights[place], self._state.master[place], found[place]
+    for i, place in ipairs(self._places) do
+      local weight, master, g = self._weights[place], self._state.master[place], terms[i][1]
+      for j = 2, #terms[i] do g = g + terms[i][j] end
       if master then
         -- A weight that the program has changed replaces its master copy.
         local precise = gpu.where(master:astype(weight.dtype):eq(weight), master, weight:astype("float32"))
@@ -147,7 +189,8 @@ end
 function Optimiser:set_state(state)
   if getmetatable(self) ~= Optimiser then errors.raise("set_state: call it with a colon") end
   local own, outline = tree.flatten("set_state", self.state)
-  local found = match_arrays("set_state", outline, own, state, "state")
+  local found = tree.match("set_state", outline, state, "state")
+  for place, array in ipairs(own) do check_entry("set_state", outline, place, array, found[place], "state") end
   for place, array in ipairs(own) do array:copy_from(found[place]) end
 end
 
@@ -162,6 +205,7 @@ local function new(method, weights, given)
   for name in pairs(method.options) do self[name] = chosen[name] == nil and method.defaults[name] or chosen[name] end
   if method.options.betas and not self.betas then self.betas = { 0.9, 0.999 } end
   self._weights, self._outline, self._places = read_arrays(method.name, weights, "weights")
+  self._repeats = find_ties(method.name, self._weights, self._outline, self._places)
   self._table, self._decays, self._own_state = weights, {}, self.state
   check_options(setmetatable(self, Optimiser))
   self._moments = method.moments(self)

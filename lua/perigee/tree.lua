@@ -1,5 +1,6 @@
 -- Goes through nested tables of arrays, such as a network's weights, in an order that is the same in every process.
 
+local C = require("perigee.clib")
 local errors = require("perigee.errors")
 local handle = require("perigee.array.handle")
 
@@ -73,6 +74,24 @@ function tree.distinct_arrays(leaves)
     if handle.is(leaf) and not seen[leaf] then places[#places + 1], seen[leaf] = place, true end
   end
   return places
+end
+
+--- Two of these places whose arrays may share elements, if there are any.
+---@param leaves any[]
+---@param places integer[]
+---@return integer? first
+---@return integer? second
+function tree.find_overlap(leaves, places)
+  local by_storage = {}
+  for _, place in ipairs(places) do
+    local leaf = leaves[place]
+    local storage = C.perix_array_is_wrap(leaf) and "wrapped" or tostring(leaf._storage)
+    by_storage[storage] = by_storage[storage] or {}
+    for _, other in ipairs(by_storage[storage]) do
+      if C.perix_array_may_overlap(leaves[other], leaf) then return other, place end
+    end
+    table.insert(by_storage[storage], place)
+  end
 end
 
 --- New tables that are nested as the outline says, with these leaves.

@@ -275,6 +275,10 @@ bool perix_array_is_contiguous(const peri_array *array) { return array_is_contig
 bool perix_array_is_read_only(const peri_array *array) { return array->_storage->flags & STORAGE_READ_ONLY; }
 bool perix_array_is_wrap(const peri_array *array) { return array->_storage && array->_storage->external; }
 
+bool perix_array_may_overlap(const peri_array *array, const peri_array *other) {
+  return array_may_overlap(array, other);
+}
+
 peri_status array_finish(peri_array *out, peri_array *result, peri_status status) {
   if (status)
     array_release(result);

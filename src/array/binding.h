@@ -20,6 +20,8 @@ bool perix_array_is_contiguous(const peri_array *array);
 bool perix_array_is_read_only(const peri_array *array);
 /* Whether someone else owns its memory. */
 bool perix_array_is_wrap(const peri_array *array);
+/* Whether the two may share an address. They have one storage, or both are wraps. */
+bool perix_array_may_overlap(const peri_array *array, const peri_array *other);
 /* Fails unless both arrays are usable and on one device. */
 peri_status perix_array_check_pair(const peri_array *array, const peri_array *other);
 

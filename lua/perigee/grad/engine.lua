@@ -214,20 +214,52 @@ end
 local NUMBER_HINT = "; under grad, a sum or an element that depends on the argument is an array with no dimensions, so "
   .. "use its methods, such as sqrt, or gpu.stop_gradient for the number"
 
+--- The argument that each leaf is in. An array that is in two arguments is two variables.
+---@param outline perigee.Outline
+---@param argument integer?
+---@param owners integer[]
+---@return integer[]
+local function find_owners(outline, argument, owners)
+  if type(outline) == "number" then
+    owners[outline] = argument
+  else
+    for i, part in ipairs(outline.parts) do find_owners(part, argument or i, owners) end
+  end
+  return owners
+end
+
+--- The leaves with variables for their arrays, and the node of each variable by its first place.
 ---@param level perigee.Level
 ---@param leaves any[]
+---@param outline perigee.Outline
+---@return any[]
+---@return table<integer, perigee.GradNode>
+local function make_variables(level, leaves, outline)
+  local where, owners, variables, nodes, made = level.where, find_owners(outline, nil, {}), {}, {}, {}
+  for i, leaf in ipairs(leaves) do
+    if owners[i] ~= owners[i - 1] then made = {} end
+    if handle.is(leaf) and not made[leaf] then
+      regions.note(tape, where, leaf)
+      local spec = shapes.spec_of(leaf)
+      nodes[i] = tape:node({ tape.places:tracked(where, leaf) }, spec, function(_, g) return { g } end)
+      nodes[i][level] = true
+      made[leaf] = tape.places:alias(leaf, { spec = spec, node = nodes[i], is_shared = true, is_variable = true })
+    end
+    variables[i] = handle.is(leaf) and made[leaf] or leaf
+  end
+  return variables, nodes
+end
+
+---@param level perigee.Level
+---@param leaves any[]
+---@param outline perigee.Outline
 ---@param fn function
 ---@return table gradients
 ---@return table results
-local function differentiate(level, leaves, fn)
-  local where, nodes, is_variable = level.where, {}, {}
-  local variables = map_arrays(leaves, function(array)
-    regions.note(tape, where, array)
-    local spec = shapes.spec_of(array)
-    local node = tape:node({ tape.places:tracked(where, array) }, spec, function(_, g) return { g } end)
-    node[level], nodes[array], is_variable[node] = true, node, true
-    return tape.places:alias(array, { spec = spec, node = node, is_shared = true, is_variable = true })
-  end)
+local function differentiate(level, leaves, outline, fn)
+  local where, is_variable = level.where, {}
+  local variables, nodes = make_variables(level, leaves, outline)
+  for _, node in pairs(nodes) do is_variable[node] = true end
   table.insert(tape.levels, level)
   local results = no_yield.pack(no_yield.pcall(where, tape.world.run, fn, variables))
   table.remove(tape.levels)
@@ -241,27 +273,28 @@ local function differentiate(level, leaves, fn)
   check_result(where, value)
   local last = handle.is(value) and tape.places:node_of(tape.places:of(where, value))
   local cotangents = last and tape:backward(level, is_variable, last, gpu.ones_like(value, { memory = "device" })) or {}
-  local claimed = {}
-  local gradients = map_arrays(leaves, function(array)
-    local box = cotangents[nodes[array]]
-    return own_copy(box and tape.places:take(box), nodes[array].spec, since, claimed)
-  end)
-  for i, leaf in ipairs(leaves) do gradients[i] = handle.is(leaf) and gradients[i] or nil end
+  local gradients, claimed = {}, {}
+  for i = 1, #leaves do
+    local box = cotangents[nodes[i]]
+    gradients[i] = nodes[i] and own_copy(box and tape.places:take(box), nodes[i].spec, since, claimed)
+  end
   restore_numbers(results, {})
   tape.world.close(leaves)
   return gradients, results
 end
 
---- Calls a function on variables with the leaves' values, and gives the gradient of its first result by each.
+--- Calls a function on variables with the leaves' values, and gives the gradient of its first result by each. An array
+--- that is twice in one argument has its gradient in the first place alone, so that a loop over them counts it once.
 ---@param where string
 ---@param leaves any[]
+---@param outline perigee.Outline With a part for each argument.
 ---@param fn fun(variables: any[]): ...
 ---@param world perigee.TapeWorld?
 ---@return table<integer, perigee.Array> gradients
 ---@return table results Packed.
-function engine.differentiate(where, leaves, fn, world)
+function engine.differentiate(where, leaves, outline, fn, world)
   local level = { where = where }
-  if tape then return differentiate(level, leaves, fn) end
+  if tape then return differentiate(level, leaves, outline, fn) end
   tape = tapes.new(world or plain_world)
   tape.places = places.new(tape)
   dispatch.current, dispatch.watcher = intercept.handler(tape), intercept.watcher(tape)
@@ -270,7 +303,7 @@ function engine.differentiate(where, leaves, fn, world)
     ---@diagnostic disable-next-line: cast-local-type
     tape, dispatch.current, dispatch.watcher = nil, nil, nil
     closing.places:close()
-  end, no_yield.pcall(where, differentiate, level, leaves, fn))
+  end, no_yield.pcall(where, differentiate, level, leaves, outline, fn))
 end
 
 return engine

@@ -93,7 +93,7 @@ local function differentiator(where, fn, how)
     local given = pack(...)
     local leaves, outline = flatten_arguments(where, given, positions)
     check_variables(where, given, positions, leaves, outline)
-    local gradients, results = engine.differentiate(where, leaves, function(variables)
+    local gradients, results = engine.differentiate(where, leaves, outline, function(variables)
       local rebuilt = tree.build(outline, variables, true)
       for _, position in ipairs(positions) do given[position] = rebuilt["argument" .. position] end
       return fn(unpack(given, 1, given.n))

@@ -41,7 +41,7 @@ end
 local rules = {}
 
 for _, fn in ipairs({ errors.check_function, handle.count, handle.extent, handle.is, handle.is_contiguous,
-  handle.is_float }) do
+  handle.is_float, tree.find_overlap }) do
   rules[fn] = function(_, ...) return fn(...) end
 end
 

@@ -107,8 +107,8 @@ for _, fn in pairs(engine) do
   rules[fn] = function(tracer, ...) return adopt(tracer, fn(...)) end
 end
 
-rules[engine.differentiate] = function(tracer, where, leaves, fn)
-  return adopt(tracer, engine.differentiate(where, leaves, fn, world_of(tracer)))
+rules[engine.differentiate] = function(tracer, where, leaves, outline, fn)
+  return adopt(tracer, engine.differentiate(where, leaves, outline, fn, world_of(tracer)))
 end
 
 return rules
