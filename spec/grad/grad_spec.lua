@@ -51,6 +51,22 @@ describe("grad", function()
     assert.same({ 2, 2 }, gpu.grad(function(x) return gpu.grad(sum_of_squares)(x):sum() end)(vector(3, 4)):totable())
   end)
 
+  it("lets an array be written once an inner gradient by it has been taken", function()
+    local function descend(x)
+      for _ = 1, 2 do x:add_(gpu.grad(sum_of_squares)(x)) end
+      return x:sum()
+    end
+    assert.same({ 9, 9 }, gpu.grad(descend)(vector(1, 2)):totable())
+    assert.same({ 9, 9 }, gpu.grad(function(x) return descend(x:clone()) end)(vector(1, 2)):totable())
+    assert.error_matches(function()
+      gpu.grad(function(x)
+        local y = x:clone()
+        local _, stale = gpu.grad(function(own) return 0, own end)(y)
+        return y:add_(x):sum() + stale:sum()
+      end)(vector(1, 2))
+    end, "share memory")
+  end)
+
   it("lets Lua compute with a sum or an element, and branch on it", function()
     local function f(x)
       if x:sum() > 5 and x[1] == 4 then return x[2] * x:sum() end
@@ -168,6 +184,21 @@ describe("custom_vjp", function()
     assert.same({ { 0 }, { 4 } }, { g.a:totable(), g.b:totable() })
   end)
 
+  it("follows the Lua numbers that forward takes and gives", function()
+    local scaled = gpu.custom_vjp(function(x, scale) return x:sum() * math.abs(scale) end, function(g, _, x, scale)
+      return x:ones_like() * g * scale, gpu.stop_gradient(x:sum() * g)
+    end)
+    local f = gpu.value_and_grad(function(x) return scaled(x, x[2]) end)
+    local value, g = f(vector(1, 2))
+    assert.same({ 6, { 2, 5 } }, { value, g:totable() })
+    twins(function() return f, function(step, i) return step(vector(1, i)) end end)
+  end)
+
+  it("gives each result a cotangent of its own, even if they are one array", function()
+    local fork = gpu.custom_vjp(function(x) return x, x end, function(g) return g[1] + g[2] * 3 end)
+    assert.same({ 3, 3 }, gpu.grad(function(x) return select(2, fork(x)):sum() end)(vector(1, 2)):totable())
+  end)
+
   it("refuses a missing or misshapen gradient, and a forward function that would lose a term", function()
     local x = vector(1, 2)
     local function try(forward, backward)
@@ -215,6 +246,22 @@ describe("checkpoint", function()
     end)
   end)
 
+  it("may be inside another, and read what that one has made", function()
+    local outer = gpu.checkpoint(function(x)
+      local scale = x * x
+      return gpu.checkpoint(function(h) return h * scale end)(x)
+    end)
+    assert.same({ 3, 12 }, gpu.grad(function(x) return outer(x):sum() end)(vector(1, 2)):totable())
+  end)
+
+  it("gives a view of its argument as a view", function()
+    assert.same({ 2, 4 }, gpu.grad(function(x)
+      local view = gpu.checkpoint(function(a) return a[{ {} }] end)(x)
+      x:multiply_(x)
+      return view:sum()
+    end)(vector(1, 2)):totable())
+  end)
+
   it("keeps only its arguments", function()
     local function peak(wrap)
       local output = support.run(([[
@@ -244,6 +291,15 @@ describe("checkpoint", function()
     end
     assert.error_matches(function() try(function(a) return a * rate end, function() rate = 2 end) end, "has changed")
     assert.error_matches(function() try(function(a) return a * outside end, function() outside:fill_(2) end) end, "has changed")
+    local operation, rows, buffer = gpu.add, gpu.zeros({ 2, 2 }), gpu.buffer("float", 2)
+    local row, other, wrapped = rows[1], rows[2], gpu.wrap(buffer)
+    for _, change in ipairs({
+      function() operation = gpu.multiply end, function() row = other end, function() buffer[0] = 1 end,
+    }) do
+      assert.error_matches(function() try(function(a) return operation(a, row) + wrapped end, change) end, "has changed")
+    end
+    local collect = gpu.checkpoint(function(a, terms) terms[1] = a end)
+    assert.error_matches(function() gpu.grad(collect)(x, {}) end, "has changed a table")
     assert.error_matches(function() try(function(a) return outside:add_(a) end) end, "called twice")
     assert.error_matches(function() try(function(a) return a:add_(1) end) end, "called twice")
     assert.error_matches(function() try(function(a) return a * gpu.rand(2) end, function() gpu.seed(1) end) end, "repeat")

@@ -13,6 +13,7 @@ local plain_world = require("perigee.grad.world")
 local regions = require("perigee.grad.regions")
 local shapes = require("perigee.grad.shapes")
 local tapes = require("perigee.grad.tape")
+local tree = require("perigee.tree")
 
 local engine = {}
 
@@ -50,18 +51,18 @@ function engine.tracks(leaves)
   return false
 end
 
---- The same arrays, as constants.
+--- The same arrays, as constants, with Lua numbers where a plain call would have them.
 ---@param leaves any[]
----@param is_stop boolean? It is for stop_gradient, which gives Lua numbers where a plain call would have them.
+---@param is_stop boolean? It is for stop_gradient.
 ---@return any[]
 function engine.detach(leaves, is_stop)
   local where = is_stop and "stop_gradient" or "custom_vjp"
   return map_arrays(leaves, function(array)
     regions.note(tape, where, array)
-    if is_stop and intercept.is_number(tape, array) then return tape:run(gpu.item, array) end
+    if intercept.is_number(tape, array) then return tape:run(gpu.item, array) end
     if not tape.places:tracked(where, array) then return array end
     local frozen = is_stop and "that stop_gradient has given" or "that is an argument of custom_vjp's forward"
-    return tape.places:alias(array, { frozen = frozen, is_number = intercept.is_number(tape, array) })
+    return tape.places:alias(array, { frozen = frozen })
   end)
 end
 
@@ -83,25 +84,66 @@ local function save_all(where, leaves, boxes)
   end
 end
 
---- The arrays as the results of a node. One that is not new is copied, so that no write reaches two nodes' values.
+---@param value any
+---@param outline perigee.Outline
+---@param leaves any[]
+---@return boolean
+local function is_unchanged(value, outline, leaves)
+  if type(outline) == "number" then
+    return rawequal(value, leaves[outline]) or type(value) == "number" and value ~= value
+  end
+  if not tape.world.is_table(value) then return false end
+  local count = 0
+  for _ in tape.world.next, value do count = count + 1 end
+  for i, key in ipairs(outline.keys) do
+    if not is_unchanged(rawget(value, key), outline.parts[i], leaves) then return false end
+  end
+  return count == #outline.keys
+end
+
+--- Raises if a function has changed the tables that were built for it, as its caller would not see that.
 ---@param where string
+---@param given table
+---@param outline perigee.Outline
+---@param leaves any[]
+function engine.check_unchanged(where, given, outline, leaves)
+  if is_unchanged(given, outline, leaves) then return end
+  errors.raise("%s: the function has changed a table among its arguments; return the new values instead", where)
+end
+
+--- Makes an array a result of a node.
 ---@param node perigee.GradNode
----@param outputs any[]
----@param chosen fun(array: perigee.Array): any
+---@param index integer
+---@param array perigee.Array
+---@param place table
+local function set_result(node, index, array, place)
+  place.spec = shapes.spec_of(array)
+  place.node = tape:result_of(node, index, place.spec)
+  tape.places:set(array, place)
+end
+
+--- What a user's forward function has given, as the results of its node. Each is an array of its own, and a number
+--- becomes an array that stands for it.
+---@param node perigee.GradNode
+---@param outputs any[] The last is the count of results.
+---@param device string
 ---@return any[]
-local function results_of(where, node, outputs, chosen)
-  local claimed = {}
-  return map_arrays(outputs, function(array, i)
-    if not chosen(array) then return array end
-    local old = tape.places:of(where, array)
-    local is_own = not (old.root.frozen or old.root.is_shared or claimed[old.root]) and old.root.serial > node.serial
-    claimed[old.root] = true
-    local spec = shapes.spec_of(array)
-    local place = { spec = spec, node = tape:result_of(node, i, spec), is_number = old.is_number }
-    if not is_own then array = tape:run(gpu.astype, array, array.dtype) end
-    tape.places:set(array, place)
-    return array
-  end)
+local function custom_results(node, outputs, device)
+  local results, claimed = {}, {}
+  for i, output in ipairs(outputs) do
+    local is_number = i < #outputs and tape.world.is_number(output)
+    if is_number then output = gpu.zeros({}, { dtype = "float64", device = device }) + output end
+    if shapes.is_inexact(output) then
+      local root = tape.places:of("custom_vjp", output).root
+      if root.frozen or root.is_shared or claimed[root] or root.serial < node.serial then
+        output = tape:run(gpu.astype, output, output.dtype)
+      end
+      set_result(node, i, output, { is_number = is_number })
+      claimed[root], claimed[tape.places:of("custom_vjp", output)] = true, true
+    end
+    results[i] = output
+  end
+  return results
 end
 
 --- Calls a user's forward function on constants, and gives its results a node with the user's rule.
@@ -110,13 +152,20 @@ end
 ---@param backward fun(wanted: table, cotangents: table, outputs: any[], inputs: any[]): table
 ---@return any[]
 function engine.custom(leaves, forward, backward)
-  local inputs, boxes = {}, {}
-  for i, leaf in ipairs(leaves) do inputs[i] = tape.places:tracked("custom_vjp", leaf) end
+  local inputs, boxes, device = {}, {}, nil
+  for i, leaf in ipairs(leaves) do
+    inputs[i] = tape.places:tracked("custom_vjp", leaf)
+    device = device or inputs[i] and leaf.device
+  end
   local load_inputs, load_outputs = save_all("custom_vjp", leaves, boxes), nil
   local node = tape:node(inputs, nil, function(wanted, cotangents)
     local outputs = load_outputs()
     for i, output in ipairs(outputs) do
       if shapes.is_inexact(output) then cotangents[i] = cotangents[i] or shapes.zeros(output.shape, output) end
+      if intercept.is_number(tape, output) then
+        cotangents[i] = cotangents[i]:astype("float64")
+        tape.places:of("custom_vjp", cotangents[i]).is_number = true
+      end
     end
     return tape.world.run(backward, wanted, cotangents, outputs, load_inputs())
   end)
@@ -124,10 +173,36 @@ function engine.custom(leaves, forward, backward)
   if engine.tracks(outputs) then
     errors.raise("custom_vjp: forward has used a differentiated array that is not among its arguments; pass it as one")
   end
-  local results = results_of("custom_vjp", node, outputs, shapes.is_inexact)
+  local results = custom_results(node, outputs, device)
   load_outputs, node.boxes = save_all("custom_vjp", results, boxes), boxes
   return results
 end
+
+--- Makes the arrays that a checkpoint's function has computed the results of its node. A view of an array from outside
+--- stays one, and results that share memory are marked so.
+---@param node perigee.GradNode
+---@param outputs any[]
+local function set_checkpoint_results(node, outputs)
+  local chosen = {}
+  for _, i in ipairs(tree.distinct_arrays(outputs)) do
+    local old, own = tape.places:of("checkpoint", outputs[i]), tape.places:tracked("checkpoint", outputs[i])
+    if own and old.root.serial > node.serial then
+      tapes.inherit(node, own)
+      chosen[#chosen + 1] = { index = i, old = old }
+    end
+  end
+  for _, each in ipairs(chosen) do
+    local old, root = each.old, each.old.root
+    local is_shared = root.is_shared
+    for _, other in ipairs(chosen) do is_shared = is_shared or other ~= each and other.old.root == root end
+    set_result(node, each.index, outputs[each.index], { is_number = old.is_number, is_shared = is_shared })
+  end
+end
+
+---@generic T
+---@param value T
+---@return T
+local function same(value) return value end
 
 --- Calls a function, and drops what it has saved. The sweep calls it again, and goes on through the new nodes.
 ---@param leaves any[]
@@ -139,18 +214,17 @@ function engine.checkpoint(leaves, fn)
   local load = save_all("checkpoint", leaves, boxes)
   local function begin()
     return map_arrays(load(), function(array)
-      local place = tape.places:of("checkpoint", array)
+      local parent = tape.places:of("checkpoint", array)
+      parent.spec = parent.spec or shapes.spec_of(array)
       return tape.places:alias(array, {
-        node = tape.places:node_of(place), is_number = place.is_number,
-        frozen = "that is an argument of a checkpoint's function, which is called twice",
+        root = parent.root, parent = parent, spec = parent.spec, view = same, adjoint = same,
+        is_number = parent.is_number,
       })
     end)
   end
   local node = tape:node({}, nil, function(_, cotangents)
     local sweep = tape.sweep --[[@as perigee.Sweep]]
-    table.insert(tape.levels, sweep.level)
-    local outputs = errors.finally(function() table.remove(tape.levels) end, pcall(regions.rerun, tape, first, fn, begin))
-    for i, output in ipairs(outputs) do
+    for i, output in ipairs(regions.rerun(tape, first, fn, begin)) do
       local own = cotangents[i] and tape.places:node_of(tape.places:of("checkpoint", output))
       if own then sweep:add(own, cotangents[i]) end
     end
@@ -158,14 +232,11 @@ function engine.checkpoint(leaves, fn)
   end)
   local outputs
   outputs, first = regions.run(tape, fn, begin)
-  for _, output in ipairs(outputs) do tapes.inherit(node, tape.places:tracked("checkpoint", output) or {}) end
-  local results = results_of("checkpoint", node, outputs, function(array)
-    return tape.places:tracked("checkpoint", array)
-  end)
+  set_checkpoint_results(node, outputs)
   node.boxes = boxes
   tape.places:release(first.boxes)
-  first.boxes = {}
-  return results
+  first.boxes, first.ordinals = {}, {}
+  return outputs
 end
 
 --- Puts Lua numbers in place of the arrays that stand for them, unless an outer gradient still needs those.
@@ -259,10 +330,12 @@ end
 local function differentiate(level, leaves, outline, fn)
   local where, is_variable = level.where, {}
   local variables, nodes = make_variables(level, leaves, outline)
-  for _, node in pairs(nodes) do is_variable[node] = true end
+  local storages = {}
+  for i, node in pairs(nodes) do is_variable[node], storages[#storages + 1] = true, places.storage_of(variables[i]) end
   table.insert(tape.levels, level)
   local results = no_yield.pack(no_yield.pcall(where, tape.world.run, fn, variables))
   table.remove(tape.levels)
+  for _, storage in ipairs(storages) do tape.places:end_variable(storage) end
   if not results[1] then
     local problem = results[2]
     error(type(problem) == "string" and problem:find("number expected, got cdata") and problem .. NUMBER_HINT

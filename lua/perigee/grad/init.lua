@@ -128,7 +128,7 @@ function grad.stop_gradient(value)
   return tree.build(outline, engine.detach(leaves, true), true)
 end
 
---- Calls a function on packed arguments that have other leaves, and flattens its results.
+--- Calls a function on packed arguments that have other leaves, and flattens its results, whose count is the last leaf.
 ---@param where string
 ---@param fn function
 ---@param outline perigee.Outline
@@ -137,7 +137,9 @@ end
 ---@return perigee.Outline
 local function call_with(where, fn, outline, leaves)
   local given = tree.build(outline, leaves, true)
-  return tree.flatten(where, pack(fn(unpack(given, 1, given.n))))
+  local results = pack(fn(unpack(given, 1, given.n)))
+  engine.check_unchanged(where, given, outline, leaves)
+  return tree.flatten(where, results)
 end
 
 --- A function that does what `fn` does, but keeps none of its temporaries for a gradient, which calls it again.
@@ -171,6 +173,9 @@ local function match_gradients(gradients, outline, inputs, wanted)
   local found, kept = tree.match("custom_vjp", outline, gradients, "backward's results"), {}
   for place, input in ipairs(inputs) do
     local gradient = found[place]
+    if wanted[place] and type(gradient) == "number" and input._rank == 0 then
+      gradient = input:zeros_like() + gradient
+    end
     if wanted[place] and not (handle.is(gradient) and handle.has_shape(gradient, input.shape)) then
       local got = handle.is(gradient) and handle.show_shape(gradient) or errors.describe(gradient)
       errors.raise("custom_vjp: %s must be an array of shape %s, as that argument is, got %s",

@@ -40,7 +40,7 @@ jit.off(true, true)
 ---@field private by_address table<number, perigee.Array>
 ---@field private boxes table<number, table<perigee.Box, true>> By storage.
 ---@field private writers table<number, perigee.Place> For shared storage, the root that a tracked write went through.
----@field private variables table<number, true> The storage of each variable.
+---@field private variables table<number, integer> By storage, how many variables have functions that are running.
 ---@field private held perigee.Array[] These keep the keys of those two tables from being used again.
 ---@field writes table<number, integer> When each shared storage was last written.
 local Places = {}
@@ -79,6 +79,8 @@ end
 ---@return boolean
 local function is_exposed(array) return array.memory ~= "device" or C.perix_array_is_wrap(array) end
 
+places.is_exposed = is_exposed
+
 ---@param where string
 local function refuse_alias(where)
   errors.raise("%s: the gradient cannot follow a write between two arrays that share memory, as they were not made "
@@ -91,7 +93,10 @@ end
 function Places:of(where, array)
   local place = self.by_array[array] or self:set(array, { serial = 0, is_shared = true })
   local writer = self.writers[storage_of(array)]
-  if writer and writer ~= place.root and not place.root.frozen then refuse_alias(where) end
+  if writer and writer ~= place.root and not place.root.frozen then
+    -- A variable that was made after the last write has the writer's values.
+    if not (place.root.is_variable and place.root.serial > self.writes[storage_of(array)]) then refuse_alias(where) end
+  end
   return place
 end
 
@@ -129,10 +134,16 @@ function Places:alias(array, place)
   local alias = self.tape:run(gpu.reshape, array, array.shape)
   self:set(alias, place)
   if place.is_variable then
-    self.variables[storage_of(array)], self.held[#self.held + 1] = true, self.tape.world.hold(array)
+    local key = storage_of(array)
+    self.variables[key], self.held[#self.held + 1] = (self.variables[key] or 0) + 1, self.tape.world.hold(array)
+    self:of("grad", array).root.is_shared = true
   end
   return alias
 end
+
+--- Told once a variable's function has returned, after which its argument may be written again.
+---@param key number Its storage.
+function Places:end_variable(key) self.variables[key] = self.variables[key] > 1 and self.variables[key] - 1 or nil end
 
 -- ---- Saved values ----
 

@@ -2,7 +2,6 @@
 
 local ffi = require("ffi")
 local dispatch = require("perigee.dispatch")
-local errors = require("perigee.errors")
 local functions = require("perigee.ops.elementwise").functions
 local gpu = require("perigee")
 local handle = require("perigee.array.handle")
@@ -84,9 +83,6 @@ define("where", "a", false, function(g, _, c) return where(c, g, 0) end, functio
 
 define("abs", "a", function(g, _, a) return g * a:sign():conj() end)
 define("copysign", "ay", function(g, y, a) return g * a:sign() * y:sign() end, false)
-define("sign", "", function(g)
-  if shapes.is_complex(g) then errors.raise("sign: it has no gradient for complex numbers; write z / z:abs()") end
-end)
 
 define("sqrt", "y", function(g, y) return g / (y * 2) end)
 define("rsqrt", "y", function(g, y) return g * y * y * y * -0.5 end)
@@ -117,6 +113,9 @@ define("sigmoid", "y", function(g, y) return g * y * (1 - y) end)
 ---@return perigee.Array
 local function over(a, length) return a / where(length:eq(0), 1, length) end
 
+define("sign", "ay", function(g, y, a)
+  if shapes.is_complex(g) then return where(a:eq(0), 0, over(g - y:conj() * (g * y):real(), a:abs())) end
+end)
 define("hypot", "ay", function(g, y, a) return g * over(a, y) end, function(g, y, _, b) return g * over(b, y) end)
 define("atan2", "a", function(g, _, a, b) return g * over(over(b, gpu.hypot(a, b)), gpu.hypot(a, b)) end,
   function(g, _, a, b) return -g * over(over(a, gpu.hypot(a, b)), gpu.hypot(a, b)) end)
