@@ -15,6 +15,7 @@ NAMES = {"cupy": "CuPy", "torch": "PyTorch", "torch.compile": "torch.compile", "
 AWKWARD = {"odd": "10,007×9,973", "offset": "Off by one", "float64": "float64", "float16": "float16"}  # noqa: RUF001
 # How the names of the whole steps' rows begin.
 STEP, FIRST_CALL, GRAPH, FIRST_GRAPH_CALL = "step-", "first-call-", "graph-", "first-graph-call-"
+NETWORK = "network/"
 STEP_LEAD = "Each step is written in plain operators. The lead is Perigee's speed over the faster peer's."
 GRAPH_LEAD = (
     "The same functions under `gpu.graph`. At the small size, `torch.compile` has the better of its times with and\n"
@@ -106,6 +107,17 @@ def first_calls(title: str, lead: str, prefix: str, rows: Rows) -> str:
     return section(title, lead, ["Row", "Perigee", "JAX", "Lead", "Note"], lines)
 
 
+def networks(rows: Rows) -> str:
+    lines = []
+    for name, row in rows.items():
+        if name.startswith(NETWORK):
+            peaks = [row.get("peak"), min(row.get("peer_peaks", {}).values(), default=None)]
+            sides = [ours(row), *(side(row, peer) for peer in ("torch", "torch.compile", "jax"))]
+            lines.append([f"`{name}`", *sides, number(speedup(row)), *(number(peak and peak / 1e6) for peak in peaks)])
+    header = ["Row", "Perigee", "PyTorch", "torch.compile", "JAX", "Lead", "Peak, MB", "PyTorch's least"]
+    return section("Networks", "The lead is Perigee's speed over the fastest peer's.", header, lines)
+
+
 def memory_kinds(rows: Rows) -> str:
     lines = []
     for family in (name.removesuffix("/unified") for name in rows if name.endswith("/unified")):
@@ -158,7 +170,8 @@ def visible_copies(rows: Rows) -> str:
 def figures(result: Message, chart_name: str) -> str:
     rows = {row["name"]: row for row in result["rows"]}
     versions = ", ".join(f"{name} {version}" for name, version in sorted(result["versions"].items()))
-    operations = [row for name, row in rows.items() if not name.startswith((STEP, FIRST_CALL, GRAPH, FIRST_GRAPH_CALL))]
+    apart = (STEP, FIRST_CALL, GRAPH, FIRST_GRAPH_CALL, NETWORK)
+    operations = [row for name, row in rows.items() if not name.startswith(apart)]
     contested = [row for row in operations if row["peers"].keys() & COLUMNS]
     small, large = ([row for row in contested if row["name"].endswith(size)] for size in ("/small", "/large"))
     scatter = [row for row in contested if row["name"].endswith(("/ordered", "/atomic"))]
@@ -181,6 +194,7 @@ def figures(result: Message, chart_name: str) -> str:
         first_calls("First calls", FIRST_CALL_LEAD, FIRST_CALL, rows),
         whole_steps("Whole steps as graphs", GRAPH_LEAD, GRAPH, rows),
         first_calls("First calls of graphs", "The same under `gpu.graph`, with its tracing.", FIRST_GRAPH_CALL, rows),
+        networks(rows),
         against_peers(
             "Programs, launches and waits",
             "A launch is the host's time alone, and a sync has nothing to wait for.",

@@ -174,6 +174,13 @@ local function use_lua()
   gpu.elementwise(function(v) return assert(v > 0) and math.log(v) * gain end)(x):accumulate(math.max)
 end
 
+local function use_attention()
+  for _, dtype in ipairs({ "float16", "bfloat16", "float32" }) do
+    local cache = gpu.empty({ 1, 2, 64, 64 }, { dtype = dtype })
+    require("perigee.nn").attention(cache[{ {}, {}, { 1, 1 } }], cache, cache)
+  end
+end
+
 local workload = {}
 
 function workload.around_libraries()
@@ -187,6 +194,7 @@ function workload.on_card(try, only)
   for _, dtype in ipairs({ "bool", "float16", "float32", "float64" }) do try(use_large_layouts, dtype) end
   try(use_large_plans)
   try(use_lua)
+  try(use_attention)
   for id = 0, #dtypes.by_id do
     local dtype = dtypes.by_id[id]
     if not only or only[dtype.name] then

@@ -25,9 +25,13 @@ local function normal(shape, dtype, scale) return gpu.randn(shape, { dtype = dty
 ---@return gpt2.Weights
 local function gpt2_weights(dtype)
   local width = GPT2.width
-  local function linear(outputs, inputs) return { weight = normal({ outputs, inputs }, dtype), bias = normal({ outputs }, dtype) } end
+  local function linear(outputs, inputs)
+    return { weight = normal({ outputs, inputs }, dtype), bias = normal({ outputs }, dtype) }
+  end
   local function norm() return { weight = normal({ width }, dtype):add_(1), bias = normal({ width }, dtype) } end
-  local w = { wte = normal({ GPT2.words, width }, dtype), wpe = normal({ GPT2.context, width }, dtype), ln_f = norm(), h = {} }
+  local w = {
+    wte = normal({ GPT2.words, width }, dtype), wpe = normal({ GPT2.context, width }, dtype), ln_f = norm(), h = {},
+  }
   for i = 1, GPT2.layers do
     w.h[i] = {
       ln_1 = norm(), attention = linear(3 * width, width), projection = linear(width, width),
@@ -112,11 +116,12 @@ local function classify(tf32)
   local forward = gpu.graph(function(pictures) return resnet.forward(w, pictures, { tf32 = tf32 }) end)
   return measure(function() return forward(x) end, function()
     local expected = resnet.forward(w, x[{ { 1, 1 } }])
-    assert((forward(x)[{ { 1, 1 } }] - expected):abs():max() < 0.02 * expected:abs():max(), "the batch gives other logits")
+    assert((forward(x)[{ { 1, 1 } }] - expected):abs():max() < 0.02 * expected:abs():max(),
+      "the batch gives other logits")
   end)
 end
 
-local function plainly(fn) return function(...) return gpu.scope(fn, ...) end end
+local function plainly(fn) return fn end
 
 ---@type bench.Row[]
 local rows = {}

@@ -80,14 +80,15 @@ def training(loss: Call, optimiser: Any) -> Call:
         value.backward()
         optimiser.step()
         optimiser.zero_grad()
-        return value
+        return value.detach()
 
     return step
 
 
 def train(build: Function, deterministic: bool) -> list[Call]:
-    """The vocabulary is padded for the tensor cores, as nn.linear does for Perigee."""
-    os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"
+    """The vocabulary is padded, as nn.linear does for Perigee. The step is also captured, as a slow host delays it."""
+    if deterministic:
+        os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"
     torch.use_deterministic_algorithms(deterministic)
     torch.utils.deterministic.fill_uninitialized_memory = False
     model, positions = Gpt2(), torch.arange(LENGTH)
@@ -102,7 +103,9 @@ def train(build: Function, deterministic: bool) -> list[Call]:
             logits = functional.linear(model.hidden(tokens, positions, attend), words)[..., :WORDS]
             return functional.cross_entropy(logits.flatten(0, 1), targets.flatten())
 
-    return [training(build(loss), torch.optim.AdamW(model.parameters(), 1e-4, fused=True))]
+    optimiser = torch.optim.AdamW(model.parameters(), 1e-4, fused=True, capturable=True)
+    step = training(build(loss, fullgraph=True), optimiser)
+    return [captured(step), step]
 
 
 def classifier(build: Function, by_hand: bool) -> list[Call]:

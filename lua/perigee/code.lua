@@ -11,7 +11,7 @@ jit.off(true)
 code.COST_OF_LINE = 100
 
 --- The JIT gives up on a trace of many more lines, so longer code is cut into functions that it compiles one by one.
-local LINES_IN_FUNCTION = 120
+local LINES_IN_FUNCTION = 48
 --- The JIT keeps the functions that it has compiled alive, with their upvalues. So the constants are a parameter.
 local HEAD = "local rawget, rawset, rawequal, type, next, getmetatable, setmetatable = ... return function(r, k) "
 

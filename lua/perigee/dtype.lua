@@ -127,7 +127,7 @@ function dtype.with_enumerators(kind, options)
   local given = options and options.dtype
   if not given or kind.kind ~= "signed" or dtype.by_name[given] then return kind end
   local ctype = type(given) == "string" and lazy.require("perigee.cdef").named("dtype", given) or given
-  return setmetatable({ layout = ctypes.referent(ctype) }, { __index = kind })
+  return setmetatable({ layout = ctypes.referent(ctype --[[@as ffi.ctype*]]) }, { __index = kind })
 end
 
 return dtype

@@ -16,7 +16,7 @@ function errors.is_own(source)
   return source:sub(1, #OWN_SOURCE) == OWN_SOURCE or source:sub(1, #errors.GENERATED) == errors.GENERATED
 end
 
---- Whether a table is one of the library's objects, such as a generator or a stream, whose fields are not the program's.
+--- Whether a table is one of the library's objects, such as a stream, whose fields are not the program's.
 ---@param value table
 ---@return boolean
 function errors.is_object(value)

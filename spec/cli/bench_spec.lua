@@ -176,6 +176,7 @@ describe("the benchmarks #cpu", function()
     local path = made_up(folder .. "/f.json", function(result)
       result.rows[2].name, result.rows[3].name = "step-a/small", "step-b/small"
       result.rows[4].name = "first-call-a"
+      result.rows[1].name, result.rows[1].peak, result.rows[1].peer_peaks = "network/a", 3e8, { torch = 4e8 }
       result.rows[3].peers, result.rows[3].errors = { ["torch.compile"] = 10 }, result.rows[2].errors
     end)
     local page = support.write(folder .. "/steps.md", read("docs/performance.md"))
@@ -184,6 +185,7 @@ describe("the benchmarks #cpu", function()
     local text = read(page)
     assert.matches("## Whole steps\n[^#]* 3.00 at the small size[^#]*`step%-b/small` | 20.0 | 10.0 | %- | 0.50 ", text)
     assert.matches("## First calls\n[^#]*`first%-call%-a` | 200 | 201 | 1.00 ", text)
+    assert.matches("## Networks\n[^#]*`network/a` [^\n]* | 300 | 400 |\n", text)
     assert.no.matches("## Small arrays", text)
   end)
 

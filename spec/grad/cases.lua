@@ -175,7 +175,8 @@ for name in ("fft ifft rfft irfft fftn ifftn rfftn irfftn"):gmatch("%S+") do
   end
   add(name, transform(nil), M, M)
   for _, n in ipairs({ 2, 5 }) do
-    local how = name:find("n$") and { s = { 6, n }, dims = { 2, 1 }, norm = "ortho" } or { n = n, dim = 1, norm = "forward" }
+    local how = name:find("n$") and { s = { 6, n }, dims = { 2, 1 }, norm = "ortho" }
+      or { n = n, dim = 1, norm = "forward" }
     add(name, transform(how), M, M).wide = n == 2 or not name:find("r")
   end
 end

@@ -1,5 +1,5 @@
--- Compares a function's gradient with central differences, in float64. The sums are made on the host, so a case compiles
--- only the function's kernels and its rule's.
+-- Compares a function's gradient with central differences, in float64. The sums are made on the host, so a case
+-- compiles only the function's kernels and its rule's.
 
 local assert = require("luassert")
 local gpu = require("perigee")
@@ -77,7 +77,8 @@ function check.gradient(fn, ...)
     end
     assert.same({ shape, "float64" }, { gradients[i].shape, gradients[i].dtype })
     local expected = (sides[1] - sides[2]) / (2 * STEP)
-    assert.near(expected, dot(flat(gradients[i]), direction), 2e-7 * math.max(1, math.abs(expected), math.abs(sides[1])),
+    local tolerance = 2e-7 * math.max(1, math.abs(expected), math.abs(sides[1]))
+    assert.near(expected, dot(flat(gradients[i]), direction), tolerance,
       "the gradient by argument " .. i)
   end
 end

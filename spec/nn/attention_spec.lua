@@ -36,6 +36,24 @@ describe("attention in blocks of queries", function()
 end)
 
 describe("attention", function()
+  it("of one query is that of the same query among two #gpu", function()
+    for _, case in ipairs({
+      { "float16", 64, 700, 1 }, { "bfloat16", 128, 33, 1 }, { "float32", 4, 3000, 1 }, { "float32", 24, 1, 1 },
+      { "float16", 40, 129, 2 },
+    }) do
+      local dtype, size, keys, first = unpack(case)
+      local function random(heads, rows)
+        return gpu.randn({ 2, heads, rows, size + first - 1 }, { dtype = dtype })[{ {}, {}, {}, { first, -1 } }]
+      end
+      local q, k, v = random(6, 2), random(3, keys), random(3, keys)
+      local row, tolerance = { {}, {}, { 1, 1 } }, { atol = dtype == "float32" and 1e-5 or 0.02 }
+      local past = math.floor(keys / 2)
+      for _, how in ipairs({ {}, { causal = true, offset = past }, { causal = true, offset = gpu.array(past) } }) do
+        assert.is_true(nn.attention(q[row], k, v, how):allclose(nn.attention(q, k, v, how)[row], tolerance), dtype)
+      end
+    end
+  end)
+
   it("decodes at a changing offset with two traces #gpu", function()
     local traces = twins(function()
       local q, cache = pytorch.floats({ 1, 2, 1, 8 }, 1), pytorch.floats({ 1, 2, 9, 8 }, 2)

@@ -118,12 +118,15 @@ end
 --- Whether the value is an array of real floats that has not been freed.
 ---@param value any
 ---@return boolean
-function handle.is_float(value) return handle.is(value) and value._storage ~= nil and handle.dtype(value).kind == "float" end
+function handle.is_float(value)
+  return handle.is(value) and value._storage ~= nil and handle.dtype(value).kind == "float"
+end
 
 ---@param array perigee.Array
 ---@param shape integer[]
 ---@return boolean
 function handle.has_shape(array, shape)
+  if #shape == 1 then return array._rank == 1 and handle.extent(array, 1) == shape[1] end
   for d, extent in ipairs(shape) do
     if d > array._rank or handle.extent(array, d) ~= extent then return false end
   end

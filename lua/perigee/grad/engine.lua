@@ -23,6 +23,7 @@ local tape
 
 ---@return boolean
 function engine.is_open() return tape ~= nil end
+jit.on(engine.is_open) -- Each layer of perigee.nn asks, in code that should be compiled.
 
 --- The Lua number that an array stands for, if it does. Lua may branch on it.
 ---@param value any

@@ -191,8 +191,7 @@ end
 function grad.custom_vjp(forward, backward)
   errors.check_function("custom_vjp", forward)
   errors.check_function("custom_vjp", backward)
-  return function(...)
-    if not engine.is_open() then return forward(...) end
+  local function with_rule(...)
     local leaves, outline = tree.flatten("custom_vjp", pack(...))
     if not engine.tracks(leaves) then return forward(...) end
     local shape
@@ -208,6 +207,8 @@ function grad.custom_vjp(forward, backward)
     local results = tree.build(shape, outputs, true)
     return unpack(results, 1, results.n)
   end
+  -- This one makes no closure, so the JIT compiles a plain call.
+  return function(...) return (engine.is_open() and with_rule or forward)(...) end
 end
 
 return grad

@@ -66,12 +66,12 @@ end
 ---@return any ...
 local function run(call) return call.tape:run(call.fn, unpack(call.given, 1, call.given.n)) end
 
+local NO_RULE = "it has no gradient, and is given a value that depends on the differentiated argument; "
+  .. "give it one with gpu.custom_vjp, or pass the value through gpu.stop_gradient"
+
 ---@param call perigee.Intercepted
 ---@param reason string?
-local function refuse(call, reason)
-  errors.raise("%s: %s", call.name, reason or "it has no gradient, and is given a value that depends on the "
-    .. "differentiated argument; give it one with gpu.custom_vjp, or pass the value through gpu.stop_gradient")
-end
+local function refuse(call, reason) errors.raise("%s: %s", call.name, reason or NO_RULE) end
 
 local INSIDE_ARGUMENT = "it has no gradient for a value in that argument, and this one depends on the differentiated "
   .. "argument; use operators or gpu.stack, or pass it through gpu.stop_gradient"
@@ -185,7 +185,9 @@ end
 ---@param tape perigee.Tape
 ---@param value any
 ---@return boolean
-function intercept.is_number(tape, value) return handle.is(value) and tape.places:of("grad", value).is_number == true end
+function intercept.is_number(tape, value)
+  return handle.is(value) and tape.places:of("grad", value).is_number == true
+end
 
 --- Marks an array with no dimensions as standing for the number that a plain call would give.
 ---@param tape perigee.Tape
@@ -218,7 +220,8 @@ local function apply_elementwise(call, rule)
     local result = apply(call, rule)
     return has_number and result._rank == 0 and shapes.is_inexact(result) and as_number(tape, result) or result
   end
-  local work = (kind.half or kind.name == "complex64") and "float32" or kind.kind == "complex" and "float64" or kind.name
+  local work = (kind.half or kind.name == "complex64") and "float32"
+    or kind.kind == "complex" and "float64" or kind.name
   for i = 1, given.n do
     if intercept.is_number(tape, given[i]) then
       local narrow = work == "float32" and "complex64" or "complex128"
@@ -320,7 +323,9 @@ function intercept.handler(tape)
       return leaf
     end
     for i = 1, given.n do call.arguments[i] = copy(tape, given[i], note) end
-    for _, array in ipairs(arrays) do call.is_tracked = tape.places:tracked(call.name, array) ~= nil or call.is_tracked end
+    for _, array in ipairs(arrays) do
+      if tape.places:tracked(call.name, array) then call.is_tracked = true end
+    end
     local rule = rules[call.name] or {}
     local special = SPECIAL[call.name] or rule.writes and write or rule.is_elementwise and apply_elementwise
       or rule.is_reduction and apply_reduction

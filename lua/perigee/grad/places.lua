@@ -46,13 +46,15 @@ jit.off(true, true)
 local Places = {}
 Places.__index = Places
 
----@param pointer ffi.cdata*
+local ADDRESS, POINTER = ffi.typeof("uintptr_t"), ffi.typeof("const void *")
+
+---@param pointer any
 ---@return number
-local function address_of(pointer) return tonumber(ffi.cast("uintptr_t", ffi.cast("const void *", pointer))) or 0 end
+local function address_of(pointer) return tonumber(ffi.cast(ADDRESS, ffi.cast(POINTER, pointer))) or 0 end
 
 ---@param array perigee.Array
 ---@return number
-function places.storage_of(array) return address_of(array._storage) end
+function places.storage_of(array) return tonumber(ffi.cast(ADDRESS, array._storage)) or 0 end
 
 local storage_of = places.storage_of
 
@@ -90,7 +92,7 @@ end
 ---@return perigee.Place
 function Places:of(where, array)
   local place = self.by_array[array] or self:set(array, { serial = 0, is_shared = true })
-  local writer = self.writers[storage_of(array)]
+  local writer = next(self.writers) and self.writers[storage_of(array)]
   if writer and writer ~= place.root and not place.root.frozen then refuse_alias(where) end
   return place
 end
@@ -242,7 +244,10 @@ end
 ---@return perigee.Array
 local function coverage(place)
   local mask = gpu.ones(place.spec.shape, { device = place.spec.device })
-  while place.parent do mask, place = place.adjoint(mask), place.parent end
+  while place.parent do
+    mask = place.adjoint(mask)
+    place = place.parent --[[@as perigee.Place]]
+  end
   return mask
 end
 

@@ -16,7 +16,7 @@ jit.off(true, true)
 ---@field serial integer It is above those of its inputs.
 ---@field inputs table<integer, perigee.GradNode>
 ---@field spec perigee.Spec? Of its value. An operation with several results has none, and a node for each result.
----@field backward (fun(wanted: table<integer, true>, g: any): table<integer, perigee.Array|false>?)?
+---@field backward (fun(wanted: table<integer, true>, g: any): table<integer, perigee.Array|false>)?
 ---@field boxes perigee.Box[]? The values that `backward` reads.
 ---@field result integer? Which result of its input it is.
 ---@field [perigee.Level] true?
@@ -93,7 +93,7 @@ end
 ---@class perigee.Sweep
 ---@field level perigee.Level
 ---@field places perigee.Places
----@field cotangents table<perigee.GradNode, any> A box, or for an operation a list of them. A rule may write to its own.
+---@field cotangents table<perigee.GradNode, any> A box, or an operation's list of them. A rule may write to its own.
 ---@field queue perigee.GradNode[] A binary heap, by serial.
 local Sweep = {}
 Sweep.__index = Sweep
@@ -167,12 +167,13 @@ end
 ---@param seed perigee.Array
 ---@return table<perigee.GradNode, perigee.Box?>
 function Tape:backward(level, variables, last, seed)
-  local outer, sweep = self.sweep, setmetatable({ level = level, places = self.places, cotangents = {}, queue = {} }, Sweep)
+  local outer = self.sweep
+  local sweep = setmetatable({ level = level, places = self.places, cotangents = {}, queue = {} }, Sweep)
   self.sweep = sweep
   sweep:add(last, seed)
   for node in sweep.pop, sweep do
     if not variables[node] then self.world.scope(sweep.step, sweep, node) end
-    if node.boxes and not outer and #self.levels == 0 then self.places:release(node.boxes) end
+    if node.boxes and #self.levels == 0 then self.places:release(node.boxes) end
   end
   self.sweep = outer
   return sweep.cotangents

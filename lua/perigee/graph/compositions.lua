@@ -25,7 +25,9 @@ local INTERPRETED = {
 --- Whether a chunk has the primitives of perigee.nn.
 ---@param source string
 ---@return boolean
-function compositions.is_native(source) return (source:find("/nn/cudnn%.lua$") or source:find("/nn/native%.lua$")) ~= nil end
+function compositions.is_native(source)
+  return (source:find("/nn/cudnn%.lua$") or source:find("/nn/native%.lua$")) ~= nil
+end
 
 ---@param source string A chunk's name.
 ---@return boolean

@@ -14,7 +14,7 @@ jit.off(true, true)
 
 ---@param value any
 ---@return boolean
-local function is_table(value) return type(value) == "table" and not numbers.is(value) and not errors.is_object(value) end
+local function is_table(value) return type(value) == "table" and not (numbers.is(value) or errors.is_object(value)) end
 
 --- Makes the tables that native code has built the trace's own.
 ---@param tracer perigee.Tracer
@@ -71,7 +71,9 @@ local function world_of(tracer)
   local function same(value) return value end
   return {
     run = function(fn, ...)
-      if fn == generators.skip then return primitives.call(tracer, SKIP, heap.import_constant(tracer, (...)), select(2, ...)) end
+      if fn == generators.skip then
+        return primitives.call(tracer, SKIP, heap.import_constant(tracer, (...)), select(2, ...))
+      end
       return tracer:call(fn, adopt(tracer, ...))
     end,
     next = function(of, key)

@@ -65,8 +65,8 @@ function plan.new(box, arena, ports, made)
   }, Plan)
   self:write_load(load, ports, made)
   for _, draws in ipairs(made.draws) do
-    local source = finish:literal(draws.source)
-    finish:add("%s.number = %s.number + %s", source, source, tostring(ffi.cast("int64_t", draws.draw.number - draws.start)))
+    local source, taken = finish:literal(draws.source), ffi.cast("int64_t", draws.draw.number - draws.start)
+    finish:add("%s.number = %s.number + %s", source, source, tostring(taken))
   end
   for _, register in ipairs(ports.spent) do finish:add("%s(r[%d])", finish:literal(C.peri_array_release), register) end
   self.load, self.finish = load:compile(), finish:compile()

@@ -215,8 +215,8 @@ function Tracer:call(fn, ...)
   end
   ---@cast info debuginfo
   if errors.is_own(info.source) then
-    rule = compositions.rule_for(fn)
-    if rule then return rule(self, ...) end
+    local internal = compositions.rule_for(fn)
+    if internal then return internal(self, ...) end
     if not compositions.is_interpreted(info.source) then return self:call_own(fn, ...) end
   end
   self.callees[fn] = interpreter.closure_of(self, fn)

@@ -15,7 +15,7 @@ local outline = {}
 ---@field dtype perigee.DType? What an array is to be loaded as.
 ---@field value any Once it has been read.
 
----@class perigee.Outline
+---@class perigee.FileOutline
 ---@field root table
 ---@field is_nested boolean
 ---@field leaves perigee.FileLeaf[] In the file's order.
@@ -116,7 +116,7 @@ end
 ---@param where string
 ---@param file ffi.cdata*
 ---@param metadata table<string, string>
----@return perigee.Outline
+---@return perigee.FileOutline
 function outline.read(where, file, metadata)
   local all, by_name, leaves = {}, {}, {}
   for index = 0, math.huge do
@@ -132,7 +132,7 @@ end
 
 --- The part of the outline that the option `names` asks for.
 ---@param where string
----@param self perigee.Outline
+---@param self perigee.FileOutline
 ---@param names table
 ---@return table
 function outline.select(where, self, names)

@@ -226,7 +226,7 @@ function attention.attention(q, k, v, given)
   how.offset = offset
   if q._rank == 4 and handle.extent(v, 4) == handle.extent(q, 4) and not mask and (chosen.dropout or 0) == 0 then
     local is_single = handle.extent(q, 3) == 1
-    local result = is_single and not os.NOQUERY and attend_query(q, k, v, how)
+    local result = is_single and attend_query(q, k, v, how)
       or not (is_single or offset) and attend_by_library(q, k, v, how)
     if result then return result end
   end

@@ -19,7 +19,7 @@ local as, reshape, store, widen = common.as, common.reshape, native.store, commo
 local affine = gpu.custom_vjp(function(x, weight, bias, how)
   -- One row makes a sum, which the bias and an activation fuse with.
   local is_uniform = x._dtype == weight._dtype and (bias or x)._dtype == x._dtype
-  if is_uniform and handle.count(x) == handle.extent(weight, 2) and handle.count(x) > 0 and not os.NOGEMV then
+  if is_uniform and handle.count(x) == handle.extent(weight, 2) and handle.count(x) > 0 then
     local y = (widen(store(x)):unsqueeze(-2) * weight):sum(-1)
     return as(bias and y + bias or y, x)
   end

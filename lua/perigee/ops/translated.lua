@@ -180,7 +180,8 @@ end
 function translated.partial(build, place)
   if not build.partials[place] then
     local made = setmetatable({
-      name = build.name, dtype = build.dtype, leaves = build.leaves, types = build.types, is_costly = true, partials = {},
+      name = build.name, dtype = build.dtype, leaves = build.leaves, types = build.types, is_costly = true,
+      partials = {},
     }, Build)
     local blocks = lazy.require("perigee.translate.derivative").of(build.source.blocks, build.leaves[place])
     define_op(made, { blocks = blocks, float = build.source.float })

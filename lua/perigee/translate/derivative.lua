@@ -14,7 +14,7 @@ local function constant(value)
 end
 
 --- Adds nodes to a block.
----@alias perigee.NodeMaker fun(op: string, a: perigee.Node|number, b: (perigee.Node|number)?): perigee.Node
+---@alias perigee.NodeMaker fun(op: string, ...: perigee.Node|number): perigee.Node
 
 ---@param nodes perigee.Node[]
 ---@param site string
@@ -34,14 +34,23 @@ end
 ---@type table<string, (fun(f: perigee.NodeMaker, y: perigee.Node, a: perigee.Node, b: perigee.Node): any)[]>
 local PARTIALS = {
   multiply = { function(_, _, _, b) return b end, function(_, _, a) return a end },
-  divide = { function(f, _, _, b) return f("divide", 1, b) end, function(f, y, _, b) return f("negate", f("divide", y, b)) end },
+  divide = {
+    function(f, _, _, b) return f("divide", 1, b) end,
+    function(f, y, _, b) return f("negate", f("divide", y, b)) end,
+  },
   power = {
     function(f, _, a, b) return f("chain", b, f("power", a, f("subtract", b, 1))) end,
     function(f, y, a) return f("chain", y, f("LOG", a)) end,
   },
   abs = { function(f, _, a) return f("subtract", f("exceeds", a, 0), f("exceeds", 0, a)) end },
-  min = { function(f, _, a, b) return f("exceeds", b, a) end, function(f, _, a, b) return f("subtract", 1, f("exceeds", b, a)) end },
-  max = { function(f, _, a, b) return f("exceeds", a, b) end, function(f, _, a, b) return f("subtract", 1, f("exceeds", a, b)) end },
+  min = {
+    function(f, _, a, b) return f("exceeds", b, a) end,
+    function(f, _, a, b) return f("subtract", 1, f("exceeds", b, a)) end,
+  },
+  max = {
+    function(f, _, a, b) return f("exceeds", a, b) end,
+    function(f, _, a, b) return f("subtract", 1, f("exceeds", a, b)) end,
+  },
   ldexp = { function(f, _, _, b) return f("ldexp", 1, b) end },
   sqrt = { function(f, y) return f("divide", 0.5, y) end },
   exp = { function(_, y) return y end },
@@ -138,7 +147,9 @@ function derivative.of(blocks, register)
       local is_result = node.op == "result"
       table.insert(copy.nodes, not is_result and node
         or setmetatable({ args = { tangents[node.args[1]] or constant(0) } }, { __index = node }))
-      if dependent[node] and not tangents[node] then tangents[node] = tangent_of(maker(copy.nodes, node.site), node, tangents) end
+      if dependent[node] and not tangents[node] then
+        tangents[node] = tangent_of(maker(copy.nodes, node.site), node, tangents)
+      end
     end
     for _, move in ipairs(block.moves) do
       if dependent[move.phi] then

@@ -1,4 +1,4 @@
--- The gradients of the Fourier transforms. The matrix of a complex transform is symmetric, so each is its own transpose.
+-- The gradients of the Fourier transforms. A complex transform's matrix is symmetric, so it is its own transpose.
 
 local gpu = require("perigee")
 local shapes = require("perigee.grad.shapes")

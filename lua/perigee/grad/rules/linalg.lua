@@ -29,7 +29,9 @@ end
 
 ---@param array perigee.Array
 ---@return perigee.Array
-local function as_rows(array) return reshape(array, { shapes.count({ unpack(array.shape, 1, #array.shape - 1) }), array:size(-1) }) end
+local function as_rows(array)
+  return reshape(array, { shapes.count({ unpack(array.shape, 1, #array.shape - 1) }), array:size(-1) })
+end
 
 rules.matmul = {
   reads_operands = true,

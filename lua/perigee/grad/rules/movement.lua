@@ -109,7 +109,9 @@ local function sorted_dim(how) return type(how) == "table" and (how.dim or -1) o
 
 rules.sort = {
   reads_operands = true,
-  backward = function(_, g, _, a, how) return { g:take_along(a:argsort(how):argsort(sorted_dim(how)), sorted_dim(how)) } end,
+  backward = function(_, g, _, a, how)
+    return { g:take_along(a:argsort(how):argsort(sorted_dim(how)), sorted_dim(how)) }
+  end,
 }
 rules.topk = { backward = function(_, g, y, a, _, how) return { untake_along(g[1], a, y[2], sorted_dim(how)) } end }
 rules.unique = {
@@ -133,7 +135,8 @@ local function unslice(g, shape, key)
     local first, last = axis(range[1] or 1, extent), axis(range[2] or range[1] or extent, extent)
     widths[d], counts[d], is_plain = { first - 1, extent - last }, last - first + 1, is_plain and (range[3] or 1) == 1
   end
-  if is_plain then return shapes.count(counts) == shapes.count(shape) and shapes.reshape(g, shape) or shapes.reshape(g, counts):pad(widths) end
+  if is_plain and shapes.count(counts) == shapes.count(shape) then return shapes.reshape(g, shape) end
+  if is_plain then return shapes.reshape(g, counts):pad(widths) end
   local whole = shapes.zeros(shape, g)
   whole[key] = g
   return whole

@@ -2,6 +2,7 @@
 
 local args = require("perigee.array.args")
 local gpu = require("perigee")
+local handle = require("perigee.array.handle")
 local shapes = require("perigee.grad.shapes")
 
 ---@type table<string, perigee.GradRule>
@@ -30,7 +31,7 @@ end
 --- A count may not fit in a 16-bit float.
 ---@param array perigee.Array
 ---@return perigee.Array
-local function at_least_float32(array) return array.dtype:find("16$") and array:astype("float32") or array end
+local function at_least_float32(array) return handle.dtype(array).half and array:astype("float32") or array end
 
 define("sum", false, function(g, _, a) return g:expand(a.shape) end)
 define("mean", false, function(g, _, a, _, count) return (g / count):expand(a.shape) end)
@@ -67,7 +68,9 @@ end)
 ---@return perigee.Array
 local function sums_from_the_end(array, dim) return array:flip(dim):cumsum(dim):flip(dim) end
 
-rules.cumsum = { backward = function(_, g, _, a, dim) return { shapes.reshape(sums_from_the_end(g, dim or 1), a.shape) } end }
+rules.cumsum = {
+  backward = function(_, g, _, a, dim) return { shapes.reshape(sums_from_the_end(g, dim or 1), a.shape) } end,
+}
 
 -- Dividing the products by an element fails at the first zero, so that one gets the products without it.
 rules.cumprod = {
