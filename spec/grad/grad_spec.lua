@@ -107,7 +107,8 @@ describe("grad", function()
   end)
 
   it("stops at stop_gradient", function()
-    assert.same({ 1, 2 }, gpu.grad(function(x) return (x * gpu.stop_gradient({ x })[1]):sum() end)(vector(1, 2)):totable())
+    local f = gpu.grad(function(x) return (x * gpu.stop_gradient({ x })[1]):sum() end)
+    assert.same({ 1, 2 }, f(vector(1, 2)):totable())
   end)
 
   it("goes through a graph", function()
@@ -180,7 +181,8 @@ describe("custom_vjp", function()
     local swap = gpu.custom_vjp(function(pair, scale) return pair.b * scale, pair.a end, function(g, _, _, scale)
       return { a = g[2], b = g[1]:multiply_(scale) }
     end)
-    local g = gpu.grad(function(w) return ((swap(w, 3) + w.b) * w.b:ones_like()):sum() end)({ a = vector(1), b = vector(2) })
+    local f = gpu.grad(function(w) return ((swap(w, 3) + w.b) * w.b:ones_like()):sum() end)
+    local g = f({ a = vector(1), b = vector(2) })
     assert.same({ { 0 }, { 4 } }, { g.a:totable(), g.b:totable() })
   end)
 
@@ -208,7 +210,8 @@ describe("custom_vjp", function()
     assert.error_matches(function() try(copying, function() return {} end) end, "results%[1%].w must be .* got nil")
     assert.error_matches(function() try(copying, function() return { w = vector(1) } end) end, "shape {2}, .* got {1}")
     assert.error_matches(function() try(function(a) return function() return a * 2 end end, print) end, "not among")
-    assert.error_matches(function() try(function() return function(own) return own.w:add_(1) end end, print) end, "clone")
+    local function writing() return function(own) return own.w:add_(1) end end
+    assert.error_matches(function() try(writing, print) end, "clone")
   end)
 end)
 
@@ -224,7 +227,8 @@ describe("checkpoint", function()
 
   it("gives the same gradient and draws, also by arrays that the function captures", function()
     local results = {}
-    for i, wrap in ipairs({ function(fn) return fn end, gpu.checkpoint, function(fn) return gpu.checkpoint(gpu.checkpoint(fn)) end }) do
+    local function twice(fn) return gpu.checkpoint(gpu.checkpoint(fn)) end
+    for i, wrap in ipairs({ function(fn) return fn end, gpu.checkpoint, twice }) do
       local generator = gpu.generator(3)
       local g = gpu.grad(noisy_loss(wrap, generator))({ x = vector(1, 2), scale = vector(3, 4) })
       results[i] = { g.x:totable(), g.scale:totable(), generator:state() }
@@ -290,19 +294,22 @@ describe("checkpoint", function()
       end)(x)
     end
     assert.error_matches(function() try(function(a) return a * rate end, function() rate = 2 end) end, "has changed")
-    assert.error_matches(function() try(function(a) return a * outside end, function() outside:fill_(2) end) end, "has changed")
+    local function fill() outside:fill_(2) end
+    assert.error_matches(function() try(function(a) return a * outside end, fill) end, "has changed")
     local operation, rows, buffer = gpu.add, gpu.zeros({ 2, 2 }), gpu.buffer("float", 2)
     local row, other, wrapped = rows[1], rows[2], gpu.wrap(buffer)
+    local function combine(a) return operation(a, row) + wrapped end
     for _, change in ipairs({
       function() operation = gpu.multiply end, function() row = other end, function() buffer[0] = 1 end,
     }) do
-      assert.error_matches(function() try(function(a) return operation(a, row) + wrapped end, change) end, "has changed")
+      assert.error_matches(function() try(combine, change) end, "has changed")
     end
     local collect = gpu.checkpoint(function(a, terms) terms[1] = a end)
     assert.error_matches(function() gpu.grad(collect)(x, {}) end, "has changed a table")
     assert.error_matches(function() try(function(a) return outside:add_(a) end) end, "called twice")
     assert.error_matches(function() try(function(a) return a:add_(1) end) end, "called twice")
-    assert.error_matches(function() try(function(a) return a * gpu.rand(2) end, function() gpu.seed(1) end) end, "repeat")
+    local function noisy(a) return a * gpu.rand(2) end
+    assert.error_matches(function() try(noisy, function() gpu.seed(1) end) end, "repeat")
   end)
 end)
 
@@ -326,7 +333,8 @@ describe("a gradient in a graph", function()
   it("is traced again when two of its arrays become one", function()
     twins(function()
       local a, b = vector(1, 2), vector(3, 4)
-      return gpu.grad(function(w) return (w[1] * w[2]):sum() end), function(step, i) return step({ a, i == 3 and a or b }) end
+      local f = gpu.grad(function(w) return (w[1] * w[2]):sum() end)
+      return f, function(step, i) return step({ a, i == 3 and a or b }) end
     end)
   end)
 

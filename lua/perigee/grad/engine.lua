@@ -158,7 +158,8 @@ function engine.custom(leaves, forward, backward)
     inputs[i] = tape.places:tracked("custom_vjp", leaf)
     device = device or inputs[i] and leaf.device
   end
-  local load_inputs, load_outputs = save_all("custom_vjp", leaves, boxes), nil
+  local load_inputs = save_all("custom_vjp", leaves, boxes)
+  local load_outputs ---@type fun(): any[]
   local node = tape:node(inputs, nil, function(wanted, cotangents)
     local outputs = load_outputs()
     for i, output in ipairs(outputs) do
@@ -210,7 +211,8 @@ local function same(value) return value end
 ---@param fn fun(inputs: any[]): any[]
 ---@return any[]
 function engine.checkpoint(leaves, fn)
-  local boxes, first = {}, nil
+  local boxes = {}
+  local first ---@type perigee.Region
   for _, leaf in ipairs(leaves) do regions.note(tape, "checkpoint", leaf) end
   local load = save_all("checkpoint", leaves, boxes)
   local function begin()

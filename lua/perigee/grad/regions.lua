@@ -18,7 +18,7 @@ jit.off(true, true)
 ---@field start integer The tape's serial.
 ---@field boxes perigee.Box[]
 ---@field levels perigee.Level[] Those of the tape, which decide what is tracked.
----@field reads any[] For each value that it has given to a function, that function's name and what identifies the value.
+---@field reads any[] For each argument of its calls, the function's name and what identifies the value.
 ---@field ordinals table<any, integer> Where each array first comes in `reads`.
 ---@field draws table<perigee.Generator, ffi.cdata*> Where each generator was.
 
@@ -74,7 +74,7 @@ function regions.note(tape, where, value)
     reads[#reads + 1] = where
     if region.ordinals[identity] then
       reads[#reads + 1] = region.ordinals[identity]
-    elseif place then
+    elseif place and identity then
       region.ordinals[identity] = #reads
       if place.serial < region.start then
         reads[#reads + 1], reads[#reads + 2] = identity, version_of(tape, value)

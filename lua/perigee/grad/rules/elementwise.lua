@@ -33,7 +33,9 @@ end
 ---@param operand any
 ---@param g perigee.Array
 ---@return perigee.Array
-local function as_array(operand, g) return handle.is(operand) and operand:astype(g.dtype) or shapes.zeros({}, g) + operand end
+local function as_array(operand, g)
+  return handle.is(operand) and operand:astype(g.dtype) or shapes.zeros({}, g) + operand
+end
 
 local function same(g) return g end
 local function negated(g) return -g end
@@ -123,10 +125,12 @@ define("atan2", "a", function(g, _, a, b) return g * over(over(b, gpu.hypot(a, b
 --- Equal operands get half each, also where they are infinite.
 local function weight(g, a, b) return g * where(gpu.eq(a, b), 0, a - b):sigmoid() end
 
-define("logaddexp", "a", function(g, _, a, b) return weight(g, a, b) end, function(g, _, a, b) return weight(g, b, a) end)
+define("logaddexp", "a", function(g, _, a, b) return weight(g, a, b) end,
+  function(g, _, a, b) return weight(g, b, a) end)
 
 local STEPS = "bitwise_and bitwise_invert bitwise_left_shift bitwise_or bitwise_right_shift bitwise_xor ceil eq floor "
-  .. "floor_divide ge gt isfinite isinf isnan le logical_and logical_not logical_or logical_xor lt ne round signbit trunc"
+  .. "floor_divide ge gt isfinite isinf isnan le logical_and logical_not logical_or logical_xor lt ne round signbit"
+  .. " trunc"
 for name in STEPS:gmatch("%S+") do rules[name] = functions[name] and { is_elementwise = true, is_constant = true } end
 
 --- That of gpu.elementwise. Its arguments are a build and the leaves of that.
