@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import torch
@@ -22,7 +23,7 @@ class Block(nn.Module):  # type: ignore[misc]
         self.up, self.down = nn.Linear(WIDTH, 4 * WIDTH), nn.Linear(4 * WIDTH, WIDTH)
 
     def forward(self, x: Any, attend: Function) -> Any:
-        parts = self.attention(self.ln_1(x)).unflatten(2, (3, HEADS, -1)).permute(2, 0, 3, 1, 4)
+        parts = self.attention(self.ln_1(x)).view(*x.shape[:2], 3, HEADS, -1).permute(2, 0, 3, 1, 4)
         x = x + self.projection(attend(parts).transpose(1, 2).flatten(2))
         return x + self.down(functional.gelu(self.up(self.ln_2(x)), approximate="tanh"))
 
@@ -41,16 +42,25 @@ class Gpt2(nn.Module):  # type: ignore[misc]
 
 
 def captured(call: Call) -> Call:
-    """The call as one CUDA graph, which leaves the host nothing else to do."""
-    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
-    stream.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(stream):
-        for _ in range(3):
-            call()
-    torch.cuda.synchronize()
-    with torch.cuda.graph(graph, stream=stream):
-        result = call()
-    return lambda: (graph.replay(), result, call)[1]
+    """The call as one CUDA graph. That is made at first use, as `torch.device` would break the compiler's graphs."""
+
+    @cache
+    def capture() -> tuple[Any, Any]:
+        stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+        stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(stream):
+            for _ in range(3):
+                call()
+        torch.cuda.synchronize()
+        with torch.cuda.graph(graph, stream=stream):
+            return graph, call()
+
+    def replay() -> Any:
+        graph, result = capture()
+        graph.replay()
+        return result
+
+    return replay
 
 
 def decode(build: Function, as_graph: bool) -> list[Call]:
@@ -71,7 +81,7 @@ def decode(build: Function, as_graph: bool) -> list[Call]:
 
         return functional.linear(model.hidden(token, position, attend)[:, -1], model.wte)
 
-    return [captured(build(step)) if as_graph else step]
+    return [captured(build(step, fullgraph=True)) if as_graph else step]
 
 
 def training(loss: Call, optimiser: Any) -> Call:

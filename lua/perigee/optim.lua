@@ -104,23 +104,18 @@ local function check_entry(where, outline, place, model, own, what)
   end
 end
 
---- The different arrays that are given in a weight's places, whose sum is its gradient.
+--- Two arrays for a tied weight could each be its whole gradient, or a term of it.
 ---@param self perigee.Optimiser
 ---@param found table<integer, any>
 ---@param first integer
----@return perigee.Array[]
-local function terms_of(self, found, first)
-  local terms = {}
-  for _, place in ipairs({ first, unpack(self._repeats[first]) }) do
-    local is_new = type(found[place]) ~= "nil"
-    for _, term in ipairs(terms) do is_new = is_new and not rawequal(term, found[place]) end
-    if is_new then
-      check_entry("step", self._outline, place, self._weights[first], found[place], "gradients")
-      terms[#terms + 1] = found[place]
+local function check_gradient(self, found, first)
+  check_entry("step", self._outline, first, self._weights[first], found[first], "gradients")
+  for _, place in ipairs(self._repeats[first]) do
+    if not rawequal(found[place], found[first]) then
+      local paths = tree.paths(self._outline, "gradients")
+      errors.raise("step: %s and %s must be one array, as the weights in those places are", paths[first], paths[place])
     end
   end
-  if not terms[1] then check_entry("step", self._outline, first, self._weights[first], nil, "gradients") end
-  return terms
 end
 
 ---@param self perigee.Optimiser
@@ -154,8 +149,8 @@ end
 ---@param gradients any Nested as the weights are.
 function Optimiser:step(gradients)
   if getmetatable(self) ~= Optimiser then errors.raise("step: call it with a colon, as optimiser:step(gradients)") end
-  local found, terms = tree.match("step", self._outline, gradients, "gradients"), {}
-  for i, place in ipairs(self._places) do terms[i] = terms_of(self, found, place) end
+  local found = tree.match("step", self._outline, gradients, "gradients")
+  for _, place in ipairs(self._places) do check_gradient(self, found, place) end
   local current = tree.match("step", self._outline, self._table, "weights")
   for place, weight in ipairs(self._weights) do
     if handle.is(weight) and not rawequal(current[place], weight) then
@@ -166,9 +161,8 @@ function Optimiser:step(gradients)
   check_options(self)
   gpu.scope(function()
     local update = self._method.prepare(self)
-    for i, place in ipairs(self._places) do
-      local weight, master, g = self._weights[place], self._state.master[place], terms[i][1]
-      for j = 2, #terms[i] do g = g + terms[i][j] end
+    for _, place in ipairs(self._places) do
+      local weight, master, g = self._weights[place], self._state.master[place], found[place]
       if master then
         -- A weight that the program has changed replaces its master copy.
         local precise = gpu.where(master:astype(weight.dtype):eq(weight), master, weight:astype("float32"))

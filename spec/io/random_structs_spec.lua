@@ -25,9 +25,6 @@ end
 
 local declarations = {}
 
--- NVRTC does not lay out a struct with this attribute as the FFI does, so a launch on a GPU would be refused.
-local PACKED = gpu.zeros(1).device:find("^cpu") and "__attribute__((packed))" or ""
-
 local function random_struct(depth)
   local members, parts = {}, {}
   for i = 1, random(5) do
@@ -43,7 +40,7 @@ local function random_struct(depth)
       random(10) == 1 and " __attribute__((aligned(16)))" or "")
   end
   local name = "struct Random" .. #declarations
-  local attribute = ({ PACKED, "__attribute__((aligned(64)))" })[random(5)] or ""
+  local attribute = ({ "__attribute__((packed))", "__attribute__((aligned(64)))" })[random(5)] or ""
   declarations[#declarations + 1] = ("%s { %s } %s;"):format(name, table.concat(parts, " "), attribute)
   return { name = name, members = members }
 end

@@ -190,3 +190,23 @@ describe("a program's constant", function()
       int main() { std::cout << 1; }]], 1))
   end)
 end)
+
+describe("an attribute after a type's closing brace", function()
+  it("applies to the type, also from a macro or a header, and lines keep their numbers", function()
+    local source = [[
+      #include "types.h"
+      struct Outer { struct Inner { char c; int i; } PACKED inner; }__attribute__((aligned(32)));
+      typedef struct { char c; } ALIGNED(16) Named;
+      enum Small { ONE } PACKED;
+      __device__ struct Outer make() { return {}; } __attribute__((noinline)) __device__ int one() { return 1; }
+      __global__ void k(double* out) {
+        out[0] = sizeof(Header), out[1] = sizeof(Outer::Inner), out[2] = sizeof(Outer);
+        out[3] = sizeof(Named), out[4] = sizeof(Small), out[5] = __LINE__;
+      }]]
+    with_files({ ["types.h"] = [[
+      #define PACKED __attribute__((packed))
+      #define ALIGNED(n) __align__(n)
+      struct Header { char c; double d; } __attribute__((__packed__));
+    ]] }, function(folder) assert.same({ 9, 5, 32, 16, 1, 8 }, results(source, 6, { include = { folder } })) end)
+  end)
+end)

@@ -349,18 +349,18 @@ local function differentiate(level, leaves, outline, fn)
   check_result(where, value)
   local last = handle.is(value) and tape.places:node_of(tape.places:of(where, value))
   local cotangents = last and tape:backward(level, is_variable, last, gpu.ones_like(value, { memory = "device" })) or {}
-  local gradients, claimed = {}, {}
-  for i = 1, #leaves do
+  local gradients, claimed, by_variable = {}, {}, {}
+  for i, variable in ipairs(variables) do
     local box = cotangents[nodes[i]]
-    gradients[i] = nodes[i] and own_copy(box and tape.places:take(box), nodes[i].spec, since, claimed)
+    if nodes[i] then by_variable[variable] = own_copy(box and tape.places:take(box), nodes[i].spec, since, claimed) end
+    gradients[i] = by_variable[variable]
   end
   restore_numbers(results, {})
   tape.world.close(leaves)
   return gradients, results
 end
 
---- Calls a function on variables with the leaves' values, and gives the gradient of its first result by each. An array
---- that is twice in one argument has its gradient in the first place alone, so that a loop over them counts it once.
+--- Calls a function on variables with the leaves' values, and gives the gradient of its first result by each.
 ---@param where string
 ---@param leaves any[]
 ---@param outline perigee.Outline With a part for each argument.

@@ -13,7 +13,8 @@
 
 enum {
   MIN_SPECIALISED_WORK = 1 << 15, /* With less, the launch takes longer than any kernel. */
-  MAX_OVERFETCH = 3
+  MAX_OVERFETCH = 3,
+  MIN_WORK_TO_REORDER = 1 << 18 /* With less, one more launch costs more than any overfetch. */
 };
 
 static void store_first(nest_plan *self, int node, const char *reason) {
@@ -64,7 +65,7 @@ static int choose_cut(const lowering *lowered, const estimate *cost, const char 
   const int lead = lowered->domain->lead;
   *reason = "the reduction that follows would read its inputs across their layout";
   if (lead != NO_NODE && cost->overfetch > MAX_OVERFETCH && area->nodes[lead].from[0].kind == FROM_NODE &&
-      !area->device->backend->is_host &&
+      !area->device->backend->is_host && lowered->domain->work >= MIN_WORK_TO_REORDER &&
       array_bytes(&area->nodes[lead].value->operands[0].view) <= 2 * area->nodes[lead].reads)
     return area->nodes[lead].from[0].index;
   *reason = "storing this costs less than computing it again for each use";

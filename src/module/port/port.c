@@ -59,6 +59,10 @@ static peri_status build_ported(porting *self, artifact *out) {
   reading *first = &self->readings[0];
   reading *second = &self->readings[1];
   TRY(program_read(&self->parsed, self->request));
+  if (!program_has_trailing_attributes(&self->parsed)) {
+    const peri_status as_written = self->build(self->compiler, self->request, out);
+    if (as_written != PERI_COMPILE_ERROR) return as_written;
+  }
   TRY(program_parse(&self->parsed));
   const bool whole = !program_has_host_code(&self->parsed);
   if (!whole) TRY(program_select(&self->parsed, self->request, true));
@@ -77,10 +81,8 @@ static peri_status build_ported(porting *self, artifact *out) {
 }
 
 peri_status port_build(build_function *build, const backend *compiler, const compile_request *request, artifact *out) {
-  peri_status status = build(compiler, request, out);
-  if (status != PERI_COMPILE_ERROR) return status;
   porting self = {.build = build, .compiler = compiler, .request = request};
-  status = build_ported(&self, out);
+  const peri_status status = build_ported(&self, out);
   program_free(&self.parsed);
   for (size_t i = 0; i < sizeof self.readings / sizeof *self.readings; i++) {
     strbuf_free(&self.readings[i].source);

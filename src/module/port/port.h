@@ -6,8 +6,9 @@
 
 typedef peri_status build_function(const backend *compiler, const compile_request *request, artifact *out);
 
-/* Builds the source as it is. Only if that fails, builds it with what nvcc declares by itself, and without its host
- * code. So a source that needs neither pays nothing for this, and cannot have its meaning changed. */
+/* Builds the source as it is. Only if that fails, or NVRTC would ignore one of its attributes, builds it with what
+ * nvcc declares by itself, and without its host code. So a source that needs neither cannot have its meaning changed.
+ */
 peri_status port_build(build_function *build, const backend *compiler, const compile_request *request, artifact *out);
 
 #endif

@@ -109,6 +109,10 @@ peri_status program_parse(program *self);
 bool program_has_host_code(program *self);
 peri_status program_select(program *self, const compile_request *request, bool as_nvcc);
 
+/* attributes.c. The second appends the text with each such attribute after its type's keyword, and spoils `text`. */
+bool program_has_trailing_attributes(const program *self);
+peri_status program_move_attributes(const program *self, char *text, strbuf *out);
+
 /* rewrite.c. The source, and a word for each header (backend/header_option.h). With `whole`, nothing is removed. */
 peri_status program_rewrite(const program *self, bool whole, strbuf *source, strbuf *options);
 

@@ -126,9 +126,14 @@ peri_status program_rewrite(const program *self, bool whole, strbuf *source, str
       strbuf_printf(options, HEADER_OPTION);
       directive_start_file(options, "", file->path.data);
     }
-    write_with_includes(file, copy.data, file->number ? options : source);
+    strbuf text = {0};
+    write_with_includes(file, copy.data, &text);
+    peri_status status = strbuf_status(&text);
+    if (!status && text.length) status = program_move_attributes(self, text.data, file->number ? options : source);
     if (file->number) strbuf_append(options, "", 1);
     strbuf_free(&copy);
+    strbuf_free(&text);
+    TRY(status);
   }
   TRY(strbuf_status(source));
   return strbuf_status(options);
