@@ -19,6 +19,7 @@ local HEAD = "local rawget, rawset, rawequal, type, next, getmetatable, setmetat
 ---@field constants any[]
 ---@field private places table<any, integer>
 ---@field private lines string[]
+---@field private required table<string, true>
 local Code = {}
 Code.__index = Code
 
@@ -27,7 +28,7 @@ Code.__index = Code
 function code.new(shared)
   ---@diagnostic disable-next-line: invisible
   local constants, places = shared and shared.constants or {}, shared and shared.places or {}
-  return setmetatable({ constants = constants, places = places, lines = {} }, Code)
+  return setmetatable({ constants = constants, places = places, lines = {}, required = {} }, Code)
 end
 
 --- An expression for this very value.
@@ -48,10 +49,14 @@ end
 ---@param ... any
 function Code:add(format, ...) self.lines[#self.lines + 1] = format:format(...) .. ";" end
 
---- The code stops and gives false unless the condition holds.
+--- The code stops and gives false unless the condition holds. No line may change it, so it is tested only once.
 ---@param format string
 ---@param ... any
-function Code:require(format, ...) self:add("if not (%s) then return false end", format:format(...)) end
+function Code:require(format, ...)
+  local condition = format:format(...)
+  if not self.required[condition] then self:add("if not (%s) then return false end", condition) end
+  self.required[condition] = true
+end
 
 ---@param parts function[]
 ---@param registers table
