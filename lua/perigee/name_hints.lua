@@ -50,7 +50,6 @@ local COUNTERPARTS = {
   mm = "a:matmul(b)",
   outer = "a:unsqueeze(2) * b",
   inverse = "a:inv()",
-  norm = "(a:abs() ^ 2):sum() ^ 0.5",
   fft2 = "a:fftn({ dims = { -2, -1 } })",
   ifft2 = "a:ifftn({ dims = { -2, -1 } })",
   rfft2 = "a:rfftn({ dims = { -2, -1 } })",

@@ -25,6 +25,8 @@ local host = lazy.stubs("perigee.array.host")
 local interop = lazy.stubs("perigee.interop")
 local join = lazy.stubs("perigee.ops.join")
 local linalg = lazy.stubs("perigee.ops.linalg")
+local matrices = lazy.compositions("perigee.compose.matrices")
+local norms = lazy.compositions("perigee.compose.norms")
 local pad = lazy.stubs("perigee.ops.pad")
 local random = lazy.stubs("perigee.ops.random")
 local reduce = lazy.stubs("perigee.ops.reduce")
@@ -48,7 +50,12 @@ local methods = {
   to_dlpack = interop.to_dlpack,
   roll = join.roll, tile = join.tile,
   matmul = linalg.matmul, solve = linalg.solve, inv = linalg.inv, cholesky = linalg.cholesky, qr = linalg.qr,
-  svd = linalg.svd, eigh = linalg.eigh,
+  svd = linalg.svd, eigh = linalg.eigh, eig = linalg.eig, lu = linalg.lu, solve_triangular = linalg.solve_triangular,
+  eigvals = linalg.eigvals, eigvalsh = linalg.eigvalsh, svdvals = linalg.svdvals, slogdet = linalg.slogdet,
+  det = linalg.det,
+  lstsq = matrices.lstsq, matrix_power = matrices.matrix_power, matrix_rank = matrices.matrix_rank,
+  pinv = matrices.pinv,
+  norm = norms.norm, matrix_norm = norms.matrix_norm, vector_norm = norms.vector_norm,
   pad = pad.pad,
   rand_ = random.rand_, randn_ = random.randn_, randint_ = random.randint_, multinomial = sample.multinomial,
   sum = reduce.sum, prod = reduce.prod, min = reduce.min, max = reduce.max, mean = reduce.mean, var = reduce.var,
