@@ -62,6 +62,9 @@ for id = 0, math.huge do
   if not entry.half then by_kind_and_size[entry.kind .. entry.size] = entry end
 end
 
+--- What new arrays of floats hold, unless their options say otherwise.
+dtype.default = dtype.by_name.float32
+
 ---@type table<integer, perigee.DType>
 local structs = {}
 
@@ -117,6 +120,37 @@ function dtype.resolve(where, value)
     errors.describe(value)
   )
   return found --[[@as perigee.DType]]
+end
+
+---@param where string
+---@param name any
+---@return perigee.DType
+local function default_named(where, name)
+  if name ~= "float32" and name ~= "float64" then
+    errors.raise('%s: expected "float32" or "float64", got %s', where, errors.describe(name))
+  end
+  return dtype.by_name[name]
+end
+
+--- Chooses the default float for this Lua state, and gives the name of the one before.
+---@param name "float32"|"float64"
+---@return string
+function dtype.set_default(name)
+  local before = dtype.default
+  dtype.default = default_named("set_dtype", name)
+  return before.name
+end
+
+--- Calls `fn` with that default, and gives its results. All coroutines share the default, so `fn` cannot yield.
+---@param name "float32"|"float64"
+---@param fn function
+---@param ... any
+---@return any ...
+function dtype.with_default(name, fn, ...)
+  errors.check_function("with_dtype", fn)
+  local before, whole = dtype.default, lazy.require("perigee.no_yield")
+  dtype.default = default_named("with_dtype", name)
+  return errors.finally(function() dtype.default = before end, whole.pcall("with_dtype", fn, ...))
 end
 
 --- The dtype for storing Lua values in a new array. If the options name an enum, it takes that one's names.

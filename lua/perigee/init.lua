@@ -29,7 +29,7 @@ local copy = lazy.stubs("perigee.array.copy")
 local custom = lazy.stubs("perigee.ops.custom")
 local explain = lazy.stubs("perigee.explain")
 local fft = lazy.stubs("perigee.ops.fft")
-local grad = lazy.compositions("perigee.grad")
+local grad = lazy.compositions("perigee.grad", true)
 local graph = lazy.stubs("perigee.graph")
 local help = lazy.stubs("perigee.help")
 local interop = lazy.stubs("perigee.interop")
@@ -93,6 +93,8 @@ local gpu = {
   devices = arity.guard("devices", device.list),
   set_device = arity.guard("set_device", device.set),
   with_device = device.with,
+  set_dtype = arity.guard("set_dtype", dtype.set_default),
+  with_dtype = dtype.with_default,
   stream = stream.new,
   with_stream = stream.with,
   event = stream.event,
@@ -104,10 +106,20 @@ local gpu = {
   help = help.show,
 }
 
+for module, names in pairs({
+  dtypes = "can_cast finfo iinfo isdtype result_type",
+  einsum = "einsum",
+  sample = "randperm",
+  shaping = "broadcast_arrays broadcast_shapes meshgrid",
+  signals = "bartlett blackman hamming hann kaiser",
+}) do
+  local stubs = lazy.compositions("perigee.compose." .. module)
+  for name in names:gmatch("%S+") do gpu[name] = stubs[name] end
+end
 for name, fn in pairs(create) do gpu[name] = arity.guard(name, fn, true) end
 for name, fn in pairs(runtime) do gpu[name] = arity.guard(name, fn) end
 for name, fn in pairs(methods) do gpu[name] = fn end
-for name in ("annotate eval explain graph profile scope with_device with_stream"):gmatch("%S+") do
+for name in ("annotate eval explain graph profile scope with_device with_dtype with_stream"):gmatch("%S+") do
   dispatch.transparent[gpu[name]] = true
 end
 

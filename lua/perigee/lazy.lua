@@ -38,8 +38,9 @@ end
 
 ---@param name string
 ---@param key string
+---@param is_composition boolean?
 ---@return function
-local function new_stub(name, key)
+local function new_stub(name, key, is_composition)
   local target, limit
   local function resolve() return lazy.require(name)[key] end
   local function stub(...)
@@ -49,6 +50,7 @@ local function new_stub(name, key)
       target, limit = found, arity.of(found)
     end
     if select("#", ...) > limit then arity.check(public_name(stub) or key, limit, select(limit + 1, ...)) end
+    if is_composition then return lazy.require("perigee.scope").run_as(key, target, ...) end
     return target(...)
   end
   lazy.resolvers[stub] = resolve
@@ -65,13 +67,15 @@ function lazy.stubs(name)
 end
 
 --- The same for a module of compositions: functions that only call public ones. A graph interprets them as it does
---- users' code, and they need no rules for their gradients.
+--- users' code, and they need no rules for their gradients. Their temporaries are freed, and their steps' errors get
+--- their name, unless they call users' functions.
 ---@param name string
+---@param calls_users boolean?
 ---@return any
-function lazy.compositions(name)
+function lazy.compositions(name, calls_users)
   return setmetatable({}, {
     __index = function(_, key)
-      local stub = new_stub(name, key)
+      local stub = new_stub(name, key, not calls_users)
       dispatch.transparent[stub] = true
       return stub
     end,

@@ -1,5 +1,5 @@
 -- What to write in place of the names that users of NumPy and Torch try first. Spelling alone misleads them: the
--- nearest name to `median` is `mean`, and to `arcsin` it is `argmin`.
+-- nearest name to `arcsin` is `argmin`.
 
 local name_hints = {}
 
@@ -46,9 +46,16 @@ local COUNTERPARTS = {
   array_equal = "a:equal(b)",
   argwhere = "a:nonzero()",
   take_along_axis = "a:take_along(indices, dim)",
-  dot = "a:matmul(b)",
   mm = "a:matmul(b)",
-  outer = "a:unsqueeze(2) * b",
+  ["repeat"] = "a:repeat_each(counts, dim)",
+  repeat_interleave = "a:repeat_each(counts, dim)",
+  put_along_axis = "a:put_along_(indices, values, dim)",
+  percentile = "a:quantile(percent / 100)",
+  permutation = "gpu.randperm(n)",
+  hanning = "gpu.hann(n)",
+  sliding_window_view = "a:sliding_windows(size)",
+  unfold = "a:sliding_windows(size, { dim = dim, step = step })",
+  numpy = "gpu.save(path, a) or a:to_dlpack()",
   inverse = "a:inv()",
   fft2 = "a:fftn({ dims = { -2, -1 } })",
   ifft2 = "a:ifftn({ dims = { -2, -1 } })",
@@ -56,22 +63,9 @@ local COUNTERPARTS = {
   irfft2 = "a:irfftn({ dims = { -2, -1 } })",
 }
 
----@type table<string, true>
-local LACKING = {}
-for name in ("cov det diag diff eig einsum lstsq median meshgrid numpy pinv quantile trace tril triu"):gmatch("%S+") do
-  LACKING[name] = true
-end
-
 --- The tail of a message about a name that Perigee spells otherwise.
 ---@param name any
 ---@return string?
 function name_hints.counterpart(name) return COUNTERPARTS[name] and "; write " .. COUNTERPARTS[name] end
-
---- The same, or a tail that says there is no such function.
----@param name any
----@return string?
-function name_hints.hint(name)
-  return LACKING[name] and "; Perigee has no such function" or name_hints.counterpart(name)
-end
 
 return name_hints

@@ -48,6 +48,8 @@ peri_status perix_slice(peri_array *out, const peri_array *array, const perix_sl
 /* One extent may be -1. */
 peri_status perix_reshape(peri_array *out, const peri_array *array, const int64_t *shape, int32_t rank);
 peri_status perix_expand(peri_array *out, const peri_array *array, const int64_t *shape, int32_t rank);
+/* Each dimension has a size from 1 to its extent and a step of at least 1, or else the size 0, which leaves it be. */
+peri_status perix_windows(peri_array *out, const peri_array *array, const int64_t *sizes, const int64_t *steps);
 /* `order` holds each dimension once. */
 peri_status perix_permute(peri_array *out, const peri_array *array, const int64_t *order);
 /* The same bytes as another dtype. A change of size rescales the last dimension. */

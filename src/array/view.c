@@ -91,6 +91,25 @@ peri_status perix_expand(peri_array *out, const peri_array *array, const int64_t
   return LOCKED(expand(out, array, shape, rank));
 }
 
+static peri_status windows(peri_array *out, const peri_array *array, const int64_t *sizes, const int64_t *steps) {
+  TRY(array_check(array));
+  peri_array view = *array, sized;
+  for (int d = 0; d < array->_rank; d++) {
+    if (sizes[d] == 0) continue;
+    if (view._rank == PERI_MAX_RANK) return FAIL(PERI_INVALID, "an array has at most %d dimensions", PERI_MAX_RANK);
+    view._shape[d] = (array->_shape[d] - sizes[d]) / steps[d] + 1;
+    view._strides[d] *= view._shape[d] > 1 ? steps[d] : 1;
+    view._shape[view._rank] = sizes[d];
+    view._strides[view._rank++] = array->_strides[d];
+  }
+  TRY(array_lay_out(&sized, view._dtype, view._rank, view._shape));
+  return array_publish(out, &view);
+}
+
+peri_status perix_windows(peri_array *out, const peri_array *array, const int64_t *sizes, const int64_t *steps) {
+  return LOCKED(windows(out, array, sizes, steps));
+}
+
 static peri_status permute(peri_array *out, const peri_array *array, const int64_t *order) {
   TRY(array_check(array));
   peri_array view = *array;

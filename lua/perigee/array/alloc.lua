@@ -19,7 +19,7 @@ local alloc = {}
 
 local OPTIONS = { dtype = true, memory = "string", device = true }
 local TAKES_SHAPE = { empty = true, zeros = true, ones = true, rand = true, randn = true }
-local FLOAT32, DEVICE_MEMORY = dtype.by_name.float32, C.PERI_MEMORY_DEVICE
+local DEVICE_MEMORY = C.PERI_MEMORY_DEVICE
 local make_empty = C.perix_array_empty
 
 ---@type table<string, integer>
@@ -36,12 +36,12 @@ for kind, name in pairs(handle.MEMORY_NAMES) do alloc.MEMORY_KINDS[name] = kind 
 ---@return integer memory
 ---@return integer device
 function alloc.read(where, given, like, allowed)
-  if type(given) == "nil" and not like then return FLOAT32, DEVICE_MEMORY, device.resolve(where, nil) end
+  if type(given) == "nil" and not like then return dtype.default, DEVICE_MEMORY, device.resolve(where, nil) end
   if type(given) == "number" and TAKES_SHAPE[where] then
     errors.raise("%s: give the shape as one table, such as {2, 3}", where)
   end
   local chosen = options.check(where, given, allowed or OPTIONS)
-  local kind, memory, id = FLOAT32, DEVICE_MEMORY, nil
+  local kind, memory, id = dtype.default, DEVICE_MEMORY, nil
   if type(like) == "cdata" then
     handle.check(where, like)
     kind, memory, id = handle.dtype(like), C.perix_array_memory(like), C.perix_array_device(like)

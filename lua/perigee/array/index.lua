@@ -92,9 +92,6 @@ end
 ---@return true? has_array
 local function cut_next(cuts, array, d, given, offset, has_array)
   local further, is_array = cut_dimension(cuts, array, d, given)
-  if is_array and has_array then
-    errors.raise("index: a list can hold only one array; use take for each dimension, or once with flat positions")
-  end
   return offset + further, has_array or is_array
 end
 
@@ -123,14 +120,17 @@ local function parse(cuts, array, key)
   return count, count == array._rank and offset == offset and offset or nil, has_array
 end
 
---- The one array in a list, and the dimension of the slice that it selects from.
+--- The arrays in a list, and the dimensions of the slice that they select from.
 ---@param key table
----@return perigee.Array
----@return integer
-local function array_in(key)
-  local entry, d = 1, 1
-  while not handle.is(key[entry]) do entry, d = entry + 1, type(key[entry]) == "table" and d + 1 or d end
-  return key[entry], d
+---@return perigee.Array[]
+---@return integer[]
+local function arrays_in(key)
+  local arrays, dims, d = {}, {}, 1
+  for i = 1, #key do
+    if handle.is(key[i]) then arrays[#arrays + 1], dims[#dims + 1] = key[i], d end
+    d = (handle.is(key[i]) or type(key[i]) == "table") and d + 1 or d
+  end
+  return arrays, dims
 end
 
 --- The view that the parsed key selects. Gives the scratch space back.
@@ -191,7 +191,7 @@ function index.get(array, key)
   if offset then return (read("index", temp, array, offset)) end
   local view = slice(temp, array, count)
   if not has_array then return view end
-  local selected = lazy.require("perigee.ops.gather").get(view, array_in(key))
+  local selected = lazy.require("perigee.ops.coordinates").get(view, arrays_in(key))
   C.peri_array_release(view)
   return selected
 end
@@ -235,7 +235,7 @@ function index.set(array, key, value)
     value = { value.x, value.y, value.z, value.w }
   end
   if has_array then
-    lazy.require("perigee.ops.gather").set(view, value, array_in(key))
+    lazy.require("perigee.ops.coordinates").set(view, value, arrays_in(key))
   else
     lazy.require("perigee.array.copy").assign("assignment", view, value)
   end

@@ -25,26 +25,23 @@ local host = lazy.stubs("perigee.array.host")
 local interop = lazy.stubs("perigee.interop")
 local join = lazy.stubs("perigee.ops.join")
 local linalg = lazy.stubs("perigee.ops.linalg")
-local matrices = lazy.compositions("perigee.compose.matrices")
-local norms = lazy.compositions("perigee.compose.norms")
 local pad = lazy.stubs("perigee.ops.pad")
 local random = lazy.stubs("perigee.ops.random")
 local reduce = lazy.stubs("perigee.ops.reduce")
-local sample = lazy.compositions("perigee.ops.sample")
 local sort = lazy.stubs("perigee.ops.sort")
 local view = lazy.stubs("perigee.array.view")
 
 ---@type table<string, function>
 local methods = {
   eval = elementwise.eval,
-  equal = compare.equal, allclose = compare.allclose,
+  equal = compare.equal, allclose = compare.allclose, isclose = compare.isclose,
   astype = copy.astype, clone = copy.clone, contiguous = copy.contiguous, copy_from = copy.copy_from,
   copy_to = copy.copy_to, fill_ = copy.fill_, to = copy.to, tostring = copy.tostring,
   fft = fft.fft, ifft = fft.ifft, rfft = fft.rfft, irfft = fft.irfft, fftn = fft.fftn, ifftn = fft.ifftn,
   rfftn = fft.rfftn, irfftn = fft.irfftn, fftshift = fft.fftshift, ifftshift = fft.ifftshift,
   field = fields.field,
   nonzero = gather.nonzero, findfirst = gather.findfirst, take = gather.take, take_along = gather.take_along,
-  index_add_ = gather.index_add_,
+  index_add_ = gather.index_add_, index_min_ = gather.index_min_, index_max_ = gather.index_max_,
   bincount = histogram.bincount, histogram = histogram.histogram,
   host = host.view, with_data = host.with_data, unsafe_ptr = host.unsafe_ptr,
   to_dlpack = interop.to_dlpack,
@@ -53,11 +50,8 @@ local methods = {
   svd = linalg.svd, eigh = linalg.eigh, eig = linalg.eig, lu = linalg.lu, solve_triangular = linalg.solve_triangular,
   eigvals = linalg.eigvals, eigvalsh = linalg.eigvalsh, svdvals = linalg.svdvals, slogdet = linalg.slogdet,
   det = linalg.det,
-  lstsq = matrices.lstsq, matrix_power = matrices.matrix_power, matrix_rank = matrices.matrix_rank,
-  pinv = matrices.pinv,
-  norm = norms.norm, matrix_norm = norms.matrix_norm, vector_norm = norms.vector_norm,
   pad = pad.pad,
-  rand_ = random.rand_, randn_ = random.randn_, randint_ = random.randint_, multinomial = sample.multinomial,
+  rand_ = random.rand_, randn_ = random.randn_, randint_ = random.randint_,
   sum = reduce.sum, prod = reduce.prod, min = reduce.min, max = reduce.max, mean = reduce.mean, var = reduce.var,
   std = reduce.std, any = reduce.any, all = reduce.all, count_nonzero = reduce.count_nonzero, reduce = reduce.reduce,
   argmin = reduce.argmin, argmax = reduce.argmax, findmin = reduce.findmin, findmax = reduce.findmax,
@@ -65,7 +59,25 @@ local methods = {
   sort = sort.sort, argsort = sort.argsort, topk = sort.topk, unique = sort.unique, searchsorted = sort.searchsorted,
   reshape = view.reshape, expand = view.expand, permute = view.permute, transpose = view.transpose, t = view.t,
   flip = view.flip, squeeze = view.squeeze, unsqueeze = view.unsqueeze, view = view.view,
+  sliding_windows = view.sliding_windows,
 }
+for module, names in pairs({
+  diagonals = "diag diagonal trace tril triu",
+  differences = "diff gradient interp",
+  matrices = "lstsq matrix_power matrix_rank pinv",
+  missing = "nan_to_num nanargmax nanargmin nanmax nanmean nanmin nanprod nanstd nansum nanvar",
+  norms = "matrix_norm norm vector_norm",
+  positions = "isin put_along_ unravel_index",
+  products = "cross dot kron outer tensordot vecdot",
+  resize = "resize",
+  sample = "choice multinomial",
+  shaping = "matrix_transpose moveaxis repeat_each split unstack",
+  signals = "convolve",
+  statistics = "corrcoef cov logsumexp median nanmedian nanquantile quantile",
+}) do
+  local stubs = lazy.compositions("perigee.compose." .. module)
+  for name in names:gmatch("%S+") do methods[name] = stubs[name] end
+end
 for name, fn in pairs(properties) do methods[name] = arity.guard(name, fn, name ~= "free") end
 -- Only the in-place functions need a guard. The other element-wise functions count their own operands.
 for name, fn in pairs(elementwise.functions) do
@@ -109,7 +121,7 @@ local function property(array, key)
     local known = {}
     for name in pairs(methods) do known[name] = true end
     for name in pairs(getters) do known[name] = true end
-    local hint = field_hint(array, key) or lazy.require("perigee.name_hints").hint(key) or errors.suggest(key, known)
+    local hint = field_hint(array, key) or lazy.require("perigee.name_hints").counterpart(key) or errors.suggest(key, known)
     errors.raise("an array has no '%s'%s", key, hint)
   end
   handle.check(key, array)

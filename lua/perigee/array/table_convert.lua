@@ -93,7 +93,7 @@ end
 function table_convert.dtype_of(value)
   if type(value) == "boolean" then return dtype.by_name.bool end
   if type(value) ~= "cdata" or ctypes.is_ctype(value) or handle.is(value) then return nil end
-  if args.is_complex(value) then return dtype.by_name.complex64 end -- As a number gives float32.
+  if args.is_complex(value) then return dtype.by_name[dtype.default.size == 4 and "complex64" or "complex128"] end
   return dtype.of_layout(ctypes.referent(value))
 end
 

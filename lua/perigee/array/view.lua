@@ -2,12 +2,16 @@
 
 local C = require("perigee.clib")
 local args = require("perigee.array.args")
+local ctypes = require("perigee.ctypes")
 local dtype = require("perigee.dtype")
 local errors = require("perigee.errors")
 local handle = require("perigee.array.handle")
+local options = require("perigee.options")
 local scratch = require("perigee.scratch")
 
 local view = {}
+
+local Extents = ctypes.typeof(("int64_t[%d]"):format(C.PERI_MAX_RANK))
 
 --- Calls handle.make with arguments that lie in a scratch space, and then gives that space back.
 ---@param temp perigee.Scratch
@@ -134,6 +138,41 @@ function view.unsqueeze(array, d)
   local shape = handle.shape(array)
   table.insert(shape, args.dimension("unsqueeze", d, #shape + 1), 1)
   return with_shape("unsqueeze", C.perix_reshape, array, shape)
+end
+
+---@class perigee.WindowOptions
+---@field dims (integer|integer[])? In ascending order. By default the last, as many as there are sizes.
+---@field step (integer|integer[])?
+
+local WINDOW_OPTIONS = { dims = true, step = true }
+
+--- Every window of these sizes. Each windowed dimension counts the windows, and gives a new last one for their elements.
+---@param array perigee.Array
+---@param size integer|integer[]
+---@param how perigee.WindowOptions?
+---@return perigee.Array
+function view.sliding_windows(array, size, how)
+  local where = "sliding_windows"
+  handle.check(where, array)
+  local chosen, list = options.check(where, how, WINDOW_OPTIONS), type(size) == "table" and size or { size }
+  local count, before = args.length(where, "the sizes", list), 0
+  local function entry(what, given, i)
+    if type(given) ~= "table" then return given end
+    if args.length(where, what, given) ~= count then errors.raise("%s: give as many %s as sizes", where, what) end
+    return given[i]
+  end
+  local sizes, steps = Extents(), Extents()
+  for i = 1, count do
+    local d = args.dimension(where, entry("dims", chosen.dims, i) or i - count - 1, array._rank)
+    local extent, step = args.integer(where, "a size", list[i]), entry("steps", chosen.step, i) or 1
+    if d <= before then errors.raise("%s: give a dimension for each size, in ascending order", where) end
+    if extent < 1 or extent > handle.extent(array, d) or args.integer(where, "a step", step) < 1 then
+      errors.raise("%s: dimension %d has no windows of %.0f elements at steps of %s, as the shape is %s", where, d,
+        extent, step, handle.show_shape(array))
+    end
+    before, sizes[d - 1], steps[d - 1] = d, extent, step
+  end
+  return handle.make(where, C.perix_windows, array, sizes, steps)
 end
 
 --- The same bytes as another dtype. If its size differs, so does the last extent.

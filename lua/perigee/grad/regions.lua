@@ -3,6 +3,7 @@
 
 local ffi = require("ffi")
 local dispatch = require("perigee.dispatch")
+local dtype = require("perigee.dtype")
 local errors = require("perigee.errors")
 local generators = require("perigee.generator")
 local gpu = require("perigee")
@@ -16,6 +17,7 @@ jit.off(true, true)
 
 ---@class perigee.Region
 ---@field start integer The tape's serial.
+---@field float string The default dtype.
 ---@field boxes perigee.Box[]
 ---@field levels perigee.Level[] Those of the tape, which decide what is tracked.
 ---@field reads any[] For each argument of its calls, the function's name and what identifies the value.
@@ -91,18 +93,21 @@ end
 ---@param tape perigee.Tape
 ---@param fn function
 ---@param begin fun(): any[]
+---@param float string? The default dtype, for a second call.
 ---@return any[] outputs
 ---@return perigee.Region
-function regions.run(tape, fn, begin)
+function regions.run(tape, fn, begin, float)
   local region = {
     start = tape:tick(), levels = { unpack(tape.levels) }, boxes = {}, reads = {}, ordinals = {}, draws = {},
+    float = float or dtype.default.name,
   }
   local inputs = begin()
   for i, input in ipairs(inputs) do
     if handle.is(input) then region.ordinals[tape.places:of("checkpoint", input)] = -i end
   end
   table.insert(tape.regions, region)
-  return errors.finally(function() table.remove(tape.regions) end, pcall(tape.world.run, fn, inputs)), region
+  return errors.finally(function() table.remove(tape.regions) end,
+    pcall(tape.world.run, dtype.with_default, region.float, fn, inputs)), region
 end
 
 ---@param tape perigee.Tape
@@ -129,7 +134,7 @@ function regions.rerun(tape, first, fn, begin)
   local outputs, second = errors.finally(function()
     tape.levels = levels
     move_generators(tape, now)
-  end, pcall(regions.run, tape, fn, begin))
+  end, pcall(regions.run, tape, fn, begin, first.float))
   for i = 1, math.max(#first.reads, #second.reads) do
     if first.reads[i] ~= second.reads[i] then
       errors.raise("checkpoint: a value that the function reads from outside has changed since its first call; "

@@ -5,6 +5,7 @@ local compositions = require("perigee.graph.compositions")
 local create = require("perigee.ops.create")
 local device = require("perigee.device")
 local dispatch = require("perigee.dispatch")
+local dtype = require("perigee.dtype")
 local elementwise = require("perigee.ops.elementwise")
 local errors = require("perigee.errors")
 local handle = require("perigee.array.handle")
@@ -59,7 +60,7 @@ define("copy_from fill_ full full_like roll", taking({ [2] = "value" }))
 define("array", taking({ "value" }))
 define("linspace randint", taking({ "value", "value" }))
 define("randint_", taking({ false, "value", "value" }))
-define("index_add_ pad", taking({ [3] = "value" }))
+define("index_add_ index_max_ index_min_ pad", taking({ [3] = "value" }))
 
 define("size numel", function(name, fn)
   return function(tracer, array, d, surplus) return fn(array, numbers.pin(tracer, d, name), surplus) end
@@ -228,6 +229,13 @@ rules[gpu.with_device] = function(tracer, name, fn, ...)
   local before = tracer.device
   tracer.device = assert(type(name) == "string" and name, "a name was expected")
   return errors.finally(function() tracer.device = before end, pcall(device.with, name, tracer.call, tracer, fn, ...))
+end
+
+rules[gpu.with_dtype] = function(tracer, name, fn, ...)
+  local before = tracer.dtype
+  tracer.dtype = name
+  return errors.finally(function() tracer.dtype = before end,
+    pcall(dtype.with_default, name, tracer.call, tracer, fn, ...))
 end
 
 -- A graph's work is all queued on the stream that is current when it is called.

@@ -8,6 +8,7 @@ local code = require("perigee.code")
 local compositions = require("perigee.graph.compositions")
 local device = require("perigee.device")
 local dispatch = require("perigee.dispatch")
+local dtype = require("perigee.dtype")
 local errors = require("perigee.errors")
 local handle = require("perigee.array.handle")
 local heap = require("perigee.graph.heap")
@@ -56,6 +57,7 @@ jit.off(true, true)
 ---@field has_returned boolean? Only the reads of its numbers are still added to the tape.
 ---@field last_unwind perigee.Stores? What those share.
 ---@field device string? Inside with_device.
+---@field dtype ("float32"|"float64")? Inside gpu.with_dtype.
 ---@field chunk string?
 ---@field line integer?
 ---@field instructions integer
@@ -130,6 +132,13 @@ local function on_device(name, fn)
   return function(...) return device.with(name, fn, ...) end
 end
 
+---@param name "float32"|"float64"
+---@param fn function
+---@return function
+local function in_dtype(name, fn)
+  return function(...) return dtype.with_default(name, fn, ...) end
+end
+
 --- For a step whose error would come only at a replay, where the function could not catch it.
 function Tracer:check_unprotected()
   if self.pcall_depth > 0 then self:abandon("a step that may fail is inside pcall") end
@@ -144,6 +153,7 @@ function Tracer:append(fn, arguments, results, is_plain)
   if #self.calls == MAX_CALLS then self:abandon("it makes over %d calls", MAX_CALLS) end
   if is_plain then self:check_unprotected() end
   local unwind = is_plain and (self.last_unwind or stores.so_far(self)) or nil
+  if self.dtype then fn = in_dtype(self.dtype, fn) end
   ---@type perigee.Call
   local call = {
     fn = self.device and on_device(self.device, fn) or fn, arguments = arguments, results = results, site = self:site(),
@@ -231,6 +241,7 @@ local function run(self, fn, arguments)
   local given, guards = {}, self.guards
   guards:require("r.n == %d", arguments.n)
   guards:require("%s('graph') == %d", guards:literal(device.current), device.current("graph"))
+  guards:require("%s.default.id == %d", guards:literal(dtype), dtype.default.id)
   for i = 1, arguments.n do
     given[i] = heap.import(self, arguments[i], ("r[%d]"):format(i), history.child(self.history.root, i))
   end

@@ -1,4 +1,4 @@
--- Compares whole arrays, to a Lua boolean.
+-- Compares whole arrays, exactly or within a tolerance.
 
 local args = require("perigee.array.args")
 local copy = require("perigee.array.copy")
@@ -168,7 +168,34 @@ local function second_as_floats(b, a, a_floats)
   return as_floats(b --[[@as perigee.Array]])
 end
 
---- Whether |a - b| <= atol + rtol * |b| for every element, after broadcasting. An infinity is close only to itself.
+--- For each element after broadcasting, whether |a - b| <= atol + rtol * |b|. An infinity is close only to itself.
+---@param a perigee.Array
+---@param b perigee.Operand
+---@param rtol number
+---@param atol number
+---@param equal_nan boolean?
+---@return perigee.Array
+local function are_close(a, b, rtol, atol, equal_nan)
+  local x, x_low = as_floats(a)
+  local y, y_low = second_as_floats(b, a, x)
+  local difference, same = x - y, x:eq(y)
+  if x_low or y_low then
+    local rest = (x_low or 0) - (y_low or 0) --[[@as perigee.Array]]
+    difference, same = difference + rest, same:logical_and(rest:eq(0))
+  end
+  local near = difference:abs():le(y:abs() * rtol + atol):logical_and(y:isfinite()):logical_or(same)
+  return equal_nan and near:logical_or(x:isnan():logical_and(y:isnan())) or near
+end
+
+---@param a perigee.Array
+---@param b perigee.Operand
+---@param given perigee.CloseOptions?
+---@return perigee.Array
+function compare.isclose(a, b, given)
+  return scope.run_as("isclose", function() return are_close(a, b, compare.tolerances(given)) end)
+end
+
+--- Whether all elements are close.
 ---@param a perigee.Array
 ---@param b perigee.Operand
 ---@param given perigee.CloseOptions?
@@ -176,15 +203,7 @@ end
 function compare.allclose(a, b, given)
   local rtol, atol, equal_nan = compare.tolerances(given)
   return scope.run_as("allclose", holds_throughout, "allclose", function(actual, expected)
-    local x, x_low = as_floats(actual)
-    local y, y_low = second_as_floats(expected, actual, x)
-    local difference, same = x - y, x:eq(y)
-    if x_low or y_low then
-      local rest = (x_low or 0) - (y_low or 0) --[[@as perigee.Array]]
-      difference, same = difference + rest, same:logical_and(rest:eq(0))
-    end
-    local near = difference:abs():le(y:abs() * rtol + atol):logical_and(y:isfinite()):logical_or(same)
-    return (equal_nan and near:logical_or(x:isnan():logical_and(y:isnan())) or near):all()
+    return are_close(actual, expected, rtol, atol, equal_nan):all()
   end, a, b)
 end
 

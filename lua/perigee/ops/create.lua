@@ -15,7 +15,6 @@ local create = {}
 --- Stands for an element of all zero bytes, which every dtype has.
 local ZERO = {}
 
-local FLOAT32 = dtype.by_name.float32
 
 ---@param where string
 ---@param shape any
@@ -60,7 +59,8 @@ function create.ones(shape, options) return filled("ones", shape, 1, options) en
 ---@return perigee.Array
 function create.full(shape, value, options)
   local own = table_convert.dtype_of(value)
-  if (type(options) == "nil" or type(options) == "table") and table_convert.is_default(own or FLOAT32, options) then
+  local kind = own or dtype.default
+  if (type(options) == "nil" or type(options) == "table") and table_convert.is_default(kind, options) then
     element.check_digits("full", value)
   end
   return filled("full", shape, value, options, own)

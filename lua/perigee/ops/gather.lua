@@ -1,6 +1,7 @@
 -- Selection by mask and by index array: gather, scatter and stream compaction.
 
 local C = require("perigee.clib")
+local alloc = require("perigee.array.alloc")
 local args = require("perigee.array.args")
 local copy = require("perigee.array.copy")
 local dtype = require("perigee.dtype")
@@ -134,12 +135,34 @@ function gather.index_add_(array, indices, value, dim, given)
   return array
 end
 
+for name, is_largest in pairs({ index_min_ = false, index_max_ = true }) do
+  --- Each element at the given indices along `dim` (default 1) becomes the extreme of itself and its values.
+  ---@param array perigee.Array
+  ---@param indices perigee.Array|table|integer
+  ---@param value any
+  ---@param dim integer?
+  ---@return perigee.Array array
+  gather[name] = function(array, indices, value, dim)
+    indices = as_indices(name, array, indices)
+    local d, kind = args.dimension(name, type(dim) == "nil" and 1 or dim, array._rank), handle.dtype(array)
+    if kind.kind == "complex" or kind.kind == "struct" then
+      errors.raise("%s: expected an array of real numbers, got %s", name, kind.name)
+    end
+    if handle.is(value) and value._dtype ~= array._dtype then
+      value = alloc.like(name, handle.shape(value), array):copy_from(value)
+    end
+    local values, scalar = as_values(name, array, value)
+    status.call(name, C.perix_index_extreme, array, indices, values, scalar, d - 1, is_largest)
+    return array
+  end
+end
+
 --- The indices that a mask in a list stands for.
 ---@param array perigee.Array
 ---@param mask perigee.Array
 ---@param d integer
 ---@return perigee.Array
-local function indices_of(array, mask, d)
+function gather.indices_of(array, mask, d)
   if mask._rank ~= 1 or mask._shape[0] ~= array._shape[d - 1] then
     errors.raise(
       "index: a mask in a list must have the shape {%.0f} of its dimension, got {%s}",
@@ -159,7 +182,7 @@ function gather.get(array, key, d)
   handle.check("index", key)
   if key._dtype == C.PERI_BOOL then
     if not d then return handle.make("index", C.perix_mask_get, array, key) end
-    key = indices_of(array, key, d)
+    key = gather.indices_of(array, key, d)
   end
   return handle.make("index", C.perix_index_get, array, key, (d or 1) - 1)
 end
@@ -172,7 +195,7 @@ end
 function gather.set(array, value, key, d)
   handle.check("assignment", array)
   handle.check("assignment", key)
-  if key._dtype == C.PERI_BOOL and d then key = indices_of(array, key, d) end
+  if key._dtype == C.PERI_BOOL and d then key = gather.indices_of(array, key, d) end
   if handle.is(value) then value = copy.conform("assignment", value, handle.dtype(array)) end
   local values, scalar = as_values("assignment", array, value)
   if key._dtype == C.PERI_BOOL then

@@ -9,6 +9,7 @@ local errors = require("perigee.errors")
 local handle = require("perigee.array.handle")
 local operator = require("perigee.ops.operator")
 local options = require("perigee.options")
+local scope = require("perigee.scope")
 local status = require("perigee.status")
 
 local reduce = {}
@@ -17,11 +18,13 @@ local reduce = {}
 ---@field dims (integer|integer[])? All if left out.
 ---@field keepdims boolean? Keep each reduced dimension, with one element.
 ---@field correction number? For var and std: what is taken off the count, 0 if left out.
+---@field dtype string? For sums, products and moments: that of the elements before, and of the result.
 
 ---@alias perigee.ReduceHow integer|perigee.ReduceOptions|nil
 
 local OPTIONS = { dims = true, keepdims = "boolean" }
-local VARIANCE_OPTIONS = { dims = true, keepdims = "boolean", correction = "number" }
+local TOTAL_OPTIONS = { dims = true, keepdims = "boolean", dtype = true }
+local VARIANCE_OPTIONS = { dims = true, keepdims = "boolean", dtype = true, correction = "number" }
 local FLAT = -1
 
 --- As options, this gives what would be Lua values as arrays with no dimensions, and so does not wait.
@@ -104,15 +107,36 @@ local function run(where, array, op, chosen, custom, detail, found)
   return (handle.make(where, C.perix_reduce, found, array, op, mask, chosen.keepdims == true, custom, detail))
 end
 
+--- `run` for the option `dtype`. The copies are pending, so they take no memory.
+---@param where string
+---@param array perigee.Array
+---@param op integer
+---@param chosen table<string, any>
+---@param detail ffi.cdata*?
+---@return perigee.Array
+local function run_in_dtype(where, array, op, chosen, detail)
+  local kind = dtype.resolve(where, chosen.dtype)
+  if where ~= "sum" and where ~= "prod" and kind.kind ~= "float" and kind.kind ~= "complex" then
+    errors.raise("%s: option 'dtype' must be a float, got %s", where, kind.name)
+  end
+  return scope.run_as(where, function()
+    local result = run(where, array:astype(kind.shown), op, chosen, nil, detail)
+    return kind.kind ~= "complex" and result._dtype ~= kind.id and result:astype(kind.name) or result
+  end)
+end
+
 -- With no argument each gives a Lua value. With a dimension or options it gives an array, and does not wait.
 for name in ("sum prod min max mean any all count_nonzero argmin argmax"):gmatch("%S+") do
   local op = C["PERIX_REDUCE_" .. name:upper()]
+  local allowed = (name == "sum" or name == "prod" or name == "mean") and TOTAL_OPTIONS or OPTIONS
   ---@param array perigee.Array
   ---@param how perigee.ReduceHow
   ---@param surplus nil
   ---@return any
   reduce[name] = function(array, how, surplus)
-    return (run(name, array, op, read_options(name, array, OPTIONS, how, surplus)))
+    local chosen = read_options(name, array, allowed, how, surplus)
+    if chosen and type(chosen.dtype) ~= "nil" then return (run_in_dtype(name, array, op, chosen)) end
+    return (run(name, array, op, chosen))
   end
 end
 
@@ -124,6 +148,7 @@ for name, op in pairs({ var = C.PERIX_REDUCE_VAR, std = C.PERIX_REDUCE_STD }) do
   reduce[name] = function(array, how, surplus)
     local chosen = read_options(name, array, VARIANCE_OPTIONS, how, surplus)
     local correction = chosen and chosen.correction and ffi.new("double[1]", chosen.correction) or NO_CORRECTION
+    if chosen and type(chosen.dtype) ~= "nil" then return (run_in_dtype(name, array, op, chosen, correction)) end
     return (run(name, array, op, chosen, nil, correction))
   end
 end

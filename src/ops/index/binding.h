@@ -31,6 +31,9 @@ peri_status perix_index_set(const peri_array *target, const peri_array *indices,
 /* Without `atomic`, the scalar is a float64 for a float target, and a complex128 for a complex one. */
 peri_status perix_index_add(const peri_array *target, const peri_array *indices, const peri_array *values,
                             const void *scalar, int32_t dim, bool atomic);
+/* The target holds real numbers or bools, and the values have its dtype. */
+peri_status perix_index_extreme(const peri_array *target, const peri_array *indices, const peri_array *values,
+                                const void *scalar, int32_t dim, bool largest);
 
 /* ---- Counting ---- */
 

@@ -16,7 +16,16 @@ enum {
   MIN_ADDITIONS_PER_SUM = 256 /* With fewer, merging the blocks' sums costs as much as it saves. */
 };
 
-typedef enum write_mode { ASSIGN, ADD_ATOMICALLY, ADD_IN_ORDER } write_mode;
+typedef enum write_mode { ASSIGN, ADD_ATOMICALLY, ADD_IN_ORDER, KEEP_LEAST, KEEP_LARGEST } write_mode;
+
+static const struct {
+  const char *operation;
+  index_kernel kernel;
+} MODES[] = {[ASSIGN] = {"a[indices] = values", KERNEL_SCATTER},
+             [ADD_ATOMICALLY] = {"index_add_", KERNEL_ATOMIC_ADD},
+             [ADD_IN_ORDER] = {"index_add_", KERNEL_ATOMIC_ADD},
+             [KEEP_LEAST] = {"index_min_", KERNEL_ATOMIC_MIN},
+             [KEEP_LARGEST] = {"index_max_", KERNEL_ATOMIC_MAX}};
 
 typedef struct selection {
   const char *operation;
@@ -242,8 +251,8 @@ static peri_status check_addend(const peri_array *target, const peri_array *valu
 
 static peri_status scatter(write_mode mode, const peri_array *target, const peri_array *indices,
                            const peri_array *values, const void *scalar, int dim) {
-  const index_kernel kernel = mode == ASSIGN ? KERNEL_SCATTER : KERNEL_ATOMIC_ADD;
-  selection self = {.operation = kernel == KERNEL_SCATTER ? "a[indices] = values" : "index_add_", .dim = dim};
+  const index_kernel kernel = MODES[mode].kernel;
+  selection self = {.operation = MODES[mode].operation, .dim = dim};
   peri_array broadcast;
   TRY(check_indices(target, indices, dim));
   TRY(write_operands_check(target, values));
@@ -270,4 +279,9 @@ peri_status perix_index_add(const peri_array *target, const peri_array *indices,
   /* Integers have the same sum in any order. */
   const write_mode mode = atomic || !dtype_is_inexact(target->_dtype) ? ADD_ATOMICALLY : ADD_IN_ORDER;
   return LOCKED(scatter(mode, target, indices, values, scalar, dim));
+}
+
+peri_status perix_index_extreme(const peri_array *target, const peri_array *indices, const peri_array *values,
+                                const void *scalar, int32_t dim, bool largest) {
+  return LOCKED(scatter(largest ? KEEP_LARGEST : KEEP_LEAST, target, indices, values, scalar, dim));
 }

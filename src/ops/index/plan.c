@@ -41,6 +41,8 @@ static const struct {
     [KERNEL_ATOMIC_ADD] = {"index_add", "index/gather_scatter.cuh", "IndexedParameters", "atomic_add_at"},
     [KERNEL_ATOMIC_ADD_SHARED] = {"index_add_locally", "index/gather_scatter.cuh", "IndexedParameters",
                                   "atomic_add_shared"},
+    [KERNEL_ATOMIC_MIN] = {"index_min", "index/gather_scatter.cuh", "IndexedParameters", "atomic_extreme_at<false>"},
+    [KERNEL_ATOMIC_MAX] = {"index_max", "index/gather_scatter.cuh", "IndexedParameters", "atomic_extreme_at<true>"},
     [KERNEL_BINCOUNT] = {"bincount", "index/histogram.cuh", "HistogramParameters", "count_bins"},
     [KERNEL_HISTOGRAM] = {"histogram", "index/histogram.cuh", "HistogramParameters", "count_bins"},
     [KERNEL_SUM_PRIVATISED] = {"scatter_add_private", "index/scatter_add_privatised.cuh", "PrivatisedParameters",

@@ -1,17 +1,33 @@
 """The builders of cases, by family. Importing one registers it."""
 
-from . import elementwise, fourier, linalg, making, moving, reductions, selection, sorting, views
+from . import (
+    arranging,
+    elementwise,
+    fourier,
+    linalg,
+    making,
+    moving,
+    products,
+    reductions,
+    selection,
+    sorting,
+    statistics,
+    views,
+)
 
 __all__ = [
     "WITHOUT_COUNTERPART",
+    "arranging",
     "elementwise",
     "fourier",
     "linalg",
     "making",
     "moving",
+    "products",
     "reductions",
     "selection",
     "sorting",
+    "statistics",
     "views",
 ]
 
@@ -23,4 +39,5 @@ WITHOUT_COUNTERPART = {
     *("kernel", "module", "texture", "explain", "profile", "annotate", "seed", "generator"),
     *("from_dlpack", "to_dlpack", "export", "import", "tostruct", "buffer", "cdef", "tostring"),
     *("grad", "value_and_grad", "stop_gradient", "checkpoint", "custom_vjp", "default_generator", "multinomial"),
+    *("randperm", "choice", "set_dtype", "with_dtype"),
 }

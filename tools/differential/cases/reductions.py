@@ -50,8 +50,8 @@ class Reach:
         return want.as_lua(self.how is None)
 
 
-def draw_reach(case: Case, **options: Any) -> Reach:
-    shape = case.shape()
+def draw_reach(case: Case, *, most: int = 2**40, empty: bool = True, **options: Any) -> Reach:
+    shape = case.shape(most=most, empty=empty)
     axes, dims = some_axes(case, list(range(len(shape))), len(shape))
     if not isinstance(dims, list) and not options and case.chance(0.7):
         return Reach(shape, axes, False, dims)

@@ -1,4 +1,4 @@
-// Atomic addition for every element type, and privatised sums that a block collects in shared memory first.
+// Atomic sums and extremes for every element type, and privatised sums that a block collects in shared memory first.
 #pragma once
 #include "perigee/detail/index/loader.cuh"
 
@@ -48,6 +48,39 @@ template <class T> PERIGEE_INLINE void atomic_add(T *target, T value) {
                   [=](u32 old) { return (old & ~mask) | ((old + (u32(value) << shift)) & mask); });
 #endif
   }
+}
+
+// NaN wins, and -0 is below +0, so that the order of the updates does not matter.
+template <bool Largest, class T> PERIGEE_INLINE bool replaces(T value, T old) {
+  if constexpr (is_float<T> || is_half<T>) {
+    const auto fresh = widen(value), kept = widen(old);
+    if (fresh == kept) return bool(signbit(Largest ? kept : fresh)) && !signbit(Largest ? fresh : kept);
+    return kept == kept && !(Largest ? fresh < kept : fresh > kept);
+  } else {
+    return Largest ? value > old : value < old;
+  }
+}
+
+// An element only ever improves, so a stale read of it costs at most one more compare-and-swap.
+template <bool Largest, class T> PERIGEE_INLINE void atomic_extreme(T *target, T value) {
+  using Bits = Choose<sizeof(T) == 8, u64, Choose<sizeof(T) == 4, u32, Choose<sizeof(T) == 2, u16, u8>>>;
+  const auto beats = [=](Bits bits) { return replaces<Largest>(value, from_bits<T>(bits)); };
+  Bits *place = reinterpret_cast<Bits *>(target);
+  const Bits fresh = from_bits<Bits>(value);
+#ifdef __PERIGEE_CPU__
+  Bits seen = __atomic_load_n(place, __ATOMIC_RELAXED);
+  while (beats(seen) && !__atomic_compare_exchange_n(place, &seen, fresh, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {
+  }
+#else
+  if constexpr (sizeof(T) >= 4) {
+    for (Bits expected = *place, seen; beats(expected); expected = seen)
+      if ((seen = atomicCAS(place, expected, fresh)) == expected) return;
+  } else if (beats(*place)) {
+    const u32 shift = u64(target) % 2 * 8, mask = u32(Bits(~0U)) << shift;
+    atomic_update(reinterpret_cast<u16 *>(u64(target) & ~1ULL),
+                  [=](u32 old) { return beats(Bits(old >> shift)) ? (old & ~mask) | u32(fresh) << shift : old; });
+  }
+#endif
 }
 
 // A block's private copy of the sums, in shared memory. Every thread of the block must construct and flush it.

@@ -1,4 +1,4 @@
-// The kernels that follow an index array to write: scatter and atomic scatter-add.
+// The kernels that follow an index array to write: scatter, and atomic scatter-add, -min and -max.
 #pragma once
 #include "perigee/detail/index/atomic.cuh"
 #include "perigee/detail/index/bounds.cuh"
@@ -75,6 +75,14 @@ template <class Plan> PERIGEE_INLINE void atomic_add_at(const IndexedParameters<
   const Loader<Plan> at(p, first_vec<Plan>(), BLOCK_THREADS);
   for_each_position<1>(p, at, [&](int item, u64 position) {
     atomic_add(at.template address<T>(INDEXED_ARRAY, item, i64(position) * p.stride), at.values[item]);
+  });
+}
+
+template <bool Largest, class Plan> PERIGEE_INLINE void atomic_extreme_at(const IndexedParameters<Plan> &p) {
+  using T = typename Plan::Value;
+  const Loader<Plan> at(p, first_vec<Plan>(), BLOCK_THREADS);
+  for_each_position<1>(p, at, [&](int item, u64 position) {
+    atomic_extreme<Largest>(at.template address<T>(INDEXED_ARRAY, item, i64(position) * p.stride), at.values[item]);
   });
 }
 

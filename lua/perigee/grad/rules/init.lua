@@ -34,8 +34,8 @@ local function define(names, rule)
   for name in names:gmatch("%S+") do rules[name] = rule end
 end
 
-define("all allclose any argmax argmin argsort count_nonzero empty_like equal findfirst nonzero numel ones_like "
-  .. "searchsorted size zeros_like", { is_constant = true })
+define("all allclose any argmax argmin argsort count_nonzero empty_like equal findfirst isclose nonzero numel "
+  .. "ones_like searchsorted size zeros_like", { is_constant = true })
 define("free keep", { is_constant = true })
 define("add_ divide_ fill_ multiply_ rand_ randint_ randn_ subtract_", { writes = true })
 

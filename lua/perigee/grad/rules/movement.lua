@@ -82,6 +82,10 @@ end
 
 -- ---- Gathers ----
 
+define("sliding_windows", function(g, a, ...)
+  return scatter(g, shapes.positions(a):sliding_windows(...), a.shape)
+end)
+
 define("take", function(g, a, indices, dim) return scatter(g, indices, a.shape, dim) end)
 
 --- With one index for each line, a comparison is faster than a scatter, and fuses.
@@ -105,7 +109,7 @@ define("take_along", untake_along)
 
 ---@param how any
 ---@return integer
-local function sorted_dim(how) return type(how) == "table" and (how.dim or -1) or how or -1 end
+local function sorted_dim(how) return type(how) == "table" and (how.dim or how.dims or -1) or how or -1 end
 
 rules.sort = {
   reads_operands = true,
@@ -122,6 +126,14 @@ rules.unique = {
 }
 
 -- ---- Indexing ----
+
+---@param key any
+---@return integer
+local function count_arrays(key)
+  local count = 0
+  for _, entry in ipairs(type(key) == "table" and key or { key }) do count = count + (handle.is(entry) and 1 or 0) end
+  return count
+end
 
 --- The adjoint of a slice. Without steps it is a margin of zeros, which fuses.
 ---@param g perigee.Array
@@ -153,6 +165,7 @@ local function unindex(g, a, given)
     return whole
   end
   local key, d = type(given) == "table" and given or { given }, 1
+  if count_arrays(key) > 1 then return scatter(g, shapes.positions(a)[key], a.shape) end
   for place, entry in ipairs(key) do
     if handle.is(entry) then
       local indices, shape = entry.dtype == "bool" and entry:nonzero() or entry, g.shape
@@ -179,19 +192,23 @@ rules.index_add_ = {
   end,
 }
 
+--- The old element and the values that equal the result share its cotangent.
+for _, name in ipairs({ "index_min_", "index_max_" }) do
+  local function backward(_, g, _, a, indices, value, dim)
+    local d, old, values = dim or 1, gpu.stop_gradient(a), gpu.stop_gradient(value)
+    local result = gpu[name](old:astype(old.dtype), indices, values, d)
+    if type(values) == "table" then values = gpu.array(values, { dtype = a.dtype, device = a.device }) end
+    local stays, wins = old:eq(result), result:take(indices, d):eq(handle.is(values) and values:astype(a.dtype) or values)
+    local share = g / stays:astype("int32"):index_add_(indices, wins:astype("int32"), d):maximum(1)
+    return { gpu.where(stays, share, 0), false, gpu.where(wins, share:take(indices, d), 0) }
+  end
+  rules[name] = { writes = true, reads_operands = true, backward = backward }
+end
+
 ---@param array perigee.Array
 ---@param key any
 ---@return perigee.Array
 local function pick(array, key) return (dispatch.call(index.get_array, array, key)) end
-
----@param key any
----@return boolean
-local function has_array(key)
-  for _, entry in ipairs(type(key) == "table" and key or { key }) do
-    if handle.is(entry) then return true end
-  end
-  return false
-end
 
 --- Where an index is repeated, only the last value was stored.
 ---@param g perigee.Array
@@ -205,7 +222,7 @@ local function cotangent_of_stored(g, key, value)
     return gpu.where(shapes.reshape(key, shape), g, 0)
   end
   local stored = pick(g, key)
-  if not has_array(key) then return stored end
+  if count_arrays(key) == 0 then return stored end
   local order, last = shapes.positions(stored), g:zeros_like({ dtype = "int64" })
   last[key] = order
   return gpu.where(pick(last, key):eq(order), stored, 0)
@@ -215,7 +232,7 @@ rules.assignment = {
   writes = true,
   backward = function(wanted, g, _, a, key, value)
     local kept
-    if wanted[1] and has_array(key) then
+    if wanted[1] and count_arrays(key) > 0 then
       kept = g:astype(g.dtype)
       kept[key] = 0
     elseif wanted[1] then

@@ -17,7 +17,8 @@ local where = gpu.where
 local function define(name, reads, term)
   local function backward(_, g, y, a, how)
     if name:find("^find") then g, y = g[1], y[1] end
-    local dims, shape, count = type(how) == "table" and how.dims or type(how) ~= "table" and how or nil, {}, 1
+    local dims, shape, count = how, {}, 1
+    if type(how) == "table" then dims = how.dims or how.dim end
     local reduced = args.dimensions(name, dims, #a.shape)
     for d, extent in ipairs(a.shape) do
       shape[d], count = reduced[d] and 1 or extent, reduced[d] and count * extent or count

@@ -1,6 +1,7 @@
--- Draws from a discrete distribution.
+-- Draws from discrete distributions: positions by their weights, permutations, and elements of an array.
 
 local args = require("perigee.array.args")
+local common = require("perigee.compose.common")
 local errors = require("perigee.errors")
 local gpu = require("perigee")
 local handle = require("perigee.array.handle")
@@ -66,6 +67,54 @@ function sample.multinomial(weights, count, how)
   local times = gpu.rand(shape, drawing):log():negative()
   local speeds = gpu.where(weights:gt(0), weights:log() - times:log():minimum(1e3), -math.huge)
   return checked(count == 1 and speeds:argmax(rows) or select(2, speeds:topk(count)), is_valid)
+end
+
+local PERMUTATION_OPTIONS = { generator = true, device = true }
+
+--- The numbers from 1 to `count` in a random order, which is that of a sort of random keys.
+---@param count integer
+---@param how { generator: perigee.Generator?, device: string? }?
+---@return perigee.Array
+function sample.randperm(count, how)
+  local chosen = options.check("randperm", how, PERMUTATION_OPTIONS)
+  local drawing = { dtype = "float64", device = chosen.device, generator = chosen.generator }
+  return gpu.rand({ args.integer("randperm", "the count", count) }, drawing):argsort()
+end
+
+---@class perigee.ChoiceOptions: perigee.DrawOptions
+---@field replacement boolean? True if left out.
+---@field weights (perigee.Array|number[])? They need not add up to 1.
+
+local CHOICE_OPTIONS = { replacement = "boolean", weights = true, generator = true }
+
+--- Random rows of an array, or random numbers from 1 to a count. The shape takes the place of the first dimension.
+---@param source perigee.Array|integer
+---@param given integer|integer[]
+---@param how perigee.ChoiceOptions?
+---@return perigee.Array
+function sample.choice(source, given, how)
+  local array = handle.is(source) and source or gpu.range(1, args.integer("choice", "the count", source))
+  ---@cast array perigee.Array
+  common.check("choice", array, 1)
+  local chosen = options.check("choice", how, CHOICE_OPTIONS)
+  local shape = gpu.broadcast_shapes(type(given) == "table" and given or { given or false })
+  local count, is_replaced = common.count(shape), chosen.replacement ~= false
+  if count > #array and (#array == 0 or not is_replaced) then
+    errors.raise("choice: cannot draw %d of %d%s", count, #array, is_replaced and "" or " without replacement")
+  end
+  local drawing, picks = { device = array.device, generator = chosen.generator }, nil
+  if chosen.weights and count > 0 then
+    local weights = common.array(chosen.weights, array, "float64")
+    if not handle.has_shape(weights, { #array }) then
+      errors.raise("choice: expected %d weights, got the shape %s", #array, handle.show_shape(weights))
+    end
+    picks = sample.multinomial(weights, count, { replacement = is_replaced, generator = chosen.generator })
+  elseif is_replaced then
+    picks = gpu.randint(1, math.max(#array, 1), count, drawing)
+  else
+    picks = common.narrow(sample.randperm(#array, drawing), 1, 1, count)
+  end
+  return array:take(picks:reshape(shape), 1)
 end
 
 return sample

@@ -1,0 +1,80 @@
+-- The diagonals and the triangles of matrices, which are an array's last two dimensions. Diagonal 0 is the main one, and
+-- those above it are positive.
+
+local args = require("perigee.array.args")
+local common = require("perigee.compose.common")
+local errors = require("perigee.errors")
+local gpu = require("perigee")
+local handle = require("perigee.array.handle")
+
+local diagonals = {}
+
+---@param where string
+---@param offset any
+---@return integer
+local function read_offset(where, offset) return type(offset) == "nil" and 0 or args.integer(where, "the offset", offset) end
+
+--- The number of each element's diagonal.
+---@param rows integer
+---@param columns integer
+---@param like perigee.Array
+---@return perigee.Array
+local function offsets(rows, columns, like) return common.range(columns, like) - common.range(rows, like):unsqueeze(2) end
+
+--- A zero of any dtype.
+---@param like perigee.Array
+---@return perigee.Array
+local function zero(like) return gpu.zeros({}, { dtype = like.dtype, device = like.device }) end
+
+--- A copy that is only for reading, as a write to it would not reach the array.
+---@param array perigee.Array
+---@param offset integer?
+---@return perigee.Array
+function diagonals.diagonal(array, offset)
+  common.check("diagonal", array, 2)
+  local k = read_offset("diagonal", offset)
+  local above, left = math.max(-k, 0), math.max(k, 0)
+  local steps, key = common.range(math.max(0, math.min(array:size(-2) - above, array:size(-1) - left)), array), {}
+  for d = 1, array._rank - 2 do key[d] = {} end
+  key[array._rank - 1], key[array._rank] = steps + above, steps + left
+  return array[key]
+end
+
+--- The matrix that has a vector as a diagonal, or that diagonal of a matrix.
+---@param array perigee.Array
+---@param offset integer?
+---@return perigee.Array
+function diagonals.diag(array, offset)
+  common.check("diag", array, 1)
+  if array._rank > 2 then
+    errors.raise("diag: expected a vector or a matrix, got the shape %s; see diagonal", handle.show_shape(array))
+  end
+  if array._rank == 2 then return diagonals.diagonal(array, offset) end
+  local k = read_offset("diag", offset)
+  local size, columns = #array + math.abs(k), array:pad({ { math.max(k, 0), math.max(-k, 0) } })
+  return gpu.where(offsets(size, size, array):eq(k), columns, zero(array))
+end
+
+--- The sum of a diagonal: a Lua value for one matrix, and an array for a batch.
+---@param array perigee.Array
+---@param offset integer?
+---@return any
+function diagonals.trace(array, offset)
+  local elements = diagonals.diagonal(array, offset)
+  if array._rank == 2 then return elements:sum() end
+  return elements:sum(-1)
+end
+
+for name, keeps in pairs({ tril = "le", triu = "ge" }) do
+  --- A copy with zeros above, or below, a diagonal.
+  ---@param array perigee.Array
+  ---@param offset integer?
+  ---@return perigee.Array
+  diagonals[name] = function(array, offset)
+    common.check(name, array, 2)
+    local is_kept = gpu[keeps](offsets(array:size(-2), array:size(-1), array), read_offset(name, offset))
+    return gpu.where(is_kept, array, zero(array))
+  end
+end
+
+return diagonals
