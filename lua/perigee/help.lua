@@ -115,7 +115,7 @@ local function about_name(name)
   local rows, prefix = rows_named(name), unprefixed(name) .. "."
   local members = filter(help_index.rows, function(row) return unprefixed(row.name):sub(1, #prefix) == prefix end)
   if not rows and not members then
-    errors.raise("help: there is no name '%s'%s", name, name_hints.hint(last_part(name)) or suggestions(name))
+    errors.raise("help: there is no name '%s'%s", name, name_hints.counterpart(last_part(name)) or suggestions(name))
   end
   local listed = members and listing(name, members)
   return rows and entries(rows) .. (listed and "\n" .. listed or "") or listed or ""

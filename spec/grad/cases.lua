@@ -128,6 +128,13 @@ add("copy_from", function(a, b)
   return a
 end, M, { 3 })
 add("index_add_", function(a, b) return a:index_add_({ 2, 2, -1 }, b, 2) end, M, SQUARE)
+add("index_min_", function(a, b) return a:index_min_({ 2, 2, -1 }, b, 2) end, M, SQUARE)
+wide("index_max_", function(a, b) return a:index_max_({ 2, 2, -1 }, b, 2) end, M, SQUARE)
+add("index", function(a) return a[{ indices(1, 3, 1), indices(2, -1, 2) }] end, M)
+wide("assignment", function(a, b) return a:put_along_({ { 1, 1, 2 } }, b, 2) end, M, SQUARE)
+method("sliding_windows", V, 3)
+wide("sum", function(a) return a:sum({ dim = 2, dtype = "float64" }) end, M)
+wide("sort", function(a) return a:sort({ dims = 1 }) end, M)
 for name in ("add_ subtract_ multiply_ divide_"):gmatch("%S+") do
   add(name, function(a, b) return a[name](a, b) end, V, V)
 end

@@ -45,24 +45,24 @@ end
 ---@param shape integer[]
 ---@return any ...
 function positions.unravel_index(given, shape)
-  local extents, indices = gpu.broadcast_shapes(shape or false), {}
-  local count, rest = common.count(extents), given
-  if handle.is(given) then
-    -- The gather checks the positions, and stores no array of that size.
-    rest = common.range(count, given --[[@as perigee.Array]]):take(given) - 1
-  else
-    local position = args.integer("unravel_index", "a position", given)
-    rest = position < 0 and position + count or position - 1
-    if rest < 0 or rest >= count then
-      errors.raise("unravel_index: position %d is out of range for %d elements, counted from 1", position, count)
-    end
+  local extents, indices, is_array = gpu.broadcast_shapes(shape or false), {}, handle.is(given)
+  local count = common.count(extents)
+  local rest = is_array and given or args.integer("unravel_index", "a position", given) --[[@as any]]
+  if #extents == 0 or count == 0 or count > 2 ^ 53 then
+    errors.raise("unravel_index: expected a shape of 1 to 2^53 elements, got {%s}", table.concat(extents, ", "))
+  elseif is_array and not gpu.isdtype(rest, "integral") then
+    errors.raise("unravel_index: the positions must be integers, got %s", handle.dtype(rest).name)
+  elseif not is_array and (rest == 0 or math.abs(rest) > count) then
+    errors.raise("unravel_index: position %d is out of range for %d elements, counted from 1", rest, count)
   end
-  for d = #extents, 1, -1 do
-    local extent = math.max(extents[d], 1)
-    table.insert(indices, 1, rest % extent + 1)
-    rest = type(rest) == "number" and math.floor(rest / extent) or rest:floor_divide(extent)
+  rest = is_array and gpu.where(rest:lt(0), rest:astype("int64") + count, rest:astype("int64") - 1)
+    or rest < 0 and rest + count or rest - 1
+  for d = #extents, 2, -1 do
+    table.insert(indices, 1, rest % extents[d] + 1)
+    rest = is_array and rest:floor_divide(extents[d]) or math.floor(rest / extents[d])
   end
-  return unpack(indices)
+  -- A bad position has a bad first index, which a gather reports.
+  return is_array and common.range(extents[1], rest):take((rest + 1):maximum(0)) or rest + 1, unpack(indices)
 end
 
 return positions
