@@ -1,6 +1,7 @@
 -- Compiles the built-in kernels with the NVRTC that CUDA_HOME chooses, for one or two cards, with no GPU. A workload
 -- runs over the specs' fake driver, so the kernels are those that are planned for such a card.
 -- Usage, in the checkout: bin/perigee tools/compile_builtins.lua TARGET [TARGET]
+-- If DTYPES lists some names, the first card takes all operations only for those.
 
 local ffi = require("ffi")
 
@@ -31,6 +32,9 @@ local workload = dofile("tools/builtin_workload.lua")
 
 --- These reach all that the templates do differently on a newer card, so the second card takes only them.
 local ON_SECOND_CARD = { float16 = true, bfloat16 = true }
+
+local on_first_card = os.getenv("DTYPES") and {}
+for name in (os.getenv("DTYPES") or ""):gmatch("%S+") do on_first_card[name] = true end
 
 local failed = 0
 
@@ -70,7 +74,7 @@ for i, target in ipairs(arg) do
   workload.on_card(function(use, ...)
     local ok, message = pcall(use, ...)
     if not ok then fail(target, message) end
-  end, i == 2 and ON_SECOND_CARD or nil)
+  end, i == 2 and ON_SECOND_CARD or on_first_card)
 end
 
 -- A family of kernels that the workload forgets would go unchecked, so every header must have been included.

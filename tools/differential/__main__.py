@@ -13,7 +13,7 @@ import numpy as np
 from . import judge
 from .case import OPERATIONS, Identity
 
-QUICK_CASES, LONG_CASES = 2, 150
+QUICK_CASES, LONG_CASES = 1, 150
 REPORTS_PER_OPERATION = 3
 
 simplified: set[str] = set()

@@ -73,7 +73,7 @@ template <class T, int Size, int Lanes, bool Aligned> PERIGEE_INLINE void attend
 
   static_assert(warps == WARP_SIZE, "each lane takes one warp's largest score");
   __shared__ f32 largests[warps], parts[warps][Lanes * vec + 1];
-  const int warp = threadIdx.x / WARP_SIZE, warp_lane = threadIdx.x % WARP_SIZE;
+  const int warp = int(threadIdx.x) / WARP_SIZE, warp_lane = int(threadIdx.x) % WARP_SIZE;
   const auto across_warp = [](f32 x) {
 #pragma unroll
     for (int by = 1; by < WARP_SIZE; by *= 2) x = fmaxf(x, __shfl_xor_sync(~0U, x, by));
