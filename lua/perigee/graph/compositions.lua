@@ -20,7 +20,7 @@ jit.off(true, true)
 --- The REPL's globals are a table with handlers of its own, and a vec is a plain table.
 local INTERPRETED = {
   "array/args", "cli/session", "compose/[%a_]+", "grad/init", "kernel/vec", "nn/%a+", "optim", "options",
-  "tree",
+  "sparse/%a+", "tree",
 }
 
 --- Whether a chunk has the primitives of perigee.nn.

@@ -1,0 +1,104 @@
+-- Where a CSR matrix has its entries, and its product with dense arrays for any values there. Matrices that differ only
+-- in their values share one pattern.
+
+local common = require("perigee.compose.common")
+local errors = require("perigee.errors")
+local gpu = require("perigee")
+
+local pattern = {}
+
+local TILE, THREADS = 2048, 256
+
+--- Indices are 32 bits, which halves their share of a product's traffic.
+pattern.MAX_COUNT = 2 ^ 31 - 2 - TILE
+
+---@class perigee.Pattern
+---@field rows integer
+---@field columns integer
+---@field offsets perigee.Array Where each row's entries start, from 1, and then where another row's would.
+---@field indices perigee.Array Each entry's column. They ascend within a row.
+---@field ends perigee.Array For each tile of the merge path, how many rows end before it.
+---@field transposed perigee.Pattern?
+---@field order perigee.Array? Which entry of this one each of that one's is.
+local Pattern = {}
+
+--- With this, a gradient takes a pattern as one constant, and does not look inside it.
+function Pattern.__tostring() return "a sparse pattern" end
+
+--- The pattern of some entries, by their row-major positions, which count from 0 and ascend strictly.
+---@param positions perigee.Array
+---@param rows integer
+---@param columns integer
+---@return perigee.Pattern
+function pattern.new(positions, rows, columns)
+  local on, across = { device = positions.device }, math.max(columns, 1)
+  if #positions > pattern.MAX_COUNT then
+    errors.raise("sparse: a matrix has at most %d entries, got %.0f", pattern.MAX_COUNT, #positions)
+  end
+  local offsets = positions:searchsorted(gpu.range(0, rows, on) * across)
+  local path = common.narrow(offsets, 1, 2, rows + 1) + gpu.range(0, rows - 1, on)
+  local ends = path:searchsorted(gpu.range(0, math.ceil((rows + #positions) / TILE), on) * TILE, { side = "right" }) - 1
+  local self = { rows = rows, columns = columns }
+  self.offsets, self.indices, self.ends =
+    gpu.eval(offsets:astype("int32"), (positions % across + 1):astype("int32"), ends:astype("int32"))
+  return setmetatable(self, Pattern)
+end
+
+--- Each entry's row.
+---@param self perigee.Pattern
+---@return perigee.Array
+function pattern.rows_of(self)
+  return self.offsets:searchsorted(common.range(#self.indices, self.indices, "int32"), { side = "right" }) - 1
+end
+
+--- The transposed pattern, and for each of its entries which of this one's that is. Both are made once.
+---@param self perigee.Pattern
+---@return perigee.Pattern
+---@return perigee.Array
+function pattern.transpose(self)
+  if not self.transposed then
+    local positions = (self.indices:astype("int64") - 1) * self.rows + (pattern.rows_of(self) - 1)
+    local order = positions:argsort()
+    self.transposed, self.order = pattern.keep(pattern.new(positions:take(order), self.columns, self.rows)), order:keep()
+  end
+  return self.transposed, self.order
+end
+
+--- Keeps gpu.scope from freeing a pattern that another object holds.
+---@param self perigee.Pattern
+---@return perigee.Pattern
+function pattern.keep(self)
+  for _, array in ipairs({ self.offsets, self.indices, self.ends }) do array:keep() end
+  return self
+end
+
+local module
+
+---@param name string
+---@param like perigee.Array
+---@return any
+local function kernel(name, like)
+  module = module or gpu.module('#include "perigee/detail/sparse/product.cuh"',
+    { defines = { TILE = TILE, THREADS = THREADS } })
+  return module:kernel(name .. (like.dtype == "float64" and "<double>" or "<float>"))
+end
+
+--- The product with a matrix. Its dtype is that of the values, which is float32 or float64.
+---@type fun(self: perigee.Pattern, values: perigee.Array, x: perigee.Array): perigee.Array
+pattern.multiply = gpu.custom_vjp(function(self, values, x)
+  local tiles, width, like = #self.ends - 1, x:size(2), { dtype = x.dtype, device = x.device }
+  local y = gpu.empty({ self.rows, width }, like)
+  if y:numel() == 0 then return y end
+  local carries = gpu.empty(tiles * width, like)
+  kernel("multiply", x):launch({ grid = tiles * width, block = THREADS }, y, carries, self.ends, self.offsets,
+    self.indices, values:contiguous(), x:contiguous(), #values, width)
+  if tiles > 1 then kernel("add_carries", x):launch({ threads = tiles * width }, y, carries, self.ends, tiles, width) end
+  carries:free()
+  return y
+end, function(g, _, self, values, x)
+  local transposed, order = pattern.transpose(self)
+  return nil, (g:take(pattern.rows_of(self), 1) * x:take(self.indices, 1)):sum(2),
+    pattern.multiply(transposed, values:take(order), g)
+end)
+
+return pattern

@@ -1,0 +1,190 @@
+-- Krylov solvers. Their scalars stay on the device, so an iteration never waits. The host looks at the residual only now
+-- and then, and the iterations after it has become small enough change nothing.
+
+local args = require("perigee.array.args")
+local common = require("perigee.compose.common")
+local errors = require("perigee.errors")
+local gpu = require("perigee")
+local handle = require("perigee.array.handle")
+local matrix = require("perigee.sparse.matrix")
+local options = require("perigee.options")
+
+local solvers = {}
+
+local ITERATIONS_PER_LOOK = 16
+
+---@alias perigee.LinearOperator perigee.Sparse|perigee.Array|fun(x: perigee.Array): perigee.Array
+
+---@class perigee.SolverOptions
+---@field x0 perigee.Array?
+---@field rtol number? 1e-5 if left out.
+---@field atol number? 0 if left out.
+---@field maxiter integer? Ten times the number of unknowns if left out.
+---@field preconditioner perigee.LinearOperator? It is near the inverse.
+---@field partial boolean? A solve that does not converge gives its last iterate, and is no error.
+
+local OPTIONS = {
+  x0 = true, rtol = "number", atol = "number", maxiter = "number", preconditioner = true, partial = "boolean",
+}
+
+--- The operator as a function that keeps the shape and the dtype of `like`.
+---@param where string
+---@param what string
+---@param given any
+---@return fun(x: perigee.Array): perigee.Array
+local function as_function(where, what, given)
+  if type(given) ~= "function" and not matrix.is(given) and not handle.is(given) then
+    errors.raise("%s: %s must be a sparse matrix, an array or a function, got %s", where, what, errors.describe(given))
+  end
+  return function(x)
+    local y = type(given) == "function" and given(x) or type(given) ~= "function" and given:matmul(x)
+    if not (handle.is(y) and handle.has_shape(y, x.shape)) then
+      errors.raise("%s: %s must give an array of shape %s, got %s", where, what, handle.show_shape(x),
+        handle.is(y) and handle.show_shape(y) or errors.describe(y or nil))
+    end
+    return common.as(y, x.dtype)
+  end
+end
+
+---@param a perigee.Array
+---@param b perigee.Array
+---@return perigee.Array
+local function inner(a, b) return ((handle.dtype(a).kind == "complex" and a:conj() or a) * b):sum({}) end
+
+--- A quotient that is 0 once the solve has ended, or if it has broken down.
+---@param a perigee.Array
+---@param b perigee.Array
+---@param is_live perigee.Array
+---@return perigee.Array
+local function quotient(a, b, is_live)
+  local is_valid = is_live:logical_and(b:ne(0))
+  return gpu.where(is_valid, a / gpu.where(is_valid, b, 1), 0)
+end
+
+--- Each gives the next state. All have the iterate `x`, the residual `r`, and its squared norm `square`.
+---@type table<string, fun(s: table, live: perigee.Array, apply: function, precondition: function?): table>
+local STEPS = {}
+
+--- Hestenes and Stiefel's conjugate gradients.
+function STEPS.cg(s, live, apply, precondition)
+  local z = precondition and precondition(s.r) or s.r
+  local rho = precondition and inner(s.r, z) or s.square
+  local p = s.p and z + quotient(rho, s.rho, live) * s.p or z
+  local q = apply(p)
+  local alpha = quotient(rho, inner(p, q), live)
+  local r = s.r - alpha * q
+  return { x = s.x + alpha * p, r = r, square = inner(r, r):real(), p = p, rho = rho }
+end
+
+--- Van der Vorst's stabilised biconjugate gradients, which start afresh from the residual after a breakdown.
+function STEPS.bicgstab(s, live, apply, precondition)
+  local shadow, p, rho = s.r, s.r, s.square
+  if s.p then
+    local next_rho = inner(s.shadow, s.r)
+    local goes_on = next_rho:ne(0):logical_and(s.omega:ne(0))
+    local beta = quotient(next_rho * s.alpha, s.rho * s.omega, live:logical_and(goes_on))
+    shadow, rho = gpu.where(goes_on, s.shadow, s.r), gpu.where(goes_on, next_rho, s.square)
+    p = s.r + beta * (s.p - s.omega * s.v)
+  end
+  local y = precondition and precondition(p) or p
+  local v = apply(y)
+  local alpha = quotient(rho, inner(shadow, v), live)
+  local half = s.r - alpha * v
+  local z = precondition and precondition(half) or half
+  local t = apply(z)
+  local omega = quotient(inner(t, half), inner(t, t), live)
+  local r = half - omega * t
+  return {
+    x = s.x + alpha * y + omega * z, r = r, square = inner(r, r):real(), p = p, v = v, shadow = shadow, rho = rho,
+    alpha = alpha, omega = omega,
+  }
+end
+
+--- Takes a step, launches it, and frees what the new state has no use for.
+---@param method string
+---@param state table
+---@param goal number For the squared norm.
+---@param ... function?
+---@return table
+local function advance(method, state, goal, ...)
+  local following, arrays, is_kept = gpu.scope(function(...)
+    local live = state.square:gt(goal)
+    local made = STEPS[method](state, live, ...)
+    made.count = state.count + live
+    return made
+  end, ...), {}, {}
+  for _, array in pairs(following) do arrays[#arrays + 1], is_kept[array] = array, true end
+  gpu.eval(following.r, following.square, following.x, following.count)
+  for _, array in pairs(state) do
+    if not is_kept[array] then array:free() end
+  end
+  return following
+end
+
+---@param array perigee.Array
+---@return number
+local function norm_of(array) return math.sqrt(common.precise(gpu.stop_gradient(array)):abs():square():sum()) end
+
+---@class perigee.SolverReport
+---@field converged boolean
+---@field iterations integer
+---@field residual number The norm of `b - A x`, computed afresh.
+
+---@param method string
+---@param operator perigee.LinearOperator
+---@param b perigee.Array
+---@param how perigee.SolverOptions?
+---@return perigee.Array
+---@return perigee.SolverReport
+local function solve(method, operator, b, how)
+  common.check(method, b)
+  local chosen, apply = options.check(method, how, OPTIONS), as_function(method, "the operator", operator)
+  local precondition = chosen.preconditioner and as_function(method, "the preconditioner", chosen.preconditioner)
+  local rtol, atol, most = chosen.rtol or 1e-5, chosen.atol or 0, chosen.maxiter or 10 * b:numel()
+  if not (rtol >= 0 and atol >= 0 and args.integer(method, "'maxiter'", most) >= 0) then
+    errors.raise("%s: 'rtol', 'atol' and 'maxiter' must be at least 0", method)
+  end
+  local size = norm_of(b)
+  if size ~= size or size == math.huge then errors.raise("%s: the right-hand side is not finite", method) end
+  if chosen.x0 and not (handle.is(chosen.x0) and handle.has_shape(chosen.x0, b.shape)) then
+    errors.raise("%s: option 'x0' must be an array of shape %s", method, handle.show_shape(b))
+  end
+  local dtype = gpu.result_type(common.working(b), type(operator) == "function" and "float32" or operator.dtype)
+  -- Scaling by a power of two is exact, and keeps the squares within range.
+  local scale = size > 0 and 2 ^ math.floor(math.log(size) / math.log(2)) or 1
+  local target, goal = b:astype(dtype) / scale, (math.max(rtol * size, atol) / scale) ^ 2
+  local x = chosen.x0 and size > 0 and chosen.x0:astype(dtype) / scale or target:zeros_like()
+  local r = chosen.x0 and target - apply(x) or target:astype(dtype)
+  local state = { x = x, r = r, square = inner(r, r):real(), count = gpu.zeros({}, { dtype = "int64", device = b.device }) }
+  local function square() return gpu.stop_gradient(state.square):item() end
+  for done = 0, most - 1 do
+    if done % ITERATIONS_PER_LOOK == 0 and not (square() > goal) then break end
+    state = advance(method, state, goal, apply, precondition)
+  end
+  local report = { converged = square() <= goal, iterations = state.count:item() }
+  report.residual = norm_of(target - apply(state.x)) * scale
+  if not report.converged and not chosen.partial then
+    errors.raise("%s: the residual is still %.3g times the right-hand side after %d iterations; %sgive a preconditioner, "
+      .. "or change 'maxiter' or 'rtol'", method, report.residual / size, report.iterations,
+      method == "cg" and "check that the operator is symmetric and positive definite, " or "")
+  end
+  return state.x * scale, report
+end
+
+--- Solves `A x = b` for a symmetric or Hermitian operator that is positive definite.
+---@param operator perigee.LinearOperator
+---@param b perigee.Array
+---@param how perigee.SolverOptions?
+---@return perigee.Array
+---@return perigee.SolverReport
+function solvers.cg(operator, b, how) return gpu.scope(solve, "cg", operator, b, how) end
+
+--- Solves `A x = b` for any square operator.
+---@param operator perigee.LinearOperator
+---@param b perigee.Array
+---@param how perigee.SolverOptions?
+---@return perigee.Array
+---@return perigee.SolverReport
+function solvers.bicgstab(operator, b, how) return gpu.scope(solve, "bicgstab", operator, b, how) end
+
+return solvers
