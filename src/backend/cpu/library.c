@@ -7,6 +7,7 @@
 #include "backend/cpu/toolchain.h"
 #include "base/error.h"
 #include "base/heap.h"
+#include "base/process.h"
 
 #include <dlfcn.h>
 #include <errno.h>

@@ -3,12 +3,12 @@
 
 #include "base/error.h"
 #include "base/heap.h"
+#include "base/process.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -92,27 +92,6 @@ static void gather_environment(const char *folder, strbuf *out) {
   if (folder) ADD_WORD(out, "TMPDIR=%s", folder);
 }
 
-/* Returns 0 or an errno. */
-static int spawn(char **words, char **environment, int output, pid_t *child) {
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  sigset_t signals;
-  sigemptyset(&signals);
-  posix_spawnattr_setsigmask(&attributes, &signals);
-  sigaddset(&signals, SIGCHLD);
-  posix_spawnattr_setsigdefault(&attributes, &signals);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
-  int problem = posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-  if (!problem) problem = posix_spawn_file_actions_adddup2(&actions, output, STDERR_FILENO);
-  if (!problem) problem = posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  if (!problem) problem = posix_spawn(child, words[0], &actions, &attributes, words, environment);
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&actions);
-  return problem;
-}
-
 static peri_status await_exit(pid_t child, strbuf *log) {
   int outcome = 0;
   while (waitpid(child, &outcome, 0) < 0) {
@@ -129,7 +108,7 @@ static peri_status run_listed(char **words, char **environment, strbuf *log) {
   int ends[2];
   if (pipe2(ends, O_CLOEXEC) != 0) return FAIL(PERI_UNAVAILABLE, "cannot run %s: %s", command, strerror(errno));
   pid_t child = 0;
-  const int problem = spawn(words, environment, ends[1], &child);
+  const int problem = process_spawn(words, environment, (int[]){-1, ends[1], ends[1]}, &child);
   close(ends[1]);
   if (!problem) descriptor_read(ends[0], log);
   close(ends[0]);

@@ -30,8 +30,4 @@ void workspace_remove(const workspace *self);
 peri_status workspace_write(const workspace *self, const char *name, const void *data, size_t bytes);
 peri_status workspace_read(const workspace *self, const char *name, strbuf *out);
 
-/* These return 0 or an errno. */
-int descriptor_write(int descriptor, const void *data, size_t bytes);
-int descriptor_read(int descriptor, strbuf *out);
-
 #endif

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/folder.h"
 #include "base/hashmap.h"
+#include "base/process.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -16,28 +17,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { READ_BYTES = 16 * 1024, LISTING_BYTES = 2048, MAX_ATTEMPTS = 8 };
+enum { LISTING_BYTES = 2048, MAX_ATTEMPTS = 8 };
 
 #define UNIQUE_PART "XXXXXX"
-
-int descriptor_write(int descriptor, const void *data, size_t bytes) {
-  for (size_t done = 0; done < bytes;) {
-    const ssize_t count = write(descriptor, (const char *)data + done, bytes - done);
-    if (count < 0 && errno != EINTR) return errno;
-    if (count > 0) done += (size_t)count;
-  }
-  return 0;
-}
-
-int descriptor_read(int descriptor, strbuf *out) {
-  char buffer[READ_BYTES];
-  for (;;) {
-    const ssize_t count = read(descriptor, buffer, sizeof buffer);
-    if (count == 0) return 0;
-    if (count < 0 && errno != EINTR) return errno;
-    if (count > 0) strbuf_append(out, buffer, (size_t)count);
-  }
-}
 
 static int open_folder(int parent, const char *name) {
   return openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
