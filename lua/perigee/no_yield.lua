@@ -11,6 +11,7 @@ local barriers = 0
 
 ---@type fun(): boolean
 local is_yieldable = rawget(coroutine, "isyieldable")
+no_yield.is_yieldable = is_yieldable
 
 ---@param ... any
 ---@return table

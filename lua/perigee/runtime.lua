@@ -1,4 +1,4 @@
--- The calls that concern the runtime as a whole: waiting, reclaiming, resetting, counting and looking up addresses.
+-- The calls that concern the runtime as a whole: waiting, reclaiming, resetting, counting, timing and finding memory.
 
 local ffi = require("ffi")
 local C = require("perigee.clib")
@@ -42,6 +42,10 @@ function runtime.reset_device(name)
   if code ~= 0 then status.recover("reset_device", code, C.perix_device_reset, id) end
   anchors.drain()
 end
+
+--- Seconds on a wall clock that never goes back, from an arbitrary start. It does not wait for the device.
+---@return number
+function runtime.clock() return (C.perix_now()) end
 
 ---@class perigee.Stats
 ---@field launches number Kernels launched.

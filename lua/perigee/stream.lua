@@ -49,6 +49,7 @@ end
 ---@return ffi.cdata*
 local function unbox(where, value, class)
   local box = getmetatable(value) == class and boxes[value]
+  if box and box[0] == nil and class == Event then errors.raise("%s: the event has been freed", where) end
   if not box or box[0] == nil then
     errors.raise("%s: expected %s, got %s", where, class == Stream and "a stream" or "an event", errors.describe(value))
   end
@@ -174,6 +175,38 @@ function Event:done()
   local done = Flag()
   call_on("done", self, C.perix_event_done, done)
   return done[0]
+end
+
+--- Yields the event from this coroutine, again at each resume, until the stream has reached it. Then it raises what
+--- `sync` would.
+function Event:await()
+  unbox("await", self, Event)
+  if not no_yield.is_yieldable() then
+    errors.raise("await: this code cannot yield, as it is outside a coroutine or inside a call such as with_stream; "
+      .. "e:sync() waits without yielding")
+  end
+  local done = Flag()
+  call_on("await", self, C.perix_event_done, done)
+  while not done[0] do
+    coroutine.yield(self)
+    call_on("await", self, C.perix_event_done, done)
+  end
+  call_on("await", self, C.perix_event_sync)
+end
+
+--- A file descriptor that becomes readable once the event is reached, or its device faults or is reset. The event owns
+--- it, and closes it when it is freed or collected.
+---@return integer
+function Event:fd()
+  local descriptor = ffi.new("int32_t[1]")
+  call_on("fd", self, C.perix_event_descriptor, descriptor)
+  return descriptor[0]
+end
+
+--- Releases the event and closes its descriptor now. A second call does nothing.
+function Event:free()
+  if not (getmetatable(self) == Event and boxes[self]) then unbox("free", self, Event) end
+  release_event(boxes[self])
 end
 
 --- The seconds on the device from this event to a later one. Waits for both.

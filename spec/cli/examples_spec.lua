@@ -14,6 +14,12 @@ describe("the examples", function()
     assert.near(-0.098, tonumber(output:match("([^\n]*)\n$")), 1e-7)
   end)
 
+  it("event_loop.lua finishes each job from its loop", function()
+    local output = run("examples/event_loop.lua")
+    assert.equal(3, select(2, output:gsub("terms give pi = 3%.14159", "")), output)
+    assert.matches("%d+ frames passed in [%d.]+ s\n$", output)
+  end)
+
   it("heat.lua follows the known solution, with operators and as a graph", function()
     local output = run("examples/heat.lua")
     assert.is_true(tonumber(output:match("shrinks to (%S+)")) > 0.01)

@@ -16,6 +16,8 @@ typedef struct perix_event perix_event;
 peri_status perix_event_record(perix_event **out, peri_stream *stream);
 peri_status perix_event_sync(perix_event *event);
 peri_status perix_event_done(perix_event *event, bool *out);
+/* An eventfd that the event owns. It becomes readable once the event is reached, or its device faults or is reset. */
+peri_status perix_event_descriptor(perix_event *event, int32_t *out);
 peri_status perix_event_seconds(perix_event *start, perix_event *end, double *out);
 /* Makes the stream's later work wait for the event. */
 peri_status perix_event_precede(perix_event *event, peri_stream *stream);

@@ -5,14 +5,17 @@
 #include "device/kernel_error.h"
 #include "exec/binding.h"
 #include "exec/capture.h"
+#include "exec/event_watch.h"
 
 struct perix_event {
   timeline_point at;
   backend_event *handle;
+  event_watch *watch; /* NULL until its descriptor is asked for. */
 };
 
 static void destroy(perix_event *self) {
   const device *on = self->at.stream->device;
+  if (self->watch) event_watch_close(self->watch);
   if (self->handle && on->handle) on->backend->event_destroy(self->handle);
   heap_free(self);
 }
@@ -52,6 +55,14 @@ static peri_status query(const perix_event *self, bool *out) {
 }
 
 peri_status perix_event_done(perix_event *event, bool *out) { return LOCKED(query(event, out)); }
+
+static peri_status describe(perix_event *self, int32_t *out) {
+  if (!self->watch) TRY(event_watch_open(self->at, self->handle, &self->watch));
+  *out = event_watch_descriptor(self->watch);
+  return PERI_OK;
+}
+
+peri_status perix_event_descriptor(perix_event *event, int32_t *out) { return LOCKED(describe(event, out)); }
 
 static peri_status measure(const perix_event *start, const perix_event *end, double *out) {
   device *on = start->at.stream->device;
