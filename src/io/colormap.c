@@ -37,6 +37,14 @@ static void diverging_color(uint8_t rgb[3], double t) {
   set_color(rgb, 0.96 - 0.52 * away, 0.16 * sin(away * M_PI / 2), t < 0.5 ? 260 : 27);
 }
 
+int32_t perix_colormap_at(perix_colormap colormap, double t) {
+  uint8_t rgb[3];
+  memset(rgb, (int)lround(UINT8_MAX * t), sizeof rgb);
+  if (colormap == PERIX_COLORMAP_SEQUENTIAL) sequential_color(rgb, t);
+  if (colormap == PERIX_COLORMAP_DIVERGING) diverging_color(rgb, t);
+  return (int32_t)((uint32_t)rgb[0] << 16U | (uint32_t)rgb[1] << 8U | rgb[2]);
+}
+
 static void choose_colors(pixel_mapper *self, const perix_save_request *request) {
   self->levels = COLORMAP_LEVELS;
   if (request->colormap == PERIX_COLORMAP_GIVEN) {

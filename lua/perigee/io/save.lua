@@ -4,6 +4,7 @@ local ffi = require("ffi")
 local C = require("perigee.clib")
 local descr = require("perigee.io.descr")
 local dtype = require("perigee.dtype")
+local colormaps = require("perigee.io.colormaps")
 local errors = require("perigee.errors")
 local flatten = require("perigee.io.flatten")
 local gc = require("perigee.gc")
@@ -35,9 +36,6 @@ local FORMATS = {
   safetensors = { metadata = true },
   png = { colormap = true, range = true },
 }
-local COLORMAPS =
-  { gray = C.PERIX_COLORMAP_GRAY, sequential = C.PERIX_COLORMAP_SEQUENTIAL, diverging = C.PERIX_COLORMAP_DIVERGING }
-local MAX_COLORS = 65536
 
 ---@param where string
 ---@param path string
@@ -151,18 +149,8 @@ end
 ---@param held table
 ---@param colormap any
 local function set_colormap(where, request, held, colormap)
-  if type(colormap) == "string" then
-    request.colormap = COLORMAPS[colormap]
-      or errors.raise("%s: unknown colour map '%s'%s", where, colormap, errors.suggest(colormap, COLORMAPS))
-    return
-  end
-  local shape = handle.is(colormap) and colormap.dtype == "uint8" and colormap.shape or {}
-  if #shape ~= 2 or shape[2] ~= 3 or shape[1] < 2 or shape[1] > MAX_COLORS then
-    errors.raise("%s: option 'colormap' takes a name, or a uint8 array of shape {2 to %d, 3}", where, MAX_COLORS)
-  end
-  held.colors = ffi.new("uint8_t[?]", 3 * shape[1])
-  status.call(where, C.peri_array_read, colormap, held.colors, 3 * shape[1])
-  request.colormap, request.colors, request.color_count = C.PERIX_COLORMAP_GIVEN, held.colors, shape[1]
+  local which, colors, count = colormaps.read(where, colormap)
+  held.colors, request.colormap, request.colors, request.color_count = colors, which, colors, count or 0
 end
 
 ---@param value any
@@ -183,7 +171,7 @@ local function prepare_image(where, request, held, array, chosen)
   if mapped then
     set_colormap(where, request, held, chosen.colormap)
   elseif array._rank == 2 and not pixels and kind.kind ~= "bool" then
-    request.colormap, request.default_colormap = COLORMAPS.sequential, true
+    request.colormap, request.default_colormap = C.PERIX_COLORMAP_SEQUENTIAL, true
   elseif not range and array._rank == 3 and kind.kind ~= "float" and kind.kind ~= "bool" then
     errors.raise("%s: %s channels need the option 'range', or astype(\"uint8\")", where, kind.name)
   end
