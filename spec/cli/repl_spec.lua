@@ -52,6 +52,16 @@ describe("the REPL, fed from a pipe,", function()
       'g() return gpu.explain(g):match("plainly.*")', "x[1], n")
   end)
 
+  it("keeps the last value that it showed as _, unless the program has its own", function()
+    prints("3\n6\t7\nnil\n6\tnil\nfalse\nfalse\n5\nmine\n", "1 + 2", "_ * 2, 7", "nil", "8;", "for _ = 1, 2 do end",
+      "_, _G._", "false", "_", "_ = 'mine'", "5", "_")
+  end)
+
+  it("has help, which a global of that name hides", function()
+    local output = repl("help", "help('topk')", "_G.help", "help = 4", "help")
+    assert.matches("^help%(%) lists every name.-\na:topk%(.*\nnil\n4\n$", output)
+  end)
+
   it("still compiles loops", function()
     prints("true\n", "jit.flush() for i = 1, 1e4 do end", 'require("jit.util").traceinfo(1).linktype == "loop"')
   end)
@@ -98,6 +108,22 @@ describe("completion", function()
   it("offers an array's methods, and after a dot its properties too", function()
     offers({ "", "shape", "reshape", "reshape", "reshape" }, "t = { a = gpu.empty(0) }; t.a:free()", "t.a:sha",
       "t.a.sha", "t.a:resh", "t.a[1]:resh", "gpu.ones(3):resh")
+  end)
+
+  it("offers help, and the fields of the last value", function()
+    offers({ "{ field = 1 }", "field", "help" }, "{ field = 1 }", "_.f", "hel")
+  end)
+
+  it("offers file names inside quotes, as they must be written there", function()
+    support.with_folder(function(folder)
+      support.shell("mkdir " .. support.quote(folder .. "/it's"))
+      for _, name in ipairs({ "a b.csv", "a\27.png", ".hidden", "it's/x\\y" }) do
+        support.write(folder .. "/" .. name, "")
+      end
+      offers({ "a b.csv a\\027.png it's/", "a b.csv", ".hidden", "it\\'s/", "x\\\\y", "", "" }, "",
+        'gpu.load("' .. folder .. "/", "'" .. folder .. "/a ", "'" .. folder .. "/.h", "'" .. folder .. "/i",
+        "'" .. folder .. "/it\\'s/", "'" .. folder .. "/none/", "'" .. folder .. "\\0/")
+    end)
   end)
 
   it("follows __index tables, but runs no code", function()

@@ -23,7 +23,7 @@ end
 -- Every session must end well at Ctrl-D, and leave the terminal as it found it.
 local function session_in(folder, fn, variables)
   on_terminal(command(folder, variables), function(terminal)
-    assert.matches("^Perigee .*gpu%.help", prompt(terminal))
+    assert.matches("^Perigee .*help%(%)", prompt(terminal))
     fn(terminal)
     terminal:type(CTRL_D)
     assert.equal(0, terminal:status())
@@ -80,6 +80,13 @@ describe("the REPL on a terminal", function()
       terminal:expect("\nargmax +argmin\n.*> matrix:argm$")
       terminal:type(CTRL_C)
       prompt(terminal)
+    end)
+  end)
+
+  it("completes a file's name, and fits a plot to the terminal", function()
+    session(function(terminal)
+      assert.equal("docs/streams.md", enter(terminal, '"doc\tstream\t"'))
+      assert.is_true(#enter(terminal, "gpu.plot({ 1, 2 })"):match("%+%-+%+") > 100)
     end)
   end)
 

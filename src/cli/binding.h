@@ -31,6 +31,12 @@ const perix_libedit *perix_libedit_load(void);
 /* The path of the history file, which is made, for this user alone, if it can be. NULL if there is no place for it. */
 const char *perix_history_file(void);
 
+/* Opens a folder to list its names. Gives NULL if it cannot be read. */
+void *perix_folder_open(const char *path);
+/* The next name, or NULL after the last. A link to a folder counts as one. */
+const char *perix_folder_next(void *folder, bool *is_folder);
+void perix_folder_close(void *folder);
+
 /* Shared with the handler of SIGINT. */
 typedef struct perix_interrupts {
   void *state; /* A lua_State, */

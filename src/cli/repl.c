@@ -1,4 +1,5 @@
-/* The parts of the REPL that Lua cannot do: opening libedit, making a private file and handling SIGINT. */
+/* The parts of the REPL that Lua cannot do: opening libedit, making a private file, listing a folder and handling
+ * SIGINT. */
 #include "cli/binding.h"
 
 #include "base/binding.h"
@@ -7,11 +8,13 @@
 #include "base/folder.h"
 #include "base/interrupt.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 const char *perix_reference(void) { return embedded_reference; }
@@ -44,6 +47,18 @@ const char *perix_history_file(void) {
   if (file >= 0) close(file);
   return path;
 }
+
+void *perix_folder_open(const char *path) { return opendir(path); }
+
+const char *perix_folder_next(void *folder, bool *is_folder) {
+  const struct dirent *entry = readdir(folder);
+  if (!entry) return NULL;
+  struct stat info;
+  *is_folder = fstatat(dirfd(folder), entry->d_name, &info, 0) == 0 && S_ISDIR(info.st_mode);
+  return entry->d_name;
+}
+
+void perix_folder_close(void *folder) { closedir(folder); }
 
 /* Compiled code may never reach a hook. A signal that comes this long after an unanswered one ends the process, which
  * leaves time for a kernel's compile to finish under an impatient user. */

@@ -1,6 +1,7 @@
 -- Finds the names that could finish a line. It only reads tables, so none of the user's code runs.
 
 local handle = require("perigee.array.handle")
+local complete_path = require("perigee.cli.complete_path")
 local errors = require("perigee.errors")
 local help_index = require("perigee.help_index")
 local session = require("perigee.cli.session")
@@ -47,7 +48,10 @@ local function resolve(tokens, i)
   if not token then return nil end
   if token.kind == "name" then
     if before == "." then return field(resolve(tokens, i - 2), token.text) end
-    return field(session.locals[token.text] and session.environment or _G, token.text)
+    if session.locals[token.text] then return field(session.environment, token.text) end
+    local global = field(_G, token.text)
+    if type(global) == "nil" then return session.defaults[token.text] end
+    return global
   end
   if token.text == "]" and i > 3 and tokens[i - 2].text == "[" then
     local key = tonumber(before) or tokens[i - 1].kind == "string" and tokens[i - 1].text:sub(2, -2)
@@ -77,6 +81,7 @@ end
 return function(source)
   local tokens = tokenize(source)
   local last, typed = tokens[#tokens], ""
+  if last and last.open and last.text:find("^['\"]") then return complete_path(last.text) end
   if last and last.last == #source then
     if last.kind == "name" then
       typed = table.remove(tokens).text
@@ -99,6 +104,7 @@ return function(source)
   else
     add_members(_G, ".", add)
     add_members(session.locals, ".", add)
+    add_members(session.defaults, ".", add)
     for keyword in KEYWORDS:gmatch("%S+") do add(keyword) end
   end
   table.sort(names)

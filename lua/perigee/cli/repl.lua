@@ -47,7 +47,7 @@ end
 local function open_input(interactive)
   if not interactive then return plain_input() end
   if not is_terminal(1) then return plain_input(stderr) end
-  stdout:write(("Perigee %s, loaded as gpu. gpu.help() lists it, and Ctrl-D quits.\n"):format(gpu._VERSION))
+  stdout:write(("Perigee %s, loaded as gpu. help() lists it, and Ctrl-D quits.\n"):format(gpu._VERSION))
   local editor, problem = open_editor()
   if not editor then stderr:write("perigee: no line editing: ", problem, "\n") end
   return editor or plain_input(stdout)
@@ -76,7 +76,9 @@ end
 
 ---@param ... any
 local function print_values(...)
-  if select("#", ...) > 0 then stdout:write((show(...):gsub("\n$", "")), "\n") end
+  if select("#", ...) == 0 then return end
+  if type((...)) ~= "nil" then session.defaults._ = (...) end
+  stdout:write((show(...):gsub("\n$", "")), "\n")
 end
 
 ---@param text string
@@ -144,7 +146,14 @@ local function loop()
   return status
 end
 
+--- Shown by itself, it says how to call it.
+local help = setmetatable({}, {
+  __call = function(_, ...) gpu.help(...) end,
+  __tostring = function() return 'help() lists every name, and help("sum") or help(gpu.sum) describes one.' end,
+})
+
 return function()
+  session.defaults.help = help
   rawset(_G, "gpu", gpu)
   local status = loop()
   if status ~= 0 then os.exit(status, true) end

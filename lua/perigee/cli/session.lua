@@ -12,10 +12,17 @@ local CHUNK = "=stdin"
 ---@type table<string, true?>
 session.locals = {}
 
+--- What the prompt itself offers, such as `help`. A local or a global of the same name hides each.
+---@type table<string, any>
+session.defaults = {}
+
 ---@type table<string, any>
 session.environment = setmetatable({}, {
   __index = function(_, name)
-    if not session.locals[name] then return _G[name] end
+    if session.locals[name] then return nil end
+    local default = session.defaults[name]
+    if type(default) ~= "nil" and type(rawget(_G, name)) == "nil" then return default end
+    return _G[name]
   end,
   __newindex = function(self, name, value)
     if session.locals[name] then rawset(self, name, value) else _G[name] = value end
