@@ -12,6 +12,7 @@ local COUNTERPARTS = {
   dist = 'require("perigee.dist")',
   nn = 'require("perigee.nn")',
   optim = 'require("perigee.optim")',
+  sparse = 'require("perigee.sparse")',
   compile = "gpu.graph(fn)",
   jit = "gpu.graph(fn)",
   pi = "math.pi",

@@ -27,7 +27,7 @@ local function public_names()
   for name in pairs(gpu) do
     names[(pcall(function() return array[name] end) and "a:" or "gpu.") .. name] = true
   end
-  for _, module in ipairs({ "dist", "nn", "optim" }) do
+  for _, module in ipairs({ "dist", "nn", "optim", "sparse" }) do
     for name in pairs(require("perigee." .. module)) do names[module .. "." .. name] = true end
   end
   for name in pairs(gpu.thread) do names["gpu.thread." .. name] = true end
@@ -42,6 +42,7 @@ local function public_names()
 
   local module = gpu.module("__global__ void nothing() {}")
   local objects = {
+    csr = require("perigee.sparse").from_dense(gpu.empty({ 0, 0 })),
     m = module,
     k = module:kernel("nothing"),
     s = gpu.stream(),

@@ -43,8 +43,8 @@ end)
 
 describe("each public function", function()
   -- These take no array, or only one whose elements they do not read.
-  local TAKE_NO_VALUES = "buffer cdef default_generator devices elementwise empty event eye fftfreq from_dlpack full "
-    .. "generator help import kernel linspace load module ones pointer_info rand randint randn range reclaim "
+  local TAKE_NO_VALUES = "buffer cdef clock default_generator devices elementwise empty event eye fftfreq from_dlpack "
+    .. "full generator help import kernel linspace load module ones pointer_info rand randint randn range reclaim "
     .. "reset_device rfftfreq seed set_device set_dtype stats stream sync tostruct unsafe_wrap with_data wrap zeros"
 
   it("has a rule that is checked above, or a reason to have none", function()

@@ -2,6 +2,8 @@
 #include "io/atomic_write.h"
 
 #include "base/error.h"
+#include "base/heap.h"
+#include "io/binding.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -117,4 +119,13 @@ peri_status atomic_file_finish(atomic_file *self, peri_status status) {
   if (!temp_file_commit(&self->file, self->target)) return system_failure(errno);
   sync_folder(self->target);
   return PERI_OK;
+}
+
+peri_status perix_file_replace(const char *path, const char *data, int64_t bytes) {
+  atomic_file *file = heap_alloc(sizeof *file);
+  if (!file) return PERI_OUT_OF_MEMORY;
+  peri_status status = atomic_file_open(file, path);
+  if (!status) status = atomic_file_finish(file, atomic_file_write(file, data, bytes));
+  heap_free(file);
+  return status;
 }

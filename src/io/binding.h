@@ -114,6 +114,9 @@ typedef struct perix_save_request {
 /* After a failure, whatever was at `path` is still there. */
 peri_status perix_file_save(const char *path, const char *format, const perix_save_request *request);
 
+/* Writes these bytes as a file. After a failure, whatever was at `path` is still there. */
+peri_status perix_file_replace(const char *path, const char *data, int64_t bytes);
+
 /* ---- Plots ---- */
 
 /* What gnuplot wrote to its output. */
@@ -124,8 +127,6 @@ typedef struct perix_drawing {
 
 peri_status perix_gnuplot_run(perix_drawing *out, const char *script, int64_t bytes);
 void perix_drawing_free(perix_drawing *drawing);
-/* After a failure, whatever was at `path` is still there. */
-peri_status perix_drawing_save(const char *path, const char *data, int64_t bytes);
 /* Returns false if the standard output is not a terminal. */
 bool perix_terminal_size(int32_t *columns, int32_t *rows);
 /* The colour at `t`, from 0 to 1, of a built-in colour map, as 0xRRGGBB. */

@@ -3,7 +3,6 @@
 #include "base/error.h"
 #include "base/heap.h"
 #include "base/process.h"
-#include "io/atomic_write.h"
 #include "io/binding.h"
 
 #include <errno.h>
@@ -80,15 +79,6 @@ peri_status perix_gnuplot_run(perix_drawing *out, const char *script, int64_t by
 void perix_drawing_free(perix_drawing *drawing) {
   heap_free(drawing->data);
   *drawing = (perix_drawing){0};
-}
-
-peri_status perix_drawing_save(const char *path, const char *data, int64_t bytes) {
-  atomic_file *file = heap_alloc(sizeof *file);
-  if (!file) return PERI_OUT_OF_MEMORY;
-  peri_status status = atomic_file_open(file, path);
-  if (!status) status = atomic_file_finish(file, atomic_file_write(file, data, bytes));
-  heap_free(file);
-  return status;
 }
 
 bool perix_terminal_size(int32_t *columns, int32_t *rows) {

@@ -74,8 +74,8 @@ define("copy_to", function(name, fn)
   end
 end)
 
-define("buffer cdef event explain export from_dlpack help host import load pointer_info profile reclaim reset_device "
-  .. "save stats to_dlpack tostring unsafe_ptr with_data", function(name)
+define("buffer cdef clock event explain export from_dlpack help host import imshow load plot pointer_info profile "
+  .. "reclaim reset_device save stats to_dlpack tostring unsafe_ptr with_data", function(name)
   return function(tracer) tracer:refuse("%s cannot be traced; call it before or after the graph", name) end
 end)
 

@@ -84,7 +84,7 @@ function Figure:draw()
   -- gnuplot leaves > as it is, which XML does not allow after two brackets.
   if self.format == "svg" then picture = picture:gsub("%]%]>", "]]&gt;") end
   if self.path then
-    status.call(self.where .. ": " .. self.path, C.perix_drawing_save, self.path, picture, #picture)
+    status.call(self.where .. ": " .. self.path, C.perix_file_replace, self.path, picture, #picture)
   else
     io.stdout:write((picture:gsub("\f", ""):gsub(" +\n", "\n"):gsub("^\n+", ""):gsub("%s+$", "")), "\n")
     io.stdout:flush()

@@ -155,7 +155,7 @@ function market.save(path, sparse)
     lines[#lines + 1] = form:format(numbers[at], numbers[at + 1], numbers[at + 2], numbers[at + width - 1])
   end
   local text = table.concat(lines)
-  status.call(where, C.perix_write_text, path, text, #text)
+  status.call(where, C.perix_file_replace, path, text, #text)
 end
 
 return market

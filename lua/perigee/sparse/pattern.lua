@@ -78,7 +78,7 @@ local module
 ---@param like perigee.Array
 ---@return any
 local function kernel(name, like)
-  module = module or gpu.module('#include "perigee/detail/sparse/product.cuh"',
+  module = module or gpu.module('#include "perigee/detail/sparse/product.cuh"\n',
     { defines = { TILE = TILE, THREADS = THREADS } })
   return module:kernel(name .. (like.dtype == "float64" and "<double>" or "<float>"))
 end

@@ -123,7 +123,7 @@ end
 
 ---@param array perigee.Array
 ---@return number
-local function norm_of(array) return math.sqrt(common.precise(gpu.stop_gradient(array)):abs():square():sum()) end
+local function norm_of(array) return gpu.stop_gradient(array):vector_norm() end
 
 ---@class perigee.SolverReport
 ---@field converged boolean

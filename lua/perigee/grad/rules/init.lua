@@ -41,7 +41,7 @@ define("add_ divide_ fill_ multiply_ rand_ randint_ randn_ subtract_", { writes 
 
 rules.full_like = { is_constant = true, operands = function(like) return { like } end }
 
-define("adapt copy_to export host item save texture to_dlpack tostring totable unsafe_ptr", {
+define("adapt copy_to export host imshow item plot save texture to_dlpack tostring totable unsafe_ptr", {
   refusal = "the value depends on the differentiated argument, and the gradient cannot follow it there; "
     .. "pass it through gpu.stop_gradient first, or return it as a further result",
 })
