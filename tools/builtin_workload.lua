@@ -125,6 +125,9 @@ local function use_matrices(a)
   a:qr()
   eye:inv()
   eye:cholesky()
+  eye:det()
+  eye:lu({ p_indices = true })
+  eye:eig()
 end
 
 -- The kernels for arrays that fill the device, at odd sizes and offsets.

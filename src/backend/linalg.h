@@ -44,12 +44,17 @@ typedef struct gemm_request {
 } gemm_request;
 
 typedef enum solver_kind {
-  SOLVER_LU_SOLVE, /* LU with partial pivoting. `x` has `columns` right-hand sides, which become the solutions. */
-  SOLVER_CHOLESKY, /* The lower triangle of `a` becomes the Cholesky factor. */
-  SOLVER_QR,       /* geqrf: `a` becomes R above the Householder reflectors, and `values` their tau. */
-  SOLVER_FORM_Q,   /* orgqr: the first `columns` columns of that `a` become Q. */
-  SOLVER_EIGH,     /* Reads the lower triangle. `values` gets ascending eigenvalues, and `a` the eigenvectors. */
-  SOLVER_SVD       /* a = x diag(values) y^H, with m >= n. `x` has `columns` columns, and `y` is n by n. */
+  SOLVER_LU_SOLVE,   /* LU with partial pivoting. `x` has `columns` right-hand sides, which become the solutions. */
+  SOLVER_LU,         /* getrf: `a` becomes U above L, even if it is singular, and `values` the int32 pivots, from 1. */
+  SOLVER_TRIANGULAR, /* trsm: `x` is as for SOLVER_LU_SOLVE. It leaves `a` and `info` alone. */
+  SOLVER_CHOLESKY,   /* The lower triangle of `a` becomes the Cholesky factor. */
+  SOLVER_QR,         /* geqrf: `a` becomes R above the Householder reflectors, and `values` their tau. */
+  SOLVER_FORM_Q,     /* orgqr: the first `columns` columns of that `a` become Q. */
+  SOLVER_EIGH,       /* Reads the lower triangle. `values` gets ascending eigenvalues, and `a` the eigenvectors. */
+  SOLVER_EIG, /* geev: `y` gets the right eigenvectors. For a real `a`, `values` has n real parts and then n imaginary
+               * parts, and a conjugate pair's two columns of `y` are the real and imaginary parts of its first vector.
+               */
+  SOLVER_SVD  /* a = x diag(values) y^H, with m >= n. `x` has `columns` columns, and `y` is n by n. */
 } solver_kind;
 
 /* The matrices of a batch are contiguous, with no padding between columns or matrices. `a` is m by n, must be finite,
@@ -61,6 +66,8 @@ typedef struct solver_request {
   int64_t columns;     /* The plan of an SVD may raise it to m. */
   bool robust;         /* Set for an SVD's second try, which uses QR iteration (gesvd), the most reliable method. */
   bool stores_adjoint; /* Set by the plan of an SVD that stores y^H and not y. */
+  bool values_only;    /* No eigenvectors or singular vectors are wanted. An SVD still needs `x` and `y`, as scratch. */
+  bool upper;          /* Which triangle SOLVER_TRIANGULAR reads. */
   char *a, *x, *y, *values;
   int32_t *info; /* LAPACK's status for each matrix, which is 0 for success. */
   backend_workspace work;

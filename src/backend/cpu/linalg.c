@@ -67,10 +67,12 @@ static scratch_sizes scratch_for(const solver_request *f) {
   scratch_sizes sizes = {0};
   if (f->kind == SOLVER_LU_SOLVE) sizes.integers = n;
   if (f->kind == SOLVER_EIGH) sizes = (scratch_sizes){.reals = 1 + 5 * n + 2 * n * n, .integers = 3 + 5 * n};
+  if (f->kind == SOLVER_EIG) sizes.reals = 2 * n;
   /* LAPACK first reduces a matrix that is twice as tall as it is wide to a square one, by a QR decomposition. */
   if (f->kind == SOLVER_SVD)
     sizes =
         (scratch_sizes){.reals = n * linalg_max(5 * n + 7, f->m < 2 * n ? 2 * (f->m + n) + 1 : 0), .integers = 8 * n};
+  if (f->values_only) sizes.reals = 7 * n; /* No routine needs more without vectors. */
   if (!dtype_is_complex(f->dtype)) sizes.reals = 0;
   enum { ALIGNMENT = 64 };
   const int64_t bytes = sizes.reals * dtype_size(dtype_real(f->dtype)) + sizes.integers * (int64_t)sizeof(int);
@@ -86,10 +88,16 @@ static void run_one(const solver_request *f, void *reals, void *integers, void *
   const scratch_sizes sizes = scratch_for(f);
   const int *m = INT(f->m);
   const int *n = INT(f->n);
-  const char *job = f->columns == f->m ? "A" : "S";
+  const char *job = f->values_only ? "N" : f->columns == f->m ? "A" : "S";
+  const char *vectors = f->values_only ? "N" : "V";
   int32_t *info = f->info;
   if (f->kind == SOLVER_LU_SOLVE)
     blas.gesv[type](n, INT(f->columns), f->a, n, integers, f->x, n, info);
+  else if (f->kind == SOLVER_LU)
+    blas.getrf2[type](m, n, f->a, m, f->values, info);
+  else if (f->kind == SOLVER_TRIANGULAR)
+    blas.trsm[type]("L", f->upper ? "U" : "L", "N", "N", n, INT(f->columns), linalg_one(f->dtype), f->a, n, f->x, n, 1,
+                    1, 1, 1);
   else if (f->kind == SOLVER_CHOLESKY)
     blas.potrf[type]("L", n, f->a, n, info, 1);
   else if (f->kind == SOLVER_QR)
@@ -97,10 +105,16 @@ static void run_one(const solver_request *f, void *reals, void *integers, void *
   else if (f->kind == SOLVER_FORM_Q)
     blas.orgqr[type](m, INT(f->columns), INT(linalg_min(*m, *n)), f->a, m, f->values, work, &length, info);
   else if (f->kind == SOLVER_EIGH && complex)
-    blas.heevd[wide]("V", "L", n, f->a, n, f->values, work, &length, reals, INT(sizes.reals), integers,
+    blas.heevd[wide](vectors, "L", n, f->a, n, f->values, work, &length, reals, INT(sizes.reals), integers,
                      INT(sizes.integers), info, 1, 1);
   else if (f->kind == SOLVER_EIGH)
-    blas.syevd[wide]("V", "L", n, f->a, n, f->values, work, &length, integers, INT(sizes.integers), info, 1, 1);
+    blas.syevd[wide](vectors, "L", n, f->a, n, f->values, work, &length, integers, INT(sizes.integers), info, 1, 1);
+  else if (f->kind == SOLVER_EIG && complex)
+    blas.complex_geev[wide]("N", vectors, n, f->a, n, f->values, NULL, n, f->y, n, work, &length, reals, info, 1, 1);
+  else if (f->kind == SOLVER_EIG)
+    blas.geev[wide]("N", vectors, n, f->a, n, f->values,
+                    length < 0 ? f->values : f->values + f->n * dtype_size(f->dtype), NULL, n, f->y, n, work, &length,
+                    info, 1, 1);
   else if (f->robust && complex)
     blas.complex_gesvd[wide](job, job, m, n, f->a, m, f->values, f->x, m, f->y, n, work, &length, reals, info, 1, 1);
   else if (f->robust)
@@ -112,7 +126,8 @@ static void run_one(const solver_request *f, void *reals, void *integers, void *
 }
 
 static double query_work_length(solver_request query) {
-  if (query.kind == SOLVER_LU_SOLVE || query.kind == SOLVER_CHOLESKY) return 0;
+  const solver_kind kind = query.kind;
+  if (kind == SOLVER_LU_SOLVE || kind == SOLVER_LU || kind == SOLVER_TRIANGULAR || kind == SOLVER_CHOLESKY) return 0;
   union {
     float narrow[2];
     double wide[2];

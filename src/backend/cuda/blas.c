@@ -1,4 +1,4 @@
-/* GEMM and batched LU by cuBLAS, and the handles that a device keeps for cuBLAS and cuSOLVER. */
+/* GEMM, batched LU and triangular solves by cuBLAS, and the handles that a device keeps for cuBLAS and cuSOLVER. */
 #include "backend/cuda/linalg.h"
 #include "backend/cuda/toolkit.h"
 #include "base/dtype.h"
@@ -6,7 +6,7 @@
 #include "base/heap.h"
 
 /* From cublas_api.h. */
-enum { NO_MEMORY = 3, DEFAULT_ALGORITHM = -1, FULL_PRECISION_REDUCTION = 16 };
+enum { NO_MEMORY = 3, DEFAULT_ALGORITHM = -1, FULL_PRECISION_REDUCTION = 16, LEFT_SIDE = 0, NON_UNIT = 0 };
 enum { COMPUTE_32F = 68, COMPUTE_64F = 70, COMPUTE_TF32 = 77 };
 
 /* The large workspace is what NVIDIA advises for Hopper. It holds partial sums, of which a small GEMM has few. */
@@ -28,6 +28,10 @@ static struct {
   int (*getrf_batch[LINALG_TYPES])(void *handle, int n, void **a, int ld, int *pivots, int *info, int batch);
   int (*getrs_batch[LINALG_TYPES])(void *handle, int op, int n, int columns, void **a, int lda, const int *pivots,
                                    void **b, int ldb, int *bad_argument, int batch);
+  int (*trsm[LINALG_TYPES])(void *handle, int side, int fill, int op, int diagonal, int m, int n, const void *alpha,
+                            const void *a, int lda, void *b, int ldb);
+  int (*trsm_batch[LINALG_TYPES])(void *handle, int side, int fill, int op, int diagonal, int m, int n,
+                                  const void *alpha, void **a, int lda, void **b, int ldb, int batch);
 } cublas;
 
 #define EACH_TYPE(table, name) LINALG_SYMBOLS(table, "cublasS" name, "cublasD" name, "cublasC" name, "cublasZ" name)
@@ -41,7 +45,9 @@ static peri_status load(void) {
                                       {"cublasGemmEx_64", &cublas.gemm},
                                       {"cublasGemmStridedBatchedEx_64", &cublas.gemm_batch},
                                       EACH_TYPE(cublas.getrf_batch, "getrfBatched"),
-                                      EACH_TYPE(cublas.getrs_batch, "getrsBatched")};
+                                      EACH_TYPE(cublas.getrs_batch, "getrsBatched"),
+                                      EACH_TYPE(cublas.trsm, "trsm_v2"),
+                                      EACH_TYPE(cublas.trsm_batch, "trsmBatched")};
   static dynlib library = CUBLAS_LIBRARY(slots);
   return cuda_toolkit_load(&library);
 }
@@ -103,16 +109,36 @@ peri_status cuda_blas_open(cuda_libraries *self) {
   return check(cublas.set_math_mode(handle, FULL_PRECISION_REDUCTION));
 }
 
+peri_status cuda_blas_factor(cuda_libraries *self, CUstream stream, const solver_request *f, void **pointers,
+                             int *pivots) {
+  const int n = (int)f->n;
+  TRY(cuda_blas_open(self));
+  TRY(check(cublas.set_stream(self->blas, stream)));
+  return check(cublas.getrf_batch[linalg_type(f->dtype)](self->blas, n, pointers, n, pivots, f->info, (int)f->batch));
+}
+
 peri_status cuda_blas_solve(cuda_libraries *self, CUstream stream, const solver_request *f, void **pointers,
                             int *pivots) {
   const int type = linalg_type(f->dtype);
   const int n = (int)f->n;
   int bad_argument = 0;
-  TRY(cuda_blas_open(self));
-  TRY(check(cublas.set_stream(self->blas, stream)));
-  TRY(check(cublas.getrf_batch[type](self->blas, n, pointers, n, pivots, f->info, (int)f->batch)));
+  TRY(cuda_blas_factor(self, stream, f, pointers, pivots));
   return check(cublas.getrs_batch[type](self->blas, LIBRARY_PLAIN, n, (int)f->columns, pointers, n, pivots,
                                         pointers + f->batch, n, &bad_argument, (int)f->batch));
+}
+
+peri_status cuda_blas_substitute(cuda_libraries *self, CUstream stream, const solver_request *f, void **pointers) {
+  const int type = linalg_type(f->dtype);
+  const int fill = f->upper ? LIBRARY_UPPER : LIBRARY_LOWER;
+  const int n = (int)f->n;
+  const void *one = linalg_one(f->dtype);
+  TRY(cuda_blas_open(self));
+  TRY(check(cublas.set_stream(self->blas, stream)));
+  if (!pointers)
+    return check(cublas.trsm[type](self->blas, LEFT_SIDE, fill, LIBRARY_PLAIN, NON_UNIT, n, (int)f->columns, one, f->a,
+                                   n, f->x, n));
+  return check(cublas.trsm_batch[type](self->blas, LEFT_SIDE, fill, LIBRARY_PLAIN, NON_UNIT, n, (int)f->columns, one,
+                                       pointers, n, pointers + f->batch, n, (int)f->batch));
 }
 
 /* cuBLAS has bfloat16 only from Ampere on. */

@@ -31,6 +31,7 @@ static const symbol_slot slots[] = {{"cusolverDnCreate", &cusolver.create},
                                     WITH_BUFFER_SIZE(gesvd, "Xgesvd"),
                                     WITH_BUFFER_SIZE(gesvdp, "Xgesvdp"),
                                     TYPED(potrf_batch, "potrfBatched", "potrfBatched"),
+                                    TYPED_WITH_BUFFER_SIZE(lu, "getrf", "getrf"),
                                     TYPED_WITH_BUFFER_SIZE(orgqr, "orgqr", "ungqr"),
                                     TYPED_WITH_BUFFER_SIZE(gesvdj, "gesvdj", "gesvdj"),
                                     TYPED_WITH_BUFFER_SIZE(gesvdj_batch, "gesvdjBatched", "gesvdjBatched")};
@@ -42,7 +43,7 @@ static dynlib library = {.name = "cuSOLVER",
                          .slot_count = sizeof slots / sizeof *slots};
 
 static void bind_newer(void) {
-  static const symbol_slot newer[] = {WITH_BUFFER_SIZE(syev_batch, "XsyevBatched")};
+  static const symbol_slot newer[] = {WITH_BUFFER_SIZE(syev_batch, "XsyevBatched"), WITH_BUFFER_SIZE(geev, "Xgeev")};
   (void)symbols_bind(library.handle, newer, sizeof newer / sizeof *newer);
 }
 

@@ -18,6 +18,9 @@ typedef struct cusolver_calls {
                void *, size_t, int *info);
   int (*getrs)(void *, void *, int op, int64_t n, int64_t columns, int, void *a, int64_t, int64_t *pivots, int, void *b,
                int64_t, int *info);
+  /* The older getrf, whose pivots have 32 bits as LAPACK's and cuBLAS's do. */
+  int (*lu_buffer_size[LINALG_TYPES])(void *, int m, int n, void *a, int, int *length);
+  int (*lu[LINALG_TYPES])(void *, int m, int n, void *a, int, void *, int *pivots, int *info);
 
   int (*potrf_buffer_size)(void *, void *, int fill, int64_t n, int, void *a, int64_t, int, size_t *, size_t *);
   int (*potrf)(void *, void *, int fill, int64_t n, int, void *a, int64_t, int, void *, size_t, void *, size_t,
@@ -35,11 +38,15 @@ typedef struct cusolver_calls {
                            size_t *, size_t *);
   int (*syevd)(void *, void *, int job, int fill, int64_t n, int, void *a, int64_t, int, void *w, int, void *, size_t,
                void *, size_t, int *info);
-  /* These two are NULL before CUDA 12.6.2. */
+  /* These four are NULL before CUDA 12.6.2. */
   int (*syev_batch_buffer_size)(void *, void *, int job, int fill, int64_t n, int, void *a, int64_t, int, void *w, int,
                                 size_t *, size_t *, int64_t batch);
   int (*syev_batch)(void *, void *, int job, int fill, int64_t n, int, void *a, int64_t, int, void *w, int, void *,
                     size_t, void *, size_t, int *info, int64_t batch);
+  int (*geev_buffer_size)(void *, void *, int left_job, int right_job, int64_t n, int, void *a, int64_t, int, void *w,
+                          int, void *left, int64_t, int, void *right, int64_t, int, size_t *, size_t *);
+  int (*geev)(void *, void *, int left_job, int right_job, int64_t n, int, void *a, int64_t, int, void *w, int,
+              void *left, int64_t, int, void *right, int64_t, int, void *, size_t, void *, size_t, int *info);
 
   int (*gesvd_buffer_size)(void *, void *, signed char, signed char, int64_t m, int64_t n, int, void *a, int64_t, int,
                            void *s, int, void *u, int64_t, int, void *vh, int64_t, int, size_t *, size_t *);

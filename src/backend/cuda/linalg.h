@@ -10,7 +10,8 @@
 extern const backend_linalg cuda_linalg;
 
 /* cublasOperation_t, cublasFillMode_t and cusolverEigMode_t. */
-enum { LIBRARY_PLAIN = 0, LIBRARY_TRANSPOSED = 1, LIBRARY_LOWER = 0, LIBRARY_VECTORS = 1 };
+enum { LIBRARY_PLAIN = 0, LIBRARY_TRANSPOSED = 1, LIBRARY_LOWER = 0, LIBRARY_UPPER = 1 };
+enum { LIBRARY_NO_VECTORS = 0, LIBRARY_VECTORS = 1 };
 
 /* The dynlib for a table of symbol_slots. It finds cuBLASLt's symbols too, in the copy that this cuBLAS depends on. */
 #define CUBLAS_LIBRARY(table)                                                                                          \
@@ -49,6 +50,11 @@ peri_status cuda_blas_open(cuda_libraries *self);
 /* Solves a batch by cuBLAS's batched LU. `pointers` holds the address of each `a`, and then of each `x`. */
 peri_status cuda_blas_solve(cuda_libraries *self, CUstream stream, const solver_request *f, void **pointers,
                             int *pivots);
+/* Only the LU of that, for square matrices. */
+peri_status cuda_blas_factor(cuda_libraries *self, CUstream stream, const solver_request *f, void **pointers,
+                             int *pivots);
+/* Solves triangular systems: a batch if there are `pointers`, and otherwise one. */
+peri_status cuda_blas_substitute(cuda_libraries *self, CUstream stream, const solver_request *f, void **pointers);
 /* blas_epilogue.c: the plan and the call of a GEMM that has an epilogue, given cuBLAS's handle. */
 void cuda_plan_epilogue(void *handle, gemm_request *p);
 peri_status cuda_queue_epilogue(void *handle, CUstream stream, const gemm_request *p);

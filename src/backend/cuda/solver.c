@@ -49,6 +49,7 @@ static peri_status check(const call *c, int code) {
 
 static int type_of(const solver_request *f) { return cuda_data_type(f->dtype); }
 static int real_type_of(const solver_request *f) { return cuda_data_type(dtype_real(f->dtype)); }
+static int job_of(const solver_request *f) { return f->values_only ? LIBRARY_NO_VECTORS : LIBRARY_VECTORS; }
 static int length_of(const call *c, const solver_request *f) { return (int)((int64_t)c->bytes / dtype_size(f->dtype)); }
 
 /* Records the result of a query in the older, 32-bit interface, which counts elements and not bytes. */
@@ -97,6 +98,32 @@ static peri_status solve_batch(call *c, const solver_request *f) {
   return cuda_blas_solve(c->on, c->stream, f, pointers_of(c), (int *)(pointers_of(c) + 2 * f->batch));
 }
 
+static peri_status lu(call *c, const solver_request *f) {
+  const int type = linalg_type(f->dtype);
+  const int m = (int)f->m;
+  const int n = (int)f->n;
+  int length = 0;
+  if (c->is_query)
+    return record_queried_length(c, f, cusolver.lu_buffer_size[type](c->on->solver, m, n, f->a, m, &length), &length);
+  return CHECK(cusolver.lu[type](c->on->solver, m, n, f->a, m, c->work, (int *)f->values, f->info));
+}
+
+static peri_status lu_batch(call *c, const solver_request *f) {
+  if (c->is_query) return PERI_OK;
+  TRY(upload_pointers(c, f));
+  return cuda_blas_factor(c->on, c->stream, f, pointers_of(c), (int *)f->values);
+}
+
+static peri_status substitute(call *c, const solver_request *f) {
+  return c->is_query ? PERI_OK : cuda_blas_substitute(c->on, c->stream, f, NULL);
+}
+
+static peri_status substitute_batch(call *c, const solver_request *f) {
+  if (c->is_query) return PERI_OK;
+  TRY(upload_pointers(c, f));
+  return cuda_blas_substitute(c->on, c->stream, f, pointers_of(c));
+}
+
 static peri_status cholesky(call *c, const solver_request *f) {
   return GENERIC(c, f, potrf, LIBRARY_LOWER, f->n, type_of(f), f->a, f->n, type_of(f));
 }
@@ -125,7 +152,7 @@ static peri_status form_q(call *c, const solver_request *f) {
 }
 
 #define EIGH_ARGUMENTS(f)                                                                                              \
-  LIBRARY_VECTORS, LIBRARY_LOWER, (f)->n, type_of(f), (f)->a, (f)->n, real_type_of(f), (f)->values, type_of(f)
+  job_of(f), LIBRARY_LOWER, (f)->n, type_of(f), (f)->a, (f)->n, real_type_of(f), (f)->values, type_of(f)
 
 static peri_status eigh(call *c, const solver_request *f) { return GENERIC(c, f, syevd, EIGH_ARGUMENTS(f)); }
 
@@ -138,6 +165,16 @@ static peri_status eigh_batch(call *c, const solver_request *f) {
                                    f->info, f->batch));
 }
 
+/* With the matrix's own type for the eigenvalues, a real matrix gets LAPACK's layout. */
+static peri_status eig(call *c, const solver_request *f) {
+  if (!cusolver.geev)
+    return FAIL(PERI_UNAVAILABLE,
+                "this needs the cuSOLVER of CUDA 12.6.2 or later; install a newer libcusolver, or use a:to(\"cpu\")");
+  const int type = type_of(f);
+  return GENERIC(c, f, geev, LIBRARY_NO_VECTORS, job_of(f), f->n, type, f->a, f->n, type, f->values, type, NULL, f->n,
+                 type, f->y, f->n, type);
+}
+
 #define SVD_ARGUMENTS(f)                                                                                               \
   (f)->m, (f)->n, type_of(f), (f)->a, (f)->m, real_type_of(f), (f)->values, type_of(f), (f)->x, (f)->m, type_of(f),    \
       (f)->y, (f)->n, type_of(f)
@@ -145,7 +182,7 @@ static peri_status eigh_batch(call *c, const solver_request *f) {
   (int)(f)->m, (int)(f)->n, (f)->a, (int)(f)->m, (f)->values, (f)->x, (int)(f)->m, (f)->y, (int)(f)->n
 
 static peri_status svd_by_qr(call *c, const solver_request *f) {
-  const signed char job = f->columns == f->m ? 'A' : 'S';
+  const signed char job = (signed char)(f->values_only ? 'N' : f->columns == f->m ? 'A' : 'S');
   return GENERIC(c, f, gesvd, job, job, SVD_ARGUMENTS(f));
 }
 
@@ -153,11 +190,11 @@ static peri_status svd_by_polar(call *c, const solver_request *f) {
   const cuda_libraries *on = c->on;
   const int reduced = f->columns < f->m;
   if (c->is_query)
-    return CHECK(cusolver.gesvdp_buffer_size(on->solver, on->params, LIBRARY_VECTORS, reduced, SVD_ARGUMENTS(f),
-                                             &c->bytes, &c->host_bytes));
+    return CHECK(cusolver.gesvdp_buffer_size(on->solver, on->params, job_of(f), reduced, SVD_ARGUMENTS(f), &c->bytes,
+                                             &c->host_bytes));
   double perturbation = 0;
-  TRY(CHECK(cusolver.gesvdp(on->solver, on->params, LIBRARY_VECTORS, reduced, SVD_ARGUMENTS(f), c->work, c->bytes,
-                            c->host, c->host_bytes, f->info, &perturbation)));
+  TRY(CHECK(cusolver.gesvdp(on->solver, on->params, job_of(f), reduced, SVD_ARGUMENTS(f), c->work, c->bytes, c->host,
+                            c->host_bytes, f->info, &perturbation)));
   if (perturbation == 0) return PERI_OK;
   /* gesvdp has perturbed a nearly singular matrix, which changes its small singular values. That counts as a
    * failure. */
@@ -170,9 +207,9 @@ static peri_status svd_by_jacobi(call *c, const solver_request *f) {
   const int reduced = f->columns < f->m;
   int length = length_of(c, f);
   if (!c->is_query)
-    return CHECK(cusolver.gesvdj[type](on->solver, LIBRARY_VECTORS, reduced, JACOBI_ARGUMENTS(f), c->work, length,
-                                       f->info, on->jacobi_params));
-  const int code = cusolver.gesvdj_buffer_size[type](on->solver, LIBRARY_VECTORS, reduced, JACOBI_ARGUMENTS(f), &length,
+    return CHECK(cusolver.gesvdj[type](on->solver, job_of(f), reduced, JACOBI_ARGUMENTS(f), c->work, length, f->info,
+                                       on->jacobi_params));
+  const int code = cusolver.gesvdj_buffer_size[type](on->solver, job_of(f), reduced, JACOBI_ARGUMENTS(f), &length,
                                                      on->jacobi_params);
   return record_queried_length(c, f, code, &length);
 }
@@ -182,9 +219,9 @@ static peri_status svd_batch(call *c, const solver_request *f) {
   const int type = linalg_type(f->dtype);
   int length = length_of(c, f);
   if (!c->is_query)
-    return CHECK(cusolver.gesvdj_batch[type](on->solver, LIBRARY_VECTORS, JACOBI_ARGUMENTS(f), c->work, length, f->info,
+    return CHECK(cusolver.gesvdj_batch[type](on->solver, job_of(f), JACOBI_ARGUMENTS(f), c->work, length, f->info,
                                              on->jacobi_params, (int)f->batch));
-  const int code = cusolver.gesvdj_batch_buffer_size[type](on->solver, LIBRARY_VECTORS, JACOBI_ARGUMENTS(f), &length,
+  const int code = cusolver.gesvdj_batch_buffer_size[type](on->solver, job_of(f), JACOBI_ARGUMENTS(f), &length,
                                                            on->jacobi_params, (int)f->batch);
   return record_queried_length(c, f, code, &length);
 }
@@ -201,9 +238,12 @@ static method method_for(const solver_request *f) {
   const int64_t fitting = linalg_max(1, MAX_ELEMENTS_PER_CALL / (f->m * widest));
   const int64_t per_call = linalg_min(f->batch, linalg_min(fitting, MAX_MATRICES_PER_CALL));
   const bool batched = per_call > 1 && widest <= MAX_BATCHED_ROWS;
+  const bool fills_gpu = batched && widest <= per_call * SOLVE_ROWS_PER_MATRIX;
   switch (f->kind) {
-  case SOLVER_LU_SOLVE:
-    return batched && widest <= per_call * SOLVE_ROWS_PER_MATRIX ? (method){solve_batch, per_call} : (method){solve, 1};
+  case SOLVER_LU_SOLVE: return fills_gpu ? (method){solve_batch, per_call} : (method){solve, 1};
+  case SOLVER_LU: return fills_gpu && f->m == f->n ? (method){lu_batch, per_call} : (method){lu, 1};
+  case SOLVER_TRIANGULAR: return fills_gpu ? (method){substitute_batch, per_call} : (method){substitute, 1};
+  case SOLVER_EIG: return (method){eig, 1};
   case SOLVER_CHOLESKY:
     return batched && per_call >= MIN_CHOLESKY_BATCH ? (method){cholesky_batch, per_call} : (method){cholesky, 1};
   case SOLVER_QR: return (method){householder_qr, 1};

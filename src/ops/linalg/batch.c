@@ -1,6 +1,8 @@
 /* Checks and views of batches of matrices. */
 #include "ops/linalg/batch.h"
 
+#include <limits.h>
+
 int64_t matrix_count(const peri_array *self) {
   int64_t count = 1;
   for (int d = 0; d < self->_rank - 2; d++) count *= self->_shape[d];
@@ -21,6 +23,31 @@ peri_status matrix_check_square(const peri_array *self) {
   TRY(matrix_check(self, 2));
   if (matrix_rows(self) == matrix_columns(self)) return PERI_OK;
   return FAIL(PERI_INVALID, "expected a square matrix, got shape %s", format_shape(self->_rank, self->_shape).chars);
+}
+
+peri_status matrix_check_elements(int64_t rows, int64_t columns) {
+  if (columns == 0 || rows <= INT_MAX / columns) return PERI_OK;
+  return FAIL(PERI_INVALID, "this needs a matrix of shape %s, and the limit is 2^31 - 1 elements",
+              format_shape(2, (const int64_t[]){rows, columns}).chars);
+}
+
+peri_status matrix_check_system(peri_array *rhs, peri_array *whole, const peri_array *a, const peri_array *b) {
+  TRY(matrix_check_square(a));
+  TRY(matrix_check(b, 1));
+  TRY(array_check_pair(a, b));
+  const int64_t n = matrix_rows(a);
+  *rhs = b->_rank == 1 ? matrix_from_vector(b) : *b;
+  if (matrix_rows(rhs) != n)
+    return FAIL(PERI_INVALID, "a matrix of shape %s does not fit a right-hand side of shape %s",
+                format_shape(a->_rank, a->_shape).chars, format_shape(b->_rank, b->_shape).chars);
+  return matrix_broadcast(whole, a, rhs, n, n);
+}
+
+peri_array matrix_top_left(const peri_array *self, int64_t rows, int64_t columns) {
+  peri_array view = *self;
+  view._shape[view._rank - 2] = rows;
+  view._shape[view._rank - 1] = columns;
+  return view;
 }
 
 peri_array matrix_transposed(const peri_array *self) {

@@ -16,6 +16,11 @@ int64_t matrix_count(const peri_array *self);
 /* Fails unless the array is live, holds numbers and has at least `rank` dimensions. */
 peri_status matrix_check(const peri_array *self, int rank);
 peri_status matrix_check_square(const peri_array *self);
+/* Fails unless an int can count the elements of such a matrix. */
+peri_status matrix_check_elements(int64_t rows, int64_t columns);
+/* Checks the system a x = b. `rhs` gets `b` as matrices, and `whole` the shape of `a` with their batches broadcast. */
+peri_status matrix_check_system(peri_array *rhs, peri_array *whole, const peri_array *a, const peri_array *b);
+peri_array matrix_top_left(const peri_array *self, int64_t rows, int64_t columns);
 peri_array matrix_transposed(const peri_array *self);
 /* A view of a vector as a matrix of one column. */
 peri_array matrix_from_vector(const peri_array *self);

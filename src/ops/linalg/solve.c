@@ -148,19 +148,9 @@ static peri_status solve_into(linear_system *self, const peri_array *a, const pe
 }
 
 static peri_status solve(solver_call *solver, const peri_array *a, const peri_array *b) {
-  TRY(matrix_check_square(a));
-  const int64_t n = matrix_rows(a);
-  peri_array rhs = *a;
-  if (b) {
-    TRY(matrix_check(b, 1));
-    TRY(array_check_pair(a, b));
-    rhs = b->_rank == 1 ? matrix_from_vector(b) : *b;
-    if (matrix_rows(&rhs) != n)
-      return FAIL(PERI_INVALID, "a matrix of shape %s does not fit a right-hand side of shape %s",
-                  format_shape(a->_rank, a->_shape).chars, format_shape(b->_rank, b->_shape).chars);
-  }
+  peri_array rhs;
   peri_array whole = {0};
-  TRY(matrix_broadcast(&whole, a, &rhs, n, n));
+  TRY(matrix_check_system(&rhs, &whole, a, b ? b : a));
   /* A single matrix is decomposed only once, and the right-hand sides of the whole batch are solved together. */
   const bool once = matrix_count(a) == 1;
   TRY(solver_begin(solver, a->_storage->device, dtype_promote(a->_dtype, rhs._dtype), once ? a : &whole));

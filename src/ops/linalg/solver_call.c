@@ -173,7 +173,8 @@ peri_status solver_submit(solver_call *self, const char *name, solver_request *r
 
 peri_status solver_add_result(solver_call *self, const peri_array *view) {
   peri_array *result = &self->results[self->result_count++];
-  const peri_dtype dtype = dtype_is_complex(view->_dtype) ? self->batch._dtype : dtype_real(self->batch._dtype);
+  const peri_dtype inexact = dtype_is_complex(view->_dtype) ? self->batch._dtype : dtype_real(self->batch._dtype);
+  const peri_dtype dtype = dtype_is_inexact(view->_dtype) ? inexact : view->_dtype;
   if (view->_dtype == dtype && array_is_contiguous(view) && array_bytes(view) == view->_storage->bytes) {
     TRY(array_lay_out(result, view->_dtype, view->_rank, view->_shape));
     result->_storage = view->_storage;

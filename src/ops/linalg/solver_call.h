@@ -18,7 +18,7 @@ typedef struct solver_call {
   peri_array batch;     /* Has no storage. It records the batch's shape and the results' dtype. */
   peri_array info;      /* The library's status for each matrix, which is 0 for success. */
   peri_array report;    /* In host memory: each matrix's error flags, and then a copy of `info`. */
-  bool info_is_flagged; /* A kernel has set error flags from `info`, so the report needs no copy of it. */
+  bool info_is_flagged; /* The error flags tell of every failure, so the report needs no copy of `info`. */
   peri_storage *owned[SOLVER_MAX_ARRAYS];
   int owned_count;
   peri_array results[SOLVER_MAX_RESULTS];
@@ -53,6 +53,11 @@ peri_status solver_plan(solver_call *self, solver_request *request);
 peri_status solver_submit(solver_call *self, const char *name, solver_request *request,
                           const peri_array *const arrays[4]);
 #define SOLVER_ARRAYS(...) ((const peri_array *const[4]){__VA_ARGS__})
+
+/* The kernels of detail/linalg/unpack.cuh. */
+typedef enum solver_unpacking { UNPACK_PERMUTATION, UNPACK_DETERMINANT, UNPACK_EIGENPAIRS } solver_unpacking;
+/* unpack.c: runs one with `count` threads. The arrays are UnpackArgs' `matrices`, `values` and `results`. */
+peri_status solver_unpack(solver_call *self, solver_unpacking which, const peri_array *const arrays[4], int64_t count);
 
 /* Adds a row-major copy of the view, or the view itself if it is that already, to the results. */
 peri_status solver_add_result(solver_call *self, const peri_array *view);

@@ -70,7 +70,10 @@ typedef struct ErrorFlags {
 enum {
   SCREEN_LOWER = 1,     /* Zero what is above the diagonal. */
   SCREEN_CONJUGATE = 2, /* Conjugate each element. */
-  SCREEN_IDENTITY = 4   /* Overwrite the matrix with the identity. */
+  SCREEN_IDENTITY = 4,  /* Overwrite the matrix with the identity. */
+  SCREEN_UPPER = 8,     /* Zero what is below the diagonal. */
+  SCREEN_UNIT = 16,     /* Put ones on the diagonal. */
+  SCREEN_PIVOTS = 32    /* Flag a zero on the diagonal as MATRIX_BAD_RESULT. */
 };
 
 typedef struct ScreenArgs {
@@ -92,6 +95,17 @@ typedef struct SymmetryArgs {
   u32 n;
   u32 measuring; /* Whether this launch only finds `largest`, which must start as 0. */
 } SymmetryArgs;
+
+/* ---- unpack.cuh ---- */
+
+/* Each of its kernels has a thread for each element of a result. */
+typedef struct UnpackArgs {
+  const void *matrices; /* Contiguous and column-major: LU factors, or eigenvectors. */
+  const void *values;   /* Their pivots, or eigenvalues. */
+  void *results[2];     /* The second may be null. */
+  u64 count;            /* Threads that have work. */
+  u32 rows, columns;
+} UnpackArgs;
 
 /* ---- equilibrate.cuh ---- */
 

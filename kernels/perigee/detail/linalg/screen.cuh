@@ -30,10 +30,14 @@ template <class Part, u32 Parts, u32 PerThread> PERIGEE_INLINE void screen(const
   u32 column = u32(index / p.rows % p.columns);
   for (u32 iteration = 0; iteration < PerThread && index < p.count; iteration++, index += blockDim.x) {
     Part *parts = static_cast<Part *>(p.data) + index * Parts;
-    const bool dropped = p.changes & SCREEN_LOWER && row < column;
+    const bool replaced = p.changes & (SCREEN_IDENTITY | (row < column   ? SCREEN_LOWER
+                                                          : row > column ? SCREEN_UPPER
+                                                                         : SCREEN_UNIT));
+    if (p.changes & SCREEN_PIVOTS && row == column && parts[0] == 0 && parts[Parts - 1] == 0)
+      p.error_flags.set(index / p.rows / p.columns, MATRIX_BAD_RESULT);
     for (u32 i = 0; i < Parts; i++) {
-      if (dropped || p.changes & SCREEN_IDENTITY) {
-        parts[i] = Part(p.changes & SCREEN_IDENTITY && i == 0 && row == column);
+      if (replaced) {
+        parts[i] = Part(i == 0 && row == column);
       } else if (p.nonfinite_error != MATRIX_NO_ERROR && parts[i] * 0 != 0) {
         p.error_flags.set(index / p.rows / p.columns, p.nonfinite_error);
         parts[i] = 0;
