@@ -4,11 +4,13 @@
 local cfunctions = require("perigee.cfunctions")
 local dispatch = require("perigee.dispatch")
 local errors = require("perigee.errors")
+local gpu = require("perigee")
 local handle = require("perigee.array.handle")
 local heap = require("perigee.graph.heap")
 local native = require("perigee.nn.native")
 local numbers = require("perigee.graph.numbers")
 local primitives = require("perigee.graph.primitives")
+local scope = require("perigee.scope")
 local searcher = require("perigee.searcher")
 local stores = require("perigee.graph.stores")
 local tree = require("perigee.tree")
@@ -50,6 +52,8 @@ end
 
 rules[errors.is_object] = function(_, value) return not numbers.is(value) and errors.is_object(value) end
 rules[handle.dtype] = function(tracer, array) return heap.import_constant(tracer, handle.dtype(array)) end
+
+rules[scope.run_as] = function(tracer, _, ...) return tracer:call(gpu.scope, ...) end
 
 rules[handle.check] = function(tracer, where, array)
   assert(not tracer.freed[array], "an array has been freed")
