@@ -170,6 +170,39 @@ end
 
 local function parts(z) return z:real() + z:imag() * 2 end
 
+add("eigvalsh", function(a) return symmetric(a):eigvalsh() end, SQUARE)
+add("svdvals", gpu.svdvals, M)
+add("det", gpu.det, SQUARE)
+wide("det", function(a, b) return parts((a + b * I):det()) end, { 2, 3, 3 }, SQUARE)
+add("slogdet", function(a) return (select(2, a:slogdet())) end, SQUARE)
+wide("slogdet", function(a, b)
+  local sign, logarithm = (a + b * I):slogdet()
+  return parts(sign) + logarithm
+end, { 2, 3, 3 }, SQUARE)
+add("eig", function(a) return (a - a:t() * 0.7):eig():abs() end, SQUARE)
+wide("eig", function(a, b) return parts((a + b * I):eig():exp():sum(1)) end, SQUARE, SQUARE)
+add("solve_triangular", gpu.solve_triangular, SQUARE, M)
+wide("solve_triangular", function(a, b) return a:solve_triangular(b, { lower = true, unit_diagonal = true }) end,
+  { 2, 3, 3 }, { 3 })
+for i, shape in ipairs({ { 3, 4 }, { 5, 3 }, { 2, 3, 3 } }) do
+  add("lu", function(a)
+    local _, l, u = a:lu({ p_indices = i > 1 })
+    return (l * l):matmul(u * u)
+  end, shape).wide = i > 1
+  add("pinv", gpu.pinv, shape).wide = i > 1
+  wide("lstsq", function(a, b)
+    local x, residuals, _, s = a:lstsq(b)
+    return x + residuals:unsqueeze(-2) + s:sum({ dims = -1, keepdims = true }):unsqueeze(-1)
+  end, shape, { 2, shape[#shape - 1], 2 })
+end
+wide("pinv", function(a, b) return parts((a + b * I):pinv()) end, M, M)
+wide("pinv", function(a, b) return a:matmul(b):pinv({ rtol = 1e-9 }) end, { 4, 2 }, { 2, 3 })
+wide("lstsq", function(a, b) return parts((a + a * a * I):lstsq(b * I + 1)) end, { 4, 3 }, { 4 })
+method("matrix_power", SQUARE, 5).wide = true
+method("norm", V).wide = true
+for _, ord in ipairs({ 1, 3, -1.5, math.huge }) do method("vector_norm", M, { ord = ord, dims = 2 }).wide = true end
+for _, ord in ipairs({ "nuc", 2, -1 }) do method("matrix_norm", M, { ord = ord }).wide = true end
+
 for name in ("fft ifft rfft irfft fftn ifftn rfftn irfftn"):gmatch("%S+") do
   local function transform(how)
     return function(a, b) return parts(gpu[name](name:find("^r") and a + b or a + b * I, how)) end

@@ -283,6 +283,15 @@ for name in ("add subtract multiply divide"):gmatch("%S+") do
   end
 end
 
+for _, name in ipairs({ "det", "slogdet" }) do
+  SPECIAL[name] = function(call, rule)
+    if not call.is_tracked or call.given.n > 1 or call.given[1]._rank > 2 then return apply(call, rule) end
+    local results = { call.fn(call.given[1], {}) }
+    for i, result in ipairs(results) do results[i] = as_number(call.tape, widened(result)) end
+    return unpack(results)
+  end
+end
+
 function SPECIAL.fill_(call, rule)
   if intercept.is_number(call.tape, call.given[2]) then return call.given[1]:copy_from(call.given[2]) end
   return write(call, rule)

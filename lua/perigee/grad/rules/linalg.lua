@@ -4,6 +4,7 @@
 local errors = require("perigee.errors")
 local gpu = require("perigee")
 local handle = require("perigee.array.handle")
+local scope = require("perigee.scope")
 local shapes = require("perigee.grad.shapes")
 
 ---@type table<string, perigee.GradRule>
@@ -58,6 +59,40 @@ rules.solve = {
 
 rules.inv = { reads_result = true, backward = function(_, g, y) return { -T(y):matmul(g):matmul(T(y)) } end }
 
+--- Jacobi's formula: the gradient of the determinant's logarithm.
+---@param name string
+---@param g perigee.Array
+---@param a perigee.Array
+---@return perigee.Array
+local function of_log_determinant(name, g, a)
+  return g:unsqueeze(-1):unsqueeze(-1) * T(scope.run_as(name, gpu.inv, a))
+end
+
+rules.det = {
+  reads_operands = true, reads_result = true,
+  backward = function(_, g, y, a) return { of_log_determinant("the gradient of det", g * y, a) } end,
+}
+
+-- A complex matrix's sign turns with the imaginary part of that logarithm.
+rules.slogdet = {
+  reads_operands = true, reads_result = true,
+  backward = function(_, g, y, a)
+    local turn = g[1] and shapes.is_complex(a) and g[1] * y[1]
+    local sum = turn and (g[2] or 0) + turn - turn:real() or g[2]
+    return { sum and of_log_determinant("the gradient of slogdet", sum, a) }
+  end,
+}
+
+rules.eig = {
+  reads_result = true,
+  backward = function(_, g, y)
+    if g[2] then errors.raise("eig: only the eigenvalues have a gradient; eigh has one for its vectors too") end
+    return { scope.run_as("the gradient of eig", gpu.solve, T(y[2]), g[1]:unsqueeze(-1) * T(y[2])) }
+  end,
+}
+
+rules.eigvals = { refusal = "its gradient needs the eigenvectors; take the first result of eig" }
+
 --- The rule of a decomposition, whose missing cotangents are nil.
 ---@param name string
 ---@param term fun(g: any, y: any, a: perigee.Array): perigee.Array
@@ -71,12 +106,12 @@ local function define(name, term)
   }
 end
 
---- Each element's row less its column, for square matrices.
+--- Each element's row less its column.
 ---@param a perigee.Array
 ---@return perigee.Array
 local function below_diagonal(a)
-  local line = gpu.range(1, a:size(-1), { device = a.device })
-  return line:unsqueeze(2) - line
+  local place = { device = a.device }
+  return gpu.range(1, a:size(-2), place):unsqueeze(2) - gpu.range(1, a:size(-1), place)
 end
 
 ---@param a perigee.Array
@@ -86,6 +121,36 @@ local function symmetrised(a) return (a + T(a)) * 0.5 end
 ---@param a perigee.Array
 ---@return perigee.Array
 local function lower_mirrored(a) return where(below_diagonal(a):ge(0), a, T(a)) end
+
+rules.solve_triangular = {
+  reads_operands = true, reads_result = true,
+  backward = function(wanted, g, x, a, b, how)
+    local lower, unit = how and how.lower, how and how.unit_diagonal
+    if b._rank == 1 then g, x = g:unsqueeze(-1), x:unsqueeze(-1) end
+    local of_b = T(a):solve_triangular(g, { lower = not lower, unit_diagonal = unit })
+    local is_read = (below_diagonal(a) * (lower and 1 or -1)):ge(unit and 1 or 0)
+    return { wanted[1] and where(is_read, -of_b:matmul(T(x)), 0), b._rank == 1 and of_b:squeeze(-1) or of_b }
+  end,
+}
+
+-- The leading square of the matrix decides the square parts of both triangles, and with those the rest of the longer.
+define("lu", function(g, y, a)
+  local p, l, u, last, count = y[1], y[2], y[3], a._rank, y[3]:size(-2)
+  local of_l = g[2] and where(below_diagonal(l):gt(0), g[2], 0) or l:zeros_like()
+  local of_u = g[3] and where(below_diagonal(u):le(0), g[3], 0) or u:zeros_like()
+  local square_l, square_u = narrow(l, last - 1, 1, count), narrow(u, last, 1, count)
+  local function over_l(b) return T(square_l):solve_triangular(b) end
+  local function over_u(b) return T(scope.run_as("the gradient of lu", gpu.solve_triangular, square_u, T(b))) end
+  local rest_l, rest_u = l:size(-2) - count, u:size(-1) - count
+  local from_l = T(square_l):matmul(narrow(of_l, last - 1, 1, count))
+  local from_u = narrow(of_u, last, 1, count):matmul(T(square_u))
+  if rest_l > 0 then from_u = from_u - T(l):matmul(of_l) + from_l end
+  if rest_u > 0 then from_l = from_l - of_u:matmul(T(u)) + from_u end
+  local sum = over_l(over_u(where(below_diagonal(square_l):gt(0), from_l, from_u)))
+  if rest_l > 0 then sum = gpu.concat({ sum, over_u(narrow(of_l, last - 1, count + 1, rest_l)) }, last - 1) end
+  if rest_u > 0 then sum = gpu.concat({ sum, over_l(narrow(of_u, last, count + 1, rest_u)) }, last) end
+  return p._rank == last and p:matmul(sum) or sum:take_along(p:unsqueeze(-1):expand(a.shape), -2)
+end)
 
 define("cholesky", function(g, l)
   local inner = lower_mirrored(T(l):matmul(where(below_diagonal(l):ge(0), g, 0))) * 0.5
@@ -125,6 +190,8 @@ define("eigh", function(g, y)
   return symmetrised((scaled and turned and scaled + turned or scaled or turned):matmul(T(vectors)))
 end)
 
+define("eigvalsh", function(g, _, a) return rules.eigh.backward({ true }, { g }, { a:eigh() }, a)[1] end)
+
 --- The term of one side's vectors, for a matrix that is `u s vh`.
 ---@return perigee.Array
 local function of_left_vectors(of_u, u, s, vh)
@@ -143,6 +210,11 @@ define("svd", function(g, y, a)
   local sum = g[2] and (u * g[2]:unsqueeze(-2)):matmul(vh) or a:zeros_like()
   if handle.is(g[1]) then sum = sum + of_left_vectors(g[1], u, s, vh) end
   return handle.is(g[3]) and sum + T(of_left_vectors(T(g[3]), T(vh), s, T(u))) or sum
+end)
+
+define("svdvals", function(g, _, a)
+  local u, _, vh = a:svd({ full_matrices = false })
+  return (u * g:unsqueeze(-2)):matmul(vh)
 end)
 
 return rules
