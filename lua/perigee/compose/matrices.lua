@@ -5,7 +5,6 @@ local errors = require("perigee.errors")
 local gpu = require("perigee")
 local handle = require("perigee.array.handle")
 local options = require("perigee.options")
-local scope = require("perigee.scope")
 
 local matrices = {}
 
@@ -122,7 +121,7 @@ end)
 ---@return perigee.Array
 function matrices.pinv(a, how)
   check_numbers("pinv", a, 2)
-  return scope.run_as("pinv", pseudoinverse, a, read_cutoff("pinv", how))
+  return pseudoinverse(a, read_cutoff("pinv", how))
 end
 
 --- How many singular values count. For one matrix and no options, it is a Lua number.
@@ -132,10 +131,8 @@ end
 function matrices.matrix_rank(a, how)
   check_numbers("matrix_rank", a, 2)
   local cutoff = read_cutoff("matrix_rank", how)
-  return scope.run_as("matrix_rank", function()
-    local counts = is_significant(a, gpu.stop_gradient(a):svdvals(), cutoff)
-    return counts:count_nonzero((how or a._rank > 2) and -1 or nil)
-  end)
+  local counts = is_significant(a, gpu.stop_gradient(a):svdvals(), cutoff)
+  return counts:count_nonzero((how or a._rank > 2) and -1 or nil)
 end
 
 --- The shortest `x` that brings `a:matmul(x)` nearest to `b`. Only a `b` of one dimension is a vector.
@@ -157,16 +154,14 @@ function matrices.lstsq(a, b, how)
     errors.raise("lstsq: a matrix of shape %s does not fit a right-hand side of shape %s", handle.show_shape(a),
       handle.show_shape(b))
   end
-  return scope.run_as("lstsq", function()
-    local wide = (is_complex(a) or is_complex(b)) and "complex128" or "float64"
-    local real = (is_double(a) or is_double(b)) and "float64" or "float32"
-    local dtype = wide == "float64" and real or real == "float64" and wide or "complex64"
-    local matrix, targets = a:astype(wide), (is_vector and b:unsqueeze(2) or b):astype(wide)
-    local x, rank, s = least_squares(matrix, targets, cutoff)
-    local residuals = (matrix:matmul(x) - targets):abs():square():sum(-2)
-    if is_vector then x, residuals = x:squeeze(-1), residuals:squeeze(-1) end
-    return x:astype(dtype), residuals:astype(real), a._rank == 2 and rank:item() or rank, s:astype(real)
-  end)
+  local wide = (is_complex(a) or is_complex(b)) and "complex128" or "float64"
+  local real = (is_double(a) or is_double(b)) and "float64" or "float32"
+  local dtype = wide == "float64" and real or real == "float64" and wide or "complex64"
+  local matrix, targets = a:astype(wide), (is_vector and b:unsqueeze(2) or b):astype(wide)
+  local x, rank, s = least_squares(matrix, targets, cutoff)
+  local residuals = (matrix:matmul(x) - targets):abs():square():sum(-2)
+  if is_vector then x, residuals = x:squeeze(-1), residuals:squeeze(-1) end
+  return x:astype(dtype), residuals:astype(real), a._rank == 2 and rank:item() or rank, s:astype(real)
 end
 
 --- A square matrix to a whole power, by repeated squaring. A negative power is that of the inverse.
@@ -179,16 +174,14 @@ function matrices.matrix_power(a, exponent)
   if a:size(-1) ~= a:size(-2) then
     errors.raise("matrix_power: expected a square matrix, got shape %s", handle.show_shape(a))
   end
-  return scope.run_as("matrix_power", function()
-    if exponent == 0 then return gpu.eye(a:size(-1), { dtype = a.dtype, device = a.device }):expand(a.shape):clone() end
-    if exponent == 1 then return a:clone() end
-    local square, left, result = exponent < 0 and a:inv() or a, math.abs(exponent), nil
-    while true do
-      if left % 2 == 1 then result = result and result:matmul(square) or square end
-      if left == 1 then return result end
-      square, left = square:matmul(square), math.floor(left / 2)
-    end
-  end)
+  if exponent == 0 then return gpu.eye(a:size(-1), { dtype = a.dtype, device = a.device }):expand(a.shape):clone() end
+  if exponent == 1 then return a:clone() end
+  local square, left, result = exponent < 0 and a:inv() or a, math.abs(exponent), nil
+  while true do
+    if left % 2 == 1 then result = result and result:matmul(square) or square end
+    if left == 1 then return result end
+    square, left = square:matmul(square), math.floor(left / 2)
+  end
 end
 
 return matrices

@@ -6,7 +6,6 @@ local errors = require("perigee.errors")
 local gpu = require("perigee")
 local handle = require("perigee.array.handle")
 local options = require("perigee.options")
-local scope = require("perigee.scope")
 
 local norms = {}
 
@@ -121,20 +120,17 @@ local function read(where, a, how, usual_dims)
 end
 
 --- Finds the norms, and gives them as a Lua number if there is one and no options were given.
----@param where string
 ---@param find fun(a: perigee.Array, ord: any, dims: integer[]): perigee.Array
 ---@param a perigee.Array
 ---@param ord number|string
 ---@param dims integer[]
 ---@param how perigee.NormOptions?
 ---@return any
-local function finish(where, find, a, ord, dims, how)
-  return scope.run_as(where, function()
-    local found = find(a, ord, dims)
-    if not how and #dims == a._rank then return found:reshape(1)[1] end
-    found = found:astype(result_dtype(a))
-    return how and how.keepdims and found or found:squeeze(dims)
-  end)
+local function finish(find, a, ord, dims, how)
+  local found = find(a, ord, dims)
+  if not how and #dims == a._rank then return found:reshape(1)[1] end
+  found = found:astype(result_dtype(a))
+  return how and how.keepdims and found or found:squeeze(dims)
 end
 
 ---@param where string
@@ -148,7 +144,7 @@ local function vector_norm(where, a, ord, dims, how)
   if type(ord) ~= "number" or ord ~= ord then
     errors.raise("%s: for a vector, option 'ord' is a number, got %s", where, errors.describe(ord))
   end
-  return finish(where, of_vectors, a, ord, dims, how)
+  return finish(of_vectors, a, ord, dims, how)
 end
 
 ---@param where string
@@ -165,7 +161,7 @@ local function matrix_norm(where, a, ord, dims, how)
     errors.raise([[%s: for a matrix, option 'ord' is "fro", "nuc", or 1, 2 or math.huge of either sign, got %s]], where,
       errors.describe(ord))
   end
-  return finish(where, of_matrices, a, ord, dims, how)
+  return finish(of_matrices, a, ord, dims, how)
 end
 
 --- The p-norm of the elements along `dims`, or of all of them.

@@ -159,8 +159,10 @@ end
 
 -- ---- Factorisations ----
 
+local FACTORISATIONS = "cholesky det eig eigh eigvals eigvalsh inv lu qr slogdet solve solve_triangular svd svdvals"
+
 --- They wait for the device, so they cannot be recorded. Real ones of identity matrices give their results' shapes.
-define("cholesky eigh inv qr solve svd", function(name, fn)
+define(FACTORISATIONS, function(name, fn)
   local function on_identities(...)
     local given = { ... }
     for i, array in ipairs(given) do
@@ -181,6 +183,17 @@ define("cholesky eigh inv qr solve svd", function(name, fn)
     return unpack(results)
   end
   return rule_for({ fn = fn, name = name, is_plain = true, model = model })
+end)
+
+-- One matrix and no options give Lua values.
+define("det slogdet", function(_, fn)
+  local to_arrays = rules[fn]
+  return function(tracer, a, how, ...)
+    if type(how) ~= "nil" or not handle.is(a) or a._rank > 2 then return to_arrays(tracer, a, how, ...) end
+    local results = { to_arrays(tracer, a, heap.adopt(tracer, {}), ...) }
+    for i, result in ipairs(results) do results[i] = rules[gpu.item](tracer, result) end
+    return unpack(results)
+  end
 end)
 
 -- ---- Lifetimes and contexts ----

@@ -10,7 +10,6 @@ local heap = require("perigee.graph.heap")
 local native = require("perigee.nn.native")
 local numbers = require("perigee.graph.numbers")
 local primitives = require("perigee.graph.primitives")
-local scope = require("perigee.scope")
 local searcher = require("perigee.searcher")
 local stores = require("perigee.graph.stores")
 local tree = require("perigee.tree")
@@ -52,8 +51,6 @@ end
 
 rules[errors.is_object] = function(_, value) return not numbers.is(value) and errors.is_object(value) end
 rules[handle.dtype] = function(tracer, array) return heap.import_constant(tracer, handle.dtype(array)) end
-
-rules[scope.run_as] = function(tracer, _, ...) return tracer:call(gpu.scope, ...) end
 
 rules[handle.check] = function(tracer, where, array)
   assert(not tracer.freed[array], "an array has been freed")
