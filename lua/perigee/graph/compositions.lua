@@ -4,7 +4,6 @@
 local cfunctions = require("perigee.cfunctions")
 local dispatch = require("perigee.dispatch")
 local errors = require("perigee.errors")
-local gpu = require("perigee")
 local handle = require("perigee.array.handle")
 local heap = require("perigee.graph.heap")
 local native = require("perigee.nn.native")
