@@ -15,7 +15,8 @@ if existing then
 else
   gpu.seed(1)
   local hour = gpu.linspace(0, 1439.5, 2880)
-  local level = 3 + hour * (0.002 / 24) + 1.2 * (hour * (2 * math.pi / 12.42)):cos() + 0.4 * (hour * (math.pi / 6)):sin()
+  local turns = hour * (2 * math.pi)
+  local level = 3 + hour * (0.002 / 24) + 1.2 * (turns / 12.42):cos() + 0.4 * (turns / 12):sin()
   local is_lost = gpu.rand(#hour):lt(0.02)
   gpu.save(path, { hour = hour, level = gpu.where(is_lost, 0 / 0, level + gpu.randn(#hour) * 0.1) })
 end

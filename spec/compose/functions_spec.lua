@@ -13,6 +13,7 @@ describe("a composition", function()
   local v, m = vector(1, 2, 4), gpu.array({ { 1, 2, 3 }, { 4, 5, 6 } })
 
   it("refuses bad input under its own name, at the caller's line", function()
+    local structs = gpu.empty(1, { dtype = require("ffi").typeof("struct { int i; }") })
     for part, call in pairs({
       ["median: expected an array"] = function() gpu.median({ 1, 2 }) end,
       ["quantile: expected a fraction from 0 to 1, or a list of them, got 50"] = function() v:quantile(50) end,
@@ -21,7 +22,7 @@ describe("a composition", function()
       ["cov: the arrays have 3 and 2 observations"] = function() v:cov(vector(1, 2)) end,
       ["dot: dimension 2 of the shape {2, 3} does not match"] = function() m:dot(m) end,
       ["cross: expected vectors of 3"] = function() m:cross(m, 1) end,
-      ["outer: cannot compute with"] = function() v:outer(gpu.empty(1, { dtype = require("ffi").typeof("struct { int i; }") })) end,
+      ["outer: cannot compute with"] = function() v:outer(structs) end,
       ["einsum: 'j' has both 3 and 2 elements"] = function() gpu.einsum("ij,jk", m, m) end,
       ['einsum: "i" does not suit array 1'] = function() gpu.einsum("i", m) end,
       ["einsum: the result's 'k'"] = function() gpu.einsum("ij->k", m) end,

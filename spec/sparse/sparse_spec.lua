@@ -14,7 +14,8 @@ describe("a sparse matrix", function()
   it("adds the values at one place, and is made from diagonals and dense arrays", function()
     assert.same(SMALL, small():todense():totable())
     assert.same({ 2, 5, 4 }, sparse.from_dense(doubles(SMALL)).values:totable())
-    assert.same({ { 0, 7, 0 }, { 3, 0, 7 } }, sparse.diags({ doubles({ 3 }), 7 }, { -1, 1 }, { 2, 3 }):todense():totable())
+    assert.same({ { 0, 7, 0 }, { 3, 0, 7 } }, sparse.diags({ doubles({ 3 }), 7 }, { -1, 1 },
+      { 2, 3 }):todense():totable())
     assert.equal("[sparse float64 3x3 with 3 entries, on " .. small().device .. "]", tostring(small()))
   end)
 
@@ -31,14 +32,16 @@ describe("a sparse matrix", function()
     for j = 1, 7000 do x[j] = { j % 5, -(j % 3) } end
     for i = 1, 6000 do
       expected[i] = { 0, 0 }
-      local length = ({ [1] = 2047, [2] = 7000, [3] = 2048, [900] = 5000, [6000] = 3000 })[i] or i < 1000 and i % 40 or 0
+      local length = ({ [1] = 2047, [2] = 7000, [3] = 2048, [900] = 5000, [6000] = 3000 })[i] or i < 1000 and i % 40
+        or 0
       for n = 1, length do
         local j, at = (i + n) % 7000 + 1, #rows + 1
         rows[at], columns[at], values[at] = i, j, n % 7 - 3
         expected[i] = { expected[i][1] + values[at] * x[j][1], expected[i][2] + values[at] * x[j][2] }
       end
     end
-    assert.is_true(sparse.coo(rows, columns, doubles(values), { 6000, 7000 }):matmul(doubles(x)):equal(doubles(expected)))
+    assert.is_true(sparse.coo(rows, columns, doubles(values),
+      { 6000, 7000 }):matmul(doubles(x)):equal(doubles(expected)))
     assert.same({ 0, 0 }, sparse.coo({}, {}, doubles({}), { 2, 1 }):matmul(doubles({ 1 })):totable())
   end)
 
@@ -104,10 +107,12 @@ describe("a Matrix Market file", function()
   end)
 
   it("may be symmetric, a pattern or dense, as other programs write them", function()
-    local symmetric = "\239\187\191%%MatrixMarket matrix coordinate real Symmetric\r\n% note\r\n\r\n 2 2 2\r\n1 1 1.5D1\r\n2\t1 -2"
+    local symmetric = "\239\187\191%%MatrixMarket matrix coordinate real Symmetric\r\n"
+      .. "% note\r\n\r\n 2 2 2\r\n1 1 1.5D1\r\n2\t1 -2"
     assert.same({ { 15, -2 }, { -2, 0 } }, load(symmetric):todense():totable())
-    assert.same({ { 0, 1 } }, load("%%MatrixMarket matrix coordinate pattern general\n1 2 1\n1 2\n"):todense():totable())
-    assert.same({ { 1, 3 }, { 2, 4 } }, load("%%MatrixMarket matrix array integer general\n2 2\n1\n2\n3\n4\n"):totable())
+    local start = "%%MatrixMarket matrix "
+    assert.same({ { 0, 1 } }, load(start .. "coordinate pattern general\n1 2 1\n1 2\n"):todense():totable())
+    assert.same({ { 1, 3 }, { 2, 4 } }, load(start .. "array integer general\n2 2\n1\n2\n3\n4\n"):totable())
   end)
 
   it("is refused with its line if it is damaged", function()

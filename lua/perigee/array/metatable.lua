@@ -121,7 +121,8 @@ local function property(array, key)
     local known = {}
     for name in pairs(methods) do known[name] = true end
     for name in pairs(getters) do known[name] = true end
-    local hint = field_hint(array, key) or lazy.require("perigee.name_hints").counterpart(key) or errors.suggest(key, known)
+    local hint = field_hint(array, key) or lazy.require("perigee.name_hints").counterpart(key)
+      or errors.suggest(key, known)
     errors.raise("an array has no '%s'%s", key, hint)
   end
   handle.check(key, array)

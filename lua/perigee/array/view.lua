@@ -146,7 +146,7 @@ end
 
 local WINDOW_OPTIONS = { dims = true, step = true }
 
---- Every window of these sizes. Each windowed dimension counts the windows, and gives a new last one for their elements.
+--- Every window of these sizes. Each windowed dimension counts them, and gives a new last one for their elements.
 ---@param array perigee.Array
 ---@param size integer|integer[]
 ---@param how perigee.WindowOptions?

@@ -125,13 +125,16 @@ end
 
 ---@param array perigee.Array
 ---@return boolean
-function common.is_inexact(array) return handle.dtype(array).kind == "float" or handle.dtype(array).kind == "complex" end
+function common.is_inexact(array)
+  return handle.dtype(array).kind == "float" or handle.dtype(array).kind == "complex"
+end
 
 --- The dtype that the array takes where a float is needed.
 ---@param array perigee.Array
 ---@return string
 function common.float_of(array)
-  return common.is_inexact(array) and handle.dtype(array).name or handle.dtype(array).size <= 2 and "float32" or "float64"
+  return common.is_inexact(array) and handle.dtype(array).name or handle.dtype(array).size <= 2 and "float32"
+    or "float64"
 end
 
 ---@param array perigee.Array

@@ -1,5 +1,5 @@
--- The diagonals and the triangles of matrices, which are an array's last two dimensions. Diagonal 0 is the main one, and
--- those above it are positive.
+-- The diagonals and the triangles of matrices, which are an array's last two dimensions. Diagonal 0 is the main one,
+-- and those above it are positive.
 
 local args = require("perigee.array.args")
 local common = require("perigee.compose.common")
@@ -12,14 +12,18 @@ local diagonals = {}
 ---@param where string
 ---@param offset any
 ---@return integer
-local function read_offset(where, offset) return type(offset) == "nil" and 0 or args.integer(where, "the offset", offset) end
+local function read_offset(where, offset)
+  return type(offset) == "nil" and 0 or args.integer(where, "the offset", offset)
+end
 
 --- The number of each element's diagonal.
 ---@param rows integer
 ---@param columns integer
 ---@param like perigee.Array
 ---@return perigee.Array
-local function offsets(rows, columns, like) return common.range(columns, like) - common.range(rows, like):unsqueeze(2) end
+local function offsets(rows, columns, like)
+  return common.range(columns, like) - common.range(rows, like):unsqueeze(2)
+end
 
 --- A zero of any dtype.
 ---@param like perigee.Array

@@ -96,7 +96,8 @@ function differences.interp(x, xs, ys, how)
   local knots, heights = common.array(xs, x, own), common.array(ys, x, own)
   common.check_real("interp", knots)
   if knots._rank ~= 1 or #knots == 0 or not handle.has_shape(heights, knots.shape) then
-    errors.raise("interp: the points need two vectors of one length, got the shapes %s and %s", handle.show_shape(knots),
+    errors.raise("interp: the points need two vectors of one length, got the shapes %s and %s",
+      handle.show_shape(knots),
       handle.show_shape(heights))
   end
   local dtype, count = gpu.result_type(own, common.float_of(knots), common.float_of(heights)), #knots

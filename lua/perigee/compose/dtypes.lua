@@ -69,7 +69,9 @@ end
 function dtypes.iinfo(given)
   local kind = handle.dtype(example(given))
   local bits, is_signed = 8 * kind.size, kind.kind == "signed"
-  if not is_signed and kind.kind ~= "unsigned" then errors.raise("iinfo: expected an integer dtype, got %s", kind.name) end
+  if not is_signed and kind.kind ~= "unsigned" then
+    errors.raise("iinfo: expected an integer dtype, got %s", kind.name)
+  end
   local max = bits < 64 and 2 ^ (is_signed and bits - 1 or bits) - 1 or is_signed and 0x7fffffffffffffffLL
     or 0xffffffffffffffffULL
   local min = not is_signed and 0 or bits < 64 and -2 ^ (bits - 1) or 0x8000000000000000LL

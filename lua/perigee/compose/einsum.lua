@@ -1,5 +1,5 @@
--- Einstein summation. The operands are contracted in pairs, in the greedy order of opt_einsum: next comes the pair whose
--- result is smallest beside its operands.
+-- Einstein summation. The operands are contracted in pairs, in the greedy order of opt_einsum: next comes the pair
+-- whose result is smallest beside its operands.
 
 local common = require("perigee.compose.common")
 local errors = require("perigee.errors")
@@ -58,7 +58,9 @@ local function parse(subscripts, arrays)
   local text = subscripts:gsub("%s", ""):gsub("%.%.%.", "*")
   local inputs, output = text:match("^([a-zA-Z*,]*)%->([a-zA-Z*]*)$")
   inputs = inputs or text:match("^[a-zA-Z*,]*$")
-  if not inputs or text:find("%*%a*%*") then errors.raise('einsum: "%s" is not of the form "ij,...jk->...ik"', subscripts) end
+  if not inputs or text:find("%*%a*%*") then
+    errors.raise('einsum: "%s" is not of the form "ij,...jk->...ik"', subscripts)
+  end
   local count, terms, most, rest = select(2, inputs:gsub(",", "")) + 1, {}, 0, inputs:gsub("%*", ".") .. ","
   if count ~= arrays.n then errors.raise('einsum: "%s" takes %d arrays, got %d', subscripts, count, arrays.n) end
   for i = 1, count do
@@ -66,7 +68,8 @@ local function parse(subscripts, arrays)
     handle.check("einsum", array)
     local spare = array._rank - #own + 1
     if own:find("%.") and spare < 0 or not own:find("%.") and spare ~= 1 then
-      errors.raise('einsum: "%s" does not suit array %d, of shape %s', (own:gsub("%.", "...")), i, handle.show_shape(array))
+      errors.raise('einsum: "%s" does not suit array %d, of shape %s', (own:gsub("%.", "...")), i,
+        handle.show_shape(array))
     end
     terms[i], rest = { array = array, labels = labels_of(own, spare) }, rest:sub(#own + 2)
     most = own:find("%.") and math.max(most, spare) or most
@@ -85,7 +88,8 @@ local function extents_of(terms, output)
     for d, label in ipairs(term.labels) do
       local known, extent = extents[label] or 1, term.array:size(d)
       if known ~= 1 and extent ~= 1 and known ~= extent or term.array:size(place_of(term.labels, label)) ~= extent then
-        errors.raise("einsum: '%s' has both %d and %d elements", type(label) == "number" and "..." or label, known, extent)
+        errors.raise("einsum: '%s' has both %d and %d elements", type(label) == "number" and "..." or label, known,
+          extent)
       end
       extents[label] = extent == 1 and known or extent
     end

@@ -179,7 +179,7 @@ function matrices.matrix_power(a, exponent)
   local square, left, result = exponent < 0 and a:inv() or a, math.abs(exponent), nil
   while true do
     if left % 2 == 1 then result = result and result:matmul(square) or square end
-    if left == 1 then return result end
+    if left == 1 then return result --[[@as perigee.Array]] end
     square, left = square:matmul(square), math.floor(left / 2)
   end
 end

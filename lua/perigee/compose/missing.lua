@@ -17,7 +17,9 @@ local VARIANCE_OPTIONS = { dims = true, keepdims = "boolean", dtype = true, corr
 ---@param array perigee.Array
 ---@param value number
 ---@return perigee.Array
-local function filled(array, value) return common.is_inexact(array) and gpu.where(array:isnan(), value, array) or array end
+local function filled(array, value)
+  return common.is_inexact(array) and gpu.where(array:isnan(), value, array) or array
+end
 
 for name, identity in pairs({ sum = 0, prod = 1 }) do
   ---@param array perigee.Array
@@ -87,7 +89,8 @@ for _, name in ipairs({ "nanmean", "nanvar", "nanstd" }) do
     local mean = known:sum(kept) / count
     if name == "nanmean" then return finish(name, mean, how, chosen, common.float_of(array)) end
     local freedom = count:astype("float64") - (chosen.correction or 0)
-    local variance = gpu.where(is_missing, 0, known - mean):abs():square():sum(kept) / gpu.where(freedom:gt(0), freedom, NAN)
+    local variance = gpu.where(is_missing, 0, known - mean):abs():square():sum(kept) / gpu.where(freedom:gt(0), freedom,
+      NAN)
     local dtype = gpu.finfo(common.float_of(array)).dtype
     return finish(name, name == "nanstd" and variance:sqrt() or variance, how, chosen, dtype)
   end

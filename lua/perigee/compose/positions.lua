@@ -32,7 +32,8 @@ function positions.put_along_(array, indices, values, dim)
   local d, rank, key = args.dimension("put_along_", dim, array._rank), array._rank, {}
   local own = common.array(indices, array, "int64")
   if own._rank ~= rank or own.dtype == "bool" then
-    errors.raise("put_along_: the indices must be integers in %d dimensions, as the array has, got %s of shape %s", rank,
+    errors.raise("put_along_: the indices must be integers in %d dimensions, as the array has, got %s of shape %s",
+      rank,
       own.dtype, handle.show_shape(own))
   end
   for i = 1, rank do key[i] = i == d and own or common.along(common.range(array:size(i), array), i, rank) end

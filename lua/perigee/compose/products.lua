@@ -59,7 +59,9 @@ function products.contract(a, of_a, b, of_b)
   local left = grouped(a, { of_a.batch, free[1], of_a.summed })
   local right = grouped(b, { of_b.batch, of_b.summed, free[2] })
   if left:size(3) == 1 then return common.reshape(left * right, shape) end
-  if left:size(2) == 1 and right:size(3) == 1 then return sum_of_products(left, right:transpose(2, 3)):reshape(shape) end
+  if left:size(2) == 1 and right:size(3) == 1 then
+    return sum_of_products(left, right:transpose(2, 3)):reshape(shape)
+  end
   return left:matmul(right):reshape(shape)
 end
 

@@ -102,7 +102,8 @@ function sample.choice(source, given, how)
   if count > #array and (#array == 0 or not is_replaced) then
     errors.raise("choice: cannot draw %d of %d%s", count, #array, is_replaced and "" or " without replacement")
   end
-  local drawing, picks = { device = array.device, generator = chosen.generator }, nil
+  local drawing = { device = array.device, generator = chosen.generator }
+  local picks
   if chosen.weights and count > 0 then
     local weights = common.array(chosen.weights, array, "float64")
     if not handle.has_shape(weights, { #array }) then

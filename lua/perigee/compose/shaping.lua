@@ -3,7 +3,6 @@
 local args = require("perigee.array.args")
 local common = require("perigee.compose.common")
 local errors = require("perigee.errors")
-local gpu = require("perigee")
 local handle = require("perigee.array.handle")
 local options = require("perigee.options")
 
@@ -85,7 +84,9 @@ function shaping.meshgrid(...)
   for i = 1, rank do
     local vector = vectors[i] --[[@as perigee.Array]]
     common.check("meshgrid", vector)
-    if vector._rank ~= 1 then errors.raise("meshgrid: expected vectors, got the shape %s", handle.show_shape(vector)) end
+    if vector._rank ~= 1 then
+      errors.raise("meshgrid: expected vectors, got the shape %s", handle.show_shape(vector))
+    end
     lines[i] = common.along(vector, indexing == "xy" and rank > 1 and i <= 2 and 3 - i or i, rank)
   end
   return shaping.broadcast_arrays(unpack(lines))

@@ -145,7 +145,8 @@ local function window(name, length, how, beta)
   local chosen, count = options.check(name, how, WINDOW_OPTIONS), args.integer(name, "the length", length)
   local like = gpu.empty(0, { dtype = chosen.dtype, device = chosen.device })
   if count < 0 or not handle.is_float(like) then
-    errors.raise("%s: expected a length from 0 up and a float dtype, got %d and %s", name, count, handle.dtype(like).name)
+    errors.raise("%s: expected a length from 0 up and a float dtype, got %d and %s", name, count,
+      handle.dtype(like).name)
   end
   local span = count == 1 and 0 or chosen.periodic and count or count - 1
   local places = (common.range(count, like, "float64") * 2 - (span + 2)) / math.max(span, 1)

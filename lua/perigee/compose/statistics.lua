@@ -72,7 +72,8 @@ local function quantile(where, array, wanted, how)
   local chosen = common.read_how(where, how, where:find("median") and MEDIAN_OPTIONS or QUANTILE_OPTIONS)
   local method, list = METHODS[chosen.method or "linear"], type(wanted) == "table" and wanted or { wanted or false }
   if not method then
-    errors.raise("%s: option 'method' is \"linear\", \"lower\", \"higher\", \"nearest\" or \"midpoint\", got \"%s\"", where,
+    errors.raise("%s: option 'method' is \"linear\", \"lower\", \"higher\", \"nearest\" or \"midpoint\", got \"%s\"",
+      where,
       chosen.method)
   end
   for i = 1, args.length(where, "the fractions", list) do
@@ -124,7 +125,9 @@ local function covariance(where, a, b, how)
   local chosen, parts = options.check(where, how, where == "cov" and COVARIANCE_OPTIONS or CORRELATION_OPTIONS), {}
   for i, array in ipairs({ a or false, b }) do
     common.check(where, array, 1)
-    if array._rank > 2 then errors.raise("%s: expected vectors or matrices, got %s", where, handle.show_shape(array)) end
+    if array._rank > 2 then
+      errors.raise("%s: expected vectors or matrices, got %s", where, handle.show_shape(array))
+    end
     local is_turned = array._rank == 2 and common.dimension(where, chosen.dim, 2, 2) == 1
     parts[i] = array._rank == 1 and array:unsqueeze(1) or is_turned and array:t() or array
     if parts[i]:size(2) ~= parts[1]:size(2) then

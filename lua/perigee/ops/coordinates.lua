@@ -1,5 +1,5 @@
--- Selection by the index arrays of a list. Several are coordinates: they broadcast, and become one array of positions in
--- a dimension that stands for all of theirs.
+-- Selection by the index arrays of a list. Several are coordinates: they broadcast, and become one array of
+-- positions in a dimension that stands for all of theirs.
 
 local gather = require("perigee.ops.gather")
 local gpu = require("perigee")

@@ -15,7 +15,9 @@ local build = {}
 ---@return integer rows
 ---@return integer columns
 function build.read_shape(where, shape)
-  if args.length(where, "the shape", shape) ~= 2 then errors.raise("%s: expected the shape as {rows, columns}", where) end
+  if args.length(where, "the shape", shape) ~= 2 then
+    errors.raise("%s: expected the shape as {rows, columns}", where)
+  end
   local rows, columns = args.integer(where, "an extent", shape[1]), args.integer(where, "an extent", shape[2])
   if math.min(rows, columns) < 0 or math.max(rows, columns) > patterns.MAX_COUNT then
     errors.raise("%s: an extent is from 0 to %d, got {%.0f, %.0f}", where, patterns.MAX_COUNT, rows, columns)

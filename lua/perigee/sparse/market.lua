@@ -48,7 +48,8 @@ local function read_numbers(where, text, is_dense, width, count_for)
   each_line(text, function(line, number)
     local own, wanted = {}, size and width or is_dense and 2 or 3
     for word in line:gmatch("%S+") do
-      own[#own + 1] = number_of(word) or errors.raise("%s: line %d: '%s' is not a number", where, number, word:sub(1, 40))
+      own[#own + 1] = number_of(word) or errors.raise("%s: line %d: '%s' is not a number", where, number,
+        word:sub(1, 40))
     end
     if #own ~= wanted then errors.raise("%s: line %d has %d numbers, and needs %d", where, number, #own, wanted) end
     if not size then
@@ -80,12 +81,10 @@ end
 ---@param shape integer[]
 ---@param symmetry string
 ---@return perigee.Array
----@return perigee.Array
 local function dense_coordinates(shape, symmetry)
   local is_given = gpu.ones({ shape[2], shape[1] }, { dtype = "bool" })
   if MIRRORS[symmetry] then is_given = is_given:triu(symmetry == "skew-symmetric" and 1 or 0) end
-  local places = is_given:nonzero()
-  return places[{ {}, 2 }], places[{ {}, 1 }]
+  return is_given:nonzero():flip(2)
 end
 
 ---@param where string
@@ -106,8 +105,8 @@ local function parse(where, text, dtype)
   if mirror and shape[1] ~= shape[2] then errors.raise("%s: a %s matrix must be square", where, symmetry) end
   local values = parts == 0 and gpu.ones(#numbers, { dtype = "float64" }) or numbers[{ {}, first }]
   if parts == 2 then values = numbers[{ {}, { first, first + 1 } }]:clone():view("complex128"):squeeze(2) end
-  local rows, columns = numbers[{ {}, 1 }]:astype("int64"), not is_dense and numbers[{ {}, 2 }]:astype("int64")
-  if is_dense then rows, columns = dense_coordinates(shape, symmetry) end
+  local places = is_dense and dense_coordinates(shape, symmetry) or numbers[{ {}, { 1, 2 } }]:astype("int64")
+  local rows, columns = places[{ {}, 1 }], places[{ {}, 2 }]
   if mirror then
     local off = rows:ne(columns)
     rows, columns, values = gpu.concat({ rows, columns[off] }), gpu.concat({ columns, rows[off] }),
@@ -142,7 +141,7 @@ function market.save(path, sparse)
   local where = path_of("save", path)
   if not matrix.is(sparse) then errors.raise("%s: expected a sparse matrix, got %s", where, errors.describe(sparse)) end
   local rows, columns, values = sparse:entries()
-  local is_complex, count = values.dtype:find("complex"), #values
+  local is_complex, count = gpu.isdtype(values, "complex floating"), #values
   local parts = { rows, columns, values:real(), is_complex and values:imag() or nil }
   local numbers, width = gpu.buffer("double", count * #parts + 1), #parts
   gpu.stack(parts, 2):reshape(-1):pad({ { 0, 1 } }):copy_to(numbers)

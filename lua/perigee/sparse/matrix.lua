@@ -37,7 +37,8 @@ function matrix.is(value) return type(value) == "table" and getmetatable(value) 
 local function pattern_of(where, value)
   if not matrix.is(value) then errors.raise("%s: expected a sparse matrix, got %s", where, errors.describe(value)) end
   if not handle.is(value.values) or not handle.has_shape(value.values, { #value._pattern.indices }) then
-    errors.raise("%s: the matrix needs %d values, got %s", where, #value._pattern.indices, errors.describe(value.values))
+    errors.raise("%s: the matrix needs %d values, got %s", where, #value._pattern.indices,
+      errors.describe(value.values))
   end
   return value._pattern
 end
@@ -47,9 +48,10 @@ end
 ---@return perigee.Sparse
 local function new(pattern, values)
   values = common.working(values)
-  local shape = { pattern.rows, pattern.columns }
-  return setmetatable({ shape = shape, dtype = values.dtype, device = values.device, values = values, _pattern = pattern },
-    metatable)
+  return setmetatable({
+    shape = { pattern.rows, pattern.columns }, dtype = values.dtype, device = values.device, values = values,
+    _pattern = pattern,
+  }, metatable)
 end
 
 --- The matrix that has the sums of some values at their row-major positions, which count from 0.
@@ -159,12 +161,14 @@ function metatable.__add(a, b)
   end
   if rawequal(own, other) then return new(own, a.values + b.values) end
   local positions = {}
-  for i, each in ipairs({ own, other }) do positions[i] = (patterns.rows_of(each) - 1) * own.columns + each.indices - 1 end
+  for i, each in ipairs({ own, other }) do
+    positions[i] = (patterns.rows_of(each) - 1) * own.columns + each.indices - 1
+  end
   return matrix.assemble(gpu.concat(positions), gpu.concat({ a.values, b.values }), own.rows, own.columns)
 end
 
-function metatable.__unm(a) return new(pattern_of("-", a), -a.values) end
-function metatable.__sub(a, b) return a + new(pattern_of("-", b), -b.values) end
+function metatable.__unm(a) return new(pattern_of("-", a), a.values:negative()) end
+function metatable.__sub(a, b) return a + metatable.__unm(b) end
 
 ---@param where string
 ---@param factor any

@@ -59,17 +59,12 @@ function pattern.transpose(self)
   if not self.transposed then
     local positions = (self.indices:astype("int64") - 1) * self.rows + (pattern.rows_of(self) - 1)
     local order = positions:argsort()
-    self.transposed, self.order = pattern.keep(pattern.new(positions:take(order), self.columns, self.rows)), order:keep()
+    local made = pattern.new(positions:take(order), self.columns, self.rows)
+    -- They outlast any gpu.scope that this is called in.
+    for _, array in ipairs({ made.offsets, made.indices, made.ends, order }) do array:keep() end
+    self.transposed, self.order = made, order
   end
   return self.transposed, self.order
-end
-
---- Keeps gpu.scope from freeing a pattern that another object holds.
----@param self perigee.Pattern
----@return perigee.Pattern
-function pattern.keep(self)
-  for _, array in ipairs({ self.offsets, self.indices, self.ends }) do array:keep() end
-  return self
 end
 
 local module
@@ -92,7 +87,9 @@ pattern.multiply = gpu.custom_vjp(function(self, values, x)
   local carries = gpu.empty(tiles * width, like)
   kernel("multiply", x):launch({ grid = tiles * width, block = THREADS }, y, carries, self.ends, self.offsets,
     self.indices, values:contiguous(), x:contiguous(), #values, width)
-  if tiles > 1 then kernel("add_carries", x):launch({ threads = tiles * width }, y, carries, self.ends, tiles, width) end
+  if tiles > 1 then
+    kernel("add_carries", x):launch({ threads = tiles * width }, y, carries, self.ends, tiles, width)
+  end
   carries:free()
   return y
 end, function(g, _, self, values, x)

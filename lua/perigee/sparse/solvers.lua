@@ -1,5 +1,5 @@
--- Krylov solvers. Their scalars stay on the device, so an iteration never waits. The host looks at the residual only now
--- and then, and the iterations after it has become small enough change nothing.
+-- Krylov solvers. Their scalars stay on the device, so an iteration never waits. The host looks at the residual only
+-- now and then, and the iterations after it has become small enough change nothing.
 
 local args = require("perigee.array.args")
 local common = require("perigee.compose.common")
@@ -27,7 +27,7 @@ local OPTIONS = {
   x0 = true, rtol = "number", atol = "number", maxiter = "number", preconditioner = true, partial = "boolean",
 }
 
---- The operator as a function that keeps the shape and the dtype of `like`.
+--- The operator as a function that keeps its argument's shape and dtype.
 ---@param where string
 ---@param what string
 ---@param given any
@@ -37,10 +37,11 @@ local function as_function(where, what, given)
     errors.raise("%s: %s must be a sparse matrix, an array or a function, got %s", where, what, errors.describe(given))
   end
   return function(x)
-    local y = type(given) == "function" and given(x) or type(given) ~= "function" and given:matmul(x)
+    local y
+    if type(given) == "function" then y = given(x) else y = given:matmul(x) end
     if not (handle.is(y) and handle.has_shape(y, x.shape)) then
       errors.raise("%s: %s must give an array of shape %s, got %s", where, what, handle.show_shape(x),
-        handle.is(y) and handle.show_shape(y) or errors.describe(y or nil))
+        handle.is(y) and handle.show_shape(y) or errors.describe(y))
     end
     return common.as(y, x.dtype)
   end
@@ -107,13 +108,13 @@ end
 ---@param ... function?
 ---@return table
 local function advance(method, state, goal, ...)
-  local following, arrays, is_kept = gpu.scope(function(...)
+  local following, is_kept = gpu.scope(function(...)
     local live = state.square:gt(goal)
     local made = STEPS[method](state, live, ...)
     made.count = state.count + live
     return made
-  end, ...), {}, {}
-  for _, array in pairs(following) do arrays[#arrays + 1], is_kept[array] = array, true end
+  end, ...), {}
+  for _, array in pairs(following) do is_kept[array] = true end
   gpu.eval(following.r, following.square, following.x, following.count)
   for _, array in pairs(state) do
     if not is_kept[array] then array:free() end
@@ -140,7 +141,7 @@ local function solve(method, operator, b, how)
   common.check(method, b)
   local chosen, apply = options.check(method, how, OPTIONS), as_function(method, "the operator", operator)
   local precondition = chosen.preconditioner and as_function(method, "the preconditioner", chosen.preconditioner)
-  local rtol, atol, most = chosen.rtol or 1e-5, chosen.atol or 0, chosen.maxiter or 10 * b:numel()
+  local rtol, atol, most = chosen.rtol or 1e-5, chosen.atol or 0, chosen.maxiter or (10 * b:numel())
   if not (rtol >= 0 and atol >= 0 and args.integer(method, "'maxiter'", most) >= 0) then
     errors.raise("%s: 'rtol', 'atol' and 'maxiter' must be at least 0", method)
   end
@@ -155,17 +156,19 @@ local function solve(method, operator, b, how)
   local target, goal = b:astype(dtype) / scale, (math.max(rtol * size, atol) / scale) ^ 2
   local x = chosen.x0 and size > 0 and chosen.x0:astype(dtype) / scale or target:zeros_like()
   local r = chosen.x0 and target - apply(x) or target:astype(dtype)
-  local state = { x = x, r = r, square = inner(r, r):real(), count = gpu.zeros({}, { dtype = "int64", device = b.device }) }
+  local count = gpu.zeros({}, { dtype = "int64", device = b.device })
+  local state = { x = x, r = r, square = inner(r, r):real(), count = count }
   local function square() return gpu.stop_gradient(state.square):item() end
   for done = 0, most - 1 do
-    if done % ITERATIONS_PER_LOOK == 0 and not (square() > goal) then break end
+    local goes_on = done % ITERATIONS_PER_LOOK > 0 or square() > goal -- Not if it is NaN.
+    if not goes_on then break end
     state = advance(method, state, goal, apply, precondition)
   end
   local report = { converged = square() <= goal, iterations = state.count:item() }
   report.residual = norm_of(target - apply(state.x)) * scale
   if not report.converged and not chosen.partial then
-    errors.raise("%s: the residual is still %.3g times the right-hand side after %d iterations; %sgive a preconditioner, "
-      .. "or change 'maxiter' or 'rtol'", method, report.residual / size, report.iterations,
+    errors.raise("%s: the residual is still %.3g times the right-hand side after %d iterations; %sgive a "
+      .. "preconditioner, or change 'maxiter' or 'rtol'", method, report.residual / size, report.iterations,
       method == "cg" and "check that the operator is symmetric and positive definite, " or "")
   end
   return state.x * scale, report

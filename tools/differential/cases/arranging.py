@@ -32,7 +32,9 @@ def broadcast(case: Case) -> None:
         case.returns(case.call(*shapes), list(np.broadcast_shapes(*shapes)))
         return
     arrays = [case.array(case.pick(ALL), shape) for shape in shapes]
-    case.returns(f"gpu.broadcast_arrays({lua(arrays)[1:-1]})", *map(exact, np.broadcast_arrays(*(a.value for a in arrays))))
+    case.returns(
+        f"gpu.broadcast_arrays({lua(arrays)[1:-1]})", *map(exact, np.broadcast_arrays(*(a.value for a in arrays)))
+    )
 
 
 @operation("meshgrid")
@@ -51,7 +53,7 @@ def cut(case: Case) -> None:
     if case.identity.operation == "unstack":
         case.returns(f"unpack({case.call(a, dim)})", *map(exact, np.unstack(a.value, axis=axis)))
         return
-    cuts = case.pick([math.gcd(extent, 12), sorted(case.integer(0, extent) for _ in range(case.integer(0, 3)))])
+    cuts: Any = case.pick([math.gcd(extent, 12), sorted(case.integer(0, extent) for _ in range(case.integer(0, 3)))])
     case.returns(f"unpack({case.call(a, cuts, dim)})", *map(exact, np.split(a.value, cuts, axis)))
 
 
@@ -71,7 +73,7 @@ def windowed(case: Case) -> None:
     a = case.array(case.dtype(), case.shape(1, 4, most=5000, empty=False))
     axes = sorted(case.rng.permutation(a.value.ndim)[: case.integer(1, 3)].tolist())
     sizes, steps = [case.integer(1, min(a.value.shape[axis], 4)) for axis in axes], [case.integer(1, 3) for _ in axes]
-    every = np.lib.stride_tricks.sliding_window_view(a.value, tuple(sizes), tuple(axes))  # type: ignore[call-overload]
+    every = np.lib.stride_tricks.sliding_window_view(a.value, tuple(sizes), tuple(axes))
     key = tuple(slice(None, None, steps[axes.index(axis)] if axis in axes else 1) for axis in range(a.value.ndim))
     case.returns(case.call(a, sizes, {"dims": [axis + 1 for axis in axes], "step": steps}), exact(every[key]))
 
@@ -80,7 +82,9 @@ def windowed(case: Case) -> None:
 def diagonal(case: Case) -> None:
     name, offset = case.identity.operation, case.pick([None, -7, -1, 0, 1, 2])
     a = case.array(case.dtype(), case.shape(1, 2, most=300) if name == "diag" else case.shape(2))
-    wanted = np.diagonal(a.value, offset or 0, -2, -1) if name == "diagonal" else getattr(np, name)(a.value, offset or 0)
+    wanted = (
+        np.diagonal(a.value, offset or 0, -2, -1) if name == "diagonal" else getattr(np, name)(a.value, offset or 0)
+    )
     case.returns(case.call(a, offset), exact(wanted))
 
 
@@ -154,7 +158,7 @@ def promoted(case: Case) -> None:
 def isdtype(case: Case) -> None:
     dtype = case.dtype()
     kind = case.pick(["bool", "integral", "numeric", "signed integer", "real floating", "complex floating"])
-    case.returns(case.call(dtype.name, kind), np.isdtype(native(np.empty(0, dtype)).dtype, kind))  # type: ignore[arg-type]
+    case.returns(case.call(dtype.name, kind), np.isdtype(native(np.empty(0, dtype)).dtype, kind))
 
 
 @operation("finfo iinfo")

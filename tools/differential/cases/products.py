@@ -10,7 +10,7 @@ from ..check import FFT_EPSILONS, Want, accumulated, exact
 from ..rules import ALL, BOOL, COMPLEXES, FLOAT32, FLOAT64, INT64, Array, DType, Shape, convert, is_whole
 
 NUMBERS = [dtype for dtype in ALL if dtype != BOOL]
-WIDE = [FLOAT32, FLOAT64, *COMPLEXES, np.dtype("int32"), INT64]
+WIDE: list[DType] = [FLOAT32, FLOAT64, *COMPLEXES, np.dtype("int32"), INT64]
 
 
 def wide(array: Input) -> Array:
@@ -29,7 +29,10 @@ def extents(case: Case, count: int) -> Shape:
 @operation("dot tensordot")
 def contracted(case: Case) -> None:
     dtype, is_dot = case.dtype(NUMBERS), case.identity.operation == "dot"
-    shared, own, other = extents(case, 1 if is_dot else case.integer(0, 2)), *(extents(case, case.integer(0, 2)) for _ in "ab")
+    shared, own, other = (
+        extents(case, 1 if is_dot else case.integer(0, 2)),
+        *(extents(case, case.integer(0, 2)) for _ in "ab"),
+    )
     a = case.array(dtype, own + shared, draw.small)
     if is_dot:
         b = case.array(dtype, other[:-1] + shared + other[-1:], draw.small)

@@ -95,7 +95,7 @@ def totalled(case: Case) -> None:
 @operation("mean var std")
 def averaged(case: Case) -> None:
     name, source = case.identity.operation, case.dtype()
-    options = {"correction": 1} if name != "mean" and case.chance(0.3) else {}
+    options: Any = {"correction": 1} if name != "mean" and case.chance(0.3) else {}
     reach = draw_reach(case, **options)
     a = case.array(source, reach.shape, draw.moderate)
     x, dtype = precise(a.value), reach.widened(rules.float_of(source))

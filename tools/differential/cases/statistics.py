@@ -68,7 +68,10 @@ def averaged(case: Case) -> None:
     x, dtype = precise(a.value), reach.widened(rules.float_of(source))
     value = reach.of(getattr(np, name), x, **options)
     scale = largest(x) ** (2 if name == "nanvar" else 1)
-    case.returns(case.call(a, reach.how), reach.want(close(value, dtype if name == "nanmean" else rules.real_dtype(dtype), scale)))
+    case.returns(
+        case.call(a, reach.how),
+        reach.want(close(value, dtype if name == "nanmean" else rules.real_dtype(dtype), scale)),
+    )
 
 
 @operation("nanmin nanmax nanargmin nanargmax")

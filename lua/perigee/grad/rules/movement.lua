@@ -197,8 +197,9 @@ for _, name in ipairs({ "index_min_", "index_max_" }) do
   local function backward(_, g, _, a, indices, value, dim)
     local d, old, values = dim or 1, gpu.stop_gradient(a), gpu.stop_gradient(value)
     local result = gpu[name](old:astype(old.dtype), indices, values, d)
-    if type(values) == "table" then values = gpu.array(values, { dtype = a.dtype, device = a.device }) end
-    local stays, wins = old:eq(result), result:take(indices, d):eq(handle.is(values) and values:astype(a.dtype) or values)
+    local offered = handle.is(values) and values:astype(a.dtype)
+      or gpu.array(values, { dtype = a.dtype, device = a.device })
+    local stays, wins = old:eq(result), result:take(indices, d):eq(offered)
     local share = g / stays:astype("int32"):index_add_(indices, wins:astype("int32"), d):maximum(1)
     return { gpu.where(stays, share, 0), false, gpu.where(wins, share:take(indices, d), 0) }
   end
