@@ -186,6 +186,15 @@ local function use_attention()
   end
 end
 
+local function use_sparse()
+  local patterns, indices = require("perigee.sparse.pattern"), gpu.empty(3, { dtype = "int32" })
+  for _, dtype in ipairs({ "float32", "float64" }) do
+    local x, pattern = gpu.empty({ 2, 1 }, { dtype = dtype }), { offsets = indices, indices = indices, ends = indices }
+    pattern.rows = 2
+    patterns.multiply(pattern, x, x)
+  end
+end
+
 local workload = {}
 
 function workload.around_libraries()
@@ -200,6 +209,7 @@ function workload.on_card(try, only)
   try(use_large_plans)
   try(use_lua)
   try(use_attention)
+  try(use_sparse)
   for id = 0, #dtypes.by_id do
     local dtype = dtypes.by_id[id]
     if not only or only[dtype.name] then

@@ -60,12 +60,6 @@ function common.widen(array) return handle.dtype(array).half and array:astype("f
 ---@return perigee.Array
 function common.as(array, like) return array._dtype == like._dtype and array or array:astype(like.dtype) end
 
---- `reshape` for any strides.
----@param array perigee.Array
----@param shape integer[]
----@return perigee.Array
-function common.reshape(array, shape)
-  return (handle.is_contiguous(array) and array or array:astype(array.dtype)):reshape(shape)
-end
+common.reshape = require("perigee.compose.common").reshape
 
 return common
