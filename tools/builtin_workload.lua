@@ -100,8 +100,7 @@ local function use_selections(a)
     gpu.zeros({ 5000, 4 }, { dtype = a.dtype }):index_add_(indices, 1, { atomic = atomic }) -- So large, it sorts.
     indices:bincount({ weights = a[1], atomic = atomic })
   end
-  if a.dtype == "float16" or a.dtype == "float32" or a.dtype == "int8" then a:index_min_(indices, 1) end
-  if a.dtype == "float64" then a:index_max_(indices, 1) end
+  a:real():clone():index_min_(indices, 1):index_max_(indices, 1)
   indices:histogram({ weights = a[1] })
   if a.dtype ~= "complex128" then a:histogram() end
 end
