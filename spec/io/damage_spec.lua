@@ -120,7 +120,7 @@ describe("gpu.load", function()
       gpu.save(path, value, { format = format })
       for granted = 0, math.huge do
         C.perix_heap_refuse(granted, 1)
-        local code = C.perix_file_open(file, path, true)
+        local code = C.perix_file_open(file, path, true, nil)
         local failures = C.perix_heap_refuse(0, 0)
         assert.equal(failures == 0 and 0 or C.PERI_OUT_OF_MEMORY, code, format)
         if code == 0 then break end

@@ -92,7 +92,7 @@ describe("saving and loading", function()
       support.raises(function() gpu.save(at("wrong/" .. name), value, options) end, cause)
     end
     files.shell("mkdir " .. at("wrong"))
-    refused("a.jpg", a, nil, "ends in .npy, .npz, .safetensors or .png")
+    refused("a.jpg", a, nil, "ends in .npy, .npz, .safetensors, .png, .csv or .tsv")
     refused("a", a, { format = "np" }, "unknown format 'np'")
     refused("a.npy", a, { compress = true }, "'compress' does not apply to .npy")
     refused("a.npy", { a = a }, nil, "expected an array, got a table")

@@ -47,7 +47,7 @@ end
 -- Whether the file is refused on being opened, which makes no array.
 function files.refused_early(path)
   local file = ffi.new("perix_file *[1]")
-  if C.perix_file_open(file, path, true) ~= 0 then return true end
+  if C.perix_file_open(file, path, true, nil) ~= 0 then return true end
   local refused, index = false, 0
   while C.perix_file_item_at(file[0], index) ~= nil do
     refused, index = refused or C.perix_file_item_at(file[0], index).refusal ~= nil, index + 1

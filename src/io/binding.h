@@ -23,6 +23,7 @@ const char *perix_npy_code(peri_dtype dtype);
 /* ---- Loading ---- */
 
 typedef struct perix_file perix_file;
+typedef struct perix_csv_options perix_csv_options;
 
 /* A member of the struct in a file. */
 typedef struct perix_file_member {
@@ -57,8 +58,9 @@ typedef struct perix_file_storage {
 } perix_file_storage;
 
 /* Finds the format from the content, and checks what the file claims against its size. With `upright`, a photograph is
- * turned as its EXIF data says. */
-peri_status perix_file_open(perix_file **out, const char *path, bool upright);
+ * turned as its EXIF data says. With `options`, a file that has no signature is CSV, and has no items until it is
+ * parsed. */
+peri_status perix_file_open(perix_file **out, const char *path, bool upright, const perix_csv_options *options);
 void perix_file_close(perix_file *file);
 const char *perix_file_format(const perix_file *file);
 /* Returns NULL for an index past the last array. */
@@ -71,6 +73,42 @@ peri_status perix_file_read(peri_array *out, perix_file *file, int64_t index, co
 /* These two are not for images. `out` must have room for the bytes. */
 perix_file_storage perix_file_storage_of(const perix_file *file, int64_t index);
 peri_status perix_file_read_bytes(perix_file *file, int64_t index, void *out);
+
+/* ---- Loading CSV and TSV ---- */
+
+enum { PERIX_CSV_MAX_LINE_BYTES = 16777216, PERIX_CSV_MAX_COLUMNS = 1000000 };
+
+typedef enum perix_csv_header { PERIX_CSV_DETECT, PERIX_CSV_HEADER, PERIX_CSV_NO_HEADER } perix_csv_header;
+
+/* What is 0 or NULL is found from the content. All that it points to must last until the file is closed. */
+struct perix_csv_options {
+  char delimiter;
+  char usual_delimiter; /* For a file that shows none. */
+  char decimal;
+  perix_csv_header header;
+  bool plain_quotes; /* A quote is a character like any other. */
+  bool pad;          /* A short row ends in empty cells. */
+  const char *encoding;
+  int64_t first_line;           /* Where the table starts, from 1. */
+  const int64_t *skipped_lines; /* Ascending, and then a 0. */
+  const char *missing;          /* More spellings of a missing number, each with a NUL after it, and then a NUL. */
+};
+
+typedef enum perix_csv_type {
+  PERIX_CSV_ANY,
+  PERIX_CSV_OMITTED,
+  PERIX_CSV_TEXT,
+  PERIX_CSV_FLOAT,
+  PERIX_CSV_INTEGER,
+  PERIX_CSV_UNSIGNED,
+  PERIX_CSV_UNLESS_TEXT = 8 /* Added to a type of numbers, it lets a column of text stay text. */
+} perix_csv_type;
+
+/* Returns the header's names, each with a NUL after it, or NULL if there is no header. */
+const char *perix_csv_names(const perix_file *file, int32_t *columns);
+/* `types` has the perix_csv_type that is wanted of each column, and on success the one that it has. The file then has
+ * one matrix, or an item for each column that is not omitted. Text is a string in which a NUL follows each cell. */
+peri_status perix_csv_parse(perix_file *file, uint8_t *types, bool allow_matrix);
 
 /* ---- Saving ---- */
 
@@ -93,14 +131,18 @@ typedef struct perix_save_item {
   int64_t shape[PERI_MAX_RANK];
   const char *descr;     /* For NumPy's formats: the dtype as a Python literal. */
   const uint8_t *limits; /* As in perix_struct_map. */
+  bool is_text;          /* For CSV: `data` has a column's cells, each with a NUL after it. */
 } perix_save_item;
 
 typedef struct perix_save_request {
   int64_t count;
-  const perix_save_item *items; /* Sorted by name. The names and the metadata are UTF-8. */
+  const perix_save_item *items; /* Sorted by name, except in CSV. The names and the metadata are UTF-8. */
   int64_t metadata_count;
   const char *const *metadata; /* Alternating keys and values. */
   bool compress;
+  /* For CSV, whose items are columns or matrices with the same number of rows. Either all have names or none has. */
+  char delimiter;
+  char decimal;
   /* How a float32 or float64 array becomes an image. */
   perix_colormap colormap;
   bool default_colormap; /* The caller named none. */

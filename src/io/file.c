@@ -85,12 +85,16 @@ static peri_status identify(perix_file *self) {
   /* safetensors has no magic: a 64-bit length, whose low half may look like any, and then a JSON object. */
   self->format = prefix[8] == '{' ? &safetensors_format : NULL;
   if (self->format && memcmp(prefix + 4, "\0\0\0\0", 4) == 0) return PERI_OK;
+  if (self->csv) self->format = &csv_format;
   for (const struct signature *each = SIGNATURES; each < SIGNATURES + sizeof SIGNATURES / sizeof *each; each++) {
     if (memcmp(prefix, each->magic, each->bytes) != 0) continue;
     if (!each->format) return FAIL(PERI_INVALID, "it is %s, and not the data itself", each->other);
     self->format = each->format;
   }
-  return self->format ? PERI_OK : FAIL(PERI_INVALID, "it is not an .npy, .npz, .safetensors, PNG or JPEG file");
+  if (self->format) return PERI_OK;
+  return FAIL(
+      PERI_INVALID,
+      "it is not an .npy, .npz, .safetensors, PNG or JPEG file; if it is a table in text, give format = \"csv\"");
 }
 
 /* The libraries often report a failed allocation as damage, or with no cause. ENOMEM in errno reveals it. */
@@ -112,11 +116,12 @@ static peri_status open_and_check(perix_file *self, const char *path) {
   return self->format->read_manifest(self);
 }
 
-peri_status perix_file_open(perix_file **out, const char *path, bool upright) {
+peri_status perix_file_open(perix_file **out, const char *path, bool upright, const perix_csv_options *options) {
   TRY(LOCKED(recorder_refuse("load a file")));
   perix_file *self = heap_alloc(sizeof *self);
   if (!self) return PERI_OUT_OF_MEMORY;
   self->upright = upright;
+  self->csv = options;
   const peri_status status = DETECTING_OUT_OF_MEMORY(open_and_check(self, path));
   if (status)
     perix_file_close(self);
@@ -192,7 +197,8 @@ peri_status perix_file_read_bytes(perix_file *file, int64_t index, void *out) {
 
 peri_status perix_file_save(const char *path, const char *format, const perix_save_request *request) {
   TRY(LOCKED(recorder_refuse("save a file")));
-  static const file_format *const WRITTEN[] = {&npy_format, &npz_format, &safetensors_format, &png_format, NULL};
+  static const file_format *const WRITTEN[] = {&npy_format, &npz_format, &safetensors_format,
+                                               &png_format, &csv_format, NULL};
   const file_format *const *chosen = WRITTEN;
   while (*chosen && strcmp((*chosen)->name, format) != 0) chosen++;
   if (!*chosen) return FAIL(PERI_INVALID, "cannot write the format '%s'", format);

@@ -27,12 +27,13 @@ struct perix_file {
   int descriptor;
   int64_t bytes;
   bool upright;
+  const perix_csv_options *csv; /* NULL unless the file may be CSV. */
   const file_format *format;
   file_manifest manifest;
   void *state;
 };
 
-extern const file_format npy_format, npz_format, safetensors_format, png_format, jpeg_format;
+extern const file_format npy_format, npz_format, safetensors_format, png_format, jpeg_format, csv_format;
 
 /* A position in a file. */
 typedef struct file_position {

@@ -27,6 +27,7 @@ peri_status library_out_of_memory(const char *name) {
 #define EXIF_SLOT(result, name, parameters) {"exif_" #name, &exif.name},
 #define ZIP_SLOT(result, name, parameters) {"zip_" #name, &zip.name},
 #define JSON_SLOT(result, name, parameters) {"json_" #name, &json.name},
+#define CSV_SLOT(result, name, parameters) {"csv_" #name, &csv.name},
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 DEFINE_LIBRARY(spng, SPNG_FUNCTIONS(SPNG_SLOT), "libspng", "the Debian or Ubuntu package libspng0", "libspng.so.0")
@@ -37,3 +38,4 @@ DEFINE_LIBRARY(zip, ZIP_FUNCTIONS(ZIP_SLOT), "libzip",
                "the Debian or Ubuntu package libzip4 (libzip5 in later releases)", "libzip.so.4", "libzip.so.5")
 DEFINE_LIBRARY(json, JSON_FUNCTIONS(JSON_SLOT), "Jansson", "the Debian or Ubuntu package libjansson4",
                "libjansson.so.4")
+DEFINE_LIBRARY(csv, CSV_FUNCTIONS(CSV_SLOT), "libcsv", "the Debian or Ubuntu package libcsv3", "libcsv.so.3")

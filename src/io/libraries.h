@@ -1,4 +1,4 @@
-/* The parts of libspng, libexif, libzip and Jansson that the formats use. They are declared here so that the
+/* The parts of libspng, libexif, libzip, Jansson and libcsv that the formats use. They are declared here so that the
  * build needs none of their headers. Each `*_load` must have succeeded before its table is used. */
 #ifndef PERI_IO_LIBRARIES_H
 #define PERI_IO_LIBRARIES_H
@@ -172,5 +172,42 @@ typedef struct json_error_t {
 extern struct json_table { JSON_FUNCTIONS(LIBRARY_MEMBER) } json;
 /* clang-format on */
 peri_status json_load(void);
+
+/* ---- libcsv ---- */
+
+enum { CSV_EPARSE = 1 };
+enum { CSV_STRICT = 1, CSV_REPALL_NL = 2, CSV_STRICT_FINI = 4, CSV_EMPTY_IS_NULL = 16 };
+
+/* The caller allocates it, so its layout is part of the library's interface. */
+struct csv_parser {
+  int pstate, quoted;
+  size_t spaces;
+  unsigned char *entry_buf;
+  size_t entry_pos, entry_size;
+  int status;
+  unsigned char options, quote_char, delim_char;
+  int (*is_space)(unsigned char), (*is_term)(unsigned char);
+  size_t blk_size;
+  void *(*malloc_func)(size_t), *(*realloc_func)(void *, size_t);
+  void (*free_func)(void *);
+};
+
+typedef void csv_field_fn(void *text, size_t bytes, void *user);
+typedef void csv_row_fn(int terminator, void *user);
+
+/* clang-format off */
+#define CSV_FUNCTIONS(X) \
+  X(int, init, (struct csv_parser *, unsigned char)) \
+  X(size_t, parse, (struct csv_parser *, const void *, size_t, csv_field_fn *, csv_row_fn *, void *)) \
+  X(int, fini, (struct csv_parser *, csv_field_fn *, csv_row_fn *, void *)) \
+  X(void, free, (struct csv_parser *)) \
+  X(int, error, (struct csv_parser *)) \
+  X(int, set_opts, (struct csv_parser *, unsigned char)) \
+  X(void, set_delim, (struct csv_parser *, unsigned char)) \
+  X(void, set_quote, (struct csv_parser *, unsigned char)) \
+  X(void, set_blk_size, (struct csv_parser *, size_t))
+extern struct csv_table { CSV_FUNCTIONS(LIBRARY_MEMBER) } csv;
+/* clang-format on */
+peri_status csv_load(void);
 
 #endif

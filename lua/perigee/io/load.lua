@@ -24,10 +24,24 @@ local loading = {}
 ---@field float string? The dtype for arrays of real floats. Those that `dtype` applies to are left to it.
 ---@field memory ("device"|"host"|"unified")?
 ---@field device string?
----@field names string[]? The values to take from an .npz or .safetensors file, if not all.
+---@field names (string|integer)[]? The values of an .npz or .safetensors file, or the columns of a CSV, if not all.
 ---@field upright boolean? False leaves a JPEG as it is stored, whatever its EXIF orientation.
+---@field format ("csv"|"tsv")? For a table in text whose name does not end in .csv, .tsv or .txt.
+---@field delimiter string? For CSV, as are those below. By default it is found from the content.
+---@field decimal ("."|",")?
+---@field header boolean? Whether the table's first row has the names.
+---@field skip (integer|integer[])? How many lines are above the table, or the numbers of lines to leave out.
+---@field missing string[]? More spellings of a missing number.
+---@field pad boolean? True fills short rows with empty cells.
+---@field quotes boolean? False makes quotes ordinary characters.
+---@field encoding string? Of a file with no byte-order mark, if it is not UTF-8.
 
-local OPTIONS = { dtype = true, float = true, memory = "string", device = true, names = "table", upright = "boolean" }
+local OPTIONS = { dtype = true, float = true, memory = "string", device = true, names = "table", upright = "boolean",
+  format = "string" }
+local CSV_OPTIONS = { delimiter = "string", decimal = "string", header = "boolean", skip = true, missing = "table",
+  pad = "boolean", quotes = "boolean", encoding = "string" }
+for key, wanted in pairs(CSV_OPTIONS) do OPTIONS[key] = wanted end
+local TEXT_EXTENSIONS = { csv = "csv", tsv = "tsv", txt = "csv" }
 local HOLDS_MANY = { npz = true, safetensors = true }
 
 ---@alias perigee.ArrayReader fun(memory: integer, device: integer): perigee.Array
@@ -161,22 +175,47 @@ local function read_table(where, file, chosen, float, metadata, memory, id)
   return root
 end
 
---- Reads an .npy, .npz, .safetensors, PNG or JPEG file, whatever its name. A .safetensors file also gives its metadata.
+--- Text has no signature, so only its name or an option shows that a file may be CSV.
+---@param where string
+---@param path string
+---@param chosen perigee.LoadOptions
+---@return ffi.cdata*? options
+---@return table? held
+local function csv_options_of(where, path, chosen)
+  if chosen.format and chosen.format ~= "csv" and chosen.format ~= "tsv" then
+    errors.raise("%s: option 'format' takes \"csv\" or \"tsv\", got '%s'; the content shows the others", where,
+      chosen.format)
+  end
+  local format = chosen.format or TEXT_EXTENSIONS[(path:match("%.(%w+)$") or ""):lower()]
+  if not format then return nil end
+  return require("perigee.io.csv_options").for_loading(where, chosen, format)
+end
+
+--- Reads an .npy, .npz, .safetensors, PNG or JPEG file, whatever its name, or a CSV or TSV file.
 ---@param path string
 ---@param given perigee.LoadOptions?
 ---@return any value An array, or the table that was saved.
----@return table<string, string>? metadata
+---@return table? more The metadata of a .safetensors file, or the names of a CSV file's columns in order.
 function loading.load(path, given)
   local where = path_of("load", path)
   local chosen = options.check("load", given, OPTIONS)
   local float = read_float(chosen)
   local _, memory, id = alloc.read("load", { memory = chosen.memory, device = chosen.device })
   local opened = ffi.new("perix_file *[1]")
-  status.call(where, C.perix_file_open, opened, path, chosen.upright ~= false)
+  local csv, held = csv_options_of(where, path, chosen)
+  status.call(where, C.perix_file_open, opened, path, chosen.upright ~= false, csv)
   local file = ffi.gc(opened[0], C.perix_file_close)
 
   local function read_all()
     local format = ffi.string(C.perix_file_format(file))
+    if format == "csv" then
+      return require("perigee.io.csv_load")(where, file, chosen, function(index, kind)
+        return (array_reader(where, file, index, kind, float)(memory, id))
+      end)
+    end
+    for key in pairs(chosen) do
+      if CSV_OPTIONS[key] then errors.raise("%s: option '%s' does not apply to %s files", where, key, format) end
+    end
     if not HOLDS_MANY[format] then
       if chosen.names then errors.raise("%s: it holds one array, so option 'names' does not apply", where) end
       local kind = type(chosen.dtype) ~= "nil" and dtype.resolve("load", chosen.dtype) or nil
@@ -188,7 +227,11 @@ function loading.load(path, given)
     return value
   end
 
-  return errors.finally(function() C.perix_file_close(ffi.gc(file, nil)) end, pcall(read_all))
+  local function close()
+    C.perix_file_close(ffi.gc(file, nil))
+    gc.keep_alive(held)
+  end
+  return errors.finally(close, pcall(read_all))
 end
 
 return loading

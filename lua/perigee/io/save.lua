@@ -21,19 +21,27 @@ local values = require("perigee.io.values")
 local saving = {}
 
 ---@class perigee.SaveOptions
----@field format ("npy"|"npz"|"safetensors"|"png")? By default, the path's extension.
+---@field format ("npy"|"npz"|"safetensors"|"png"|"csv"|"tsv")? By default, the path's extension.
 ---@field compress boolean? For .npz.
 ---@field metadata table<string, string>? For .safetensors.
 ---@field colormap ("sequential"|"diverging"|"gray"|perigee.Array)? For PNG.
 ---@field range number[]? For PNG: the values at the two ends of the scale.
+---@field names (string|integer)[]? For CSV, as are those below: the columns to save, in order.
+---@field header boolean? False leaves the names out.
+---@field delimiter string?
+---@field decimal ("."|",")?
 
-local OPTIONS = { format = "string", compress = "boolean", metadata = "table", colormap = true, range = "table" }
+local OPTIONS = { format = "string", compress = "boolean", metadata = "table", colormap = true, range = "table",
+  names = "table", header = "boolean", delimiter = "string", decimal = "string" }
+local CSV = { names = true, header = true, delimiter = true, decimal = true }
 --- The options that each format takes.
 local FORMATS = {
   npy = {},
   npz = { compress = true },
   safetensors = { metadata = true },
   png = { colormap = true, range = true },
+  csv = CSV,
+  tsv = CSV,
 }
 local COLORMAPS =
   { gray = C.PERIX_COLORMAP_GRAY, sequential = C.PERIX_COLORMAP_SEQUENTIAL, diverging = C.PERIX_COLORMAP_DIVERGING }
@@ -48,7 +56,8 @@ local function choose_format(where, path, chosen)
   if chosen.format and not FORMATS[format] then
     errors.raise("%s: unknown format '%s'%s", where, format, errors.suggest(format, FORMATS))
   elseif not FORMATS[format] then
-    errors.raise("%s: expected a name that ends in .npy, .npz, .safetensors or .png, or the option 'format'", where)
+    errors.raise("%s: expected a name that ends in .npy, .npz, .safetensors, .png, .csv or .tsv, or the option 'format'",
+      where)
   end
   for key in pairs(chosen) do
     if key ~= "format" and not FORMATS[format][key] then
@@ -203,6 +212,7 @@ end
 ---@param chosen perigee.SaveOptions
 local function save(where, path, value, chosen)
   local format = choose_format(where, path, chosen)
+  if FORMATS[format] == CSV then return require("perigee.io.csv_save")(where, path, value, chosen, format) end
   local request = ffi.new("perix_save_request") --[[@as any]]
   local held, is_single, leaves, index = {}, format == "npy" or format == "png", {}, nil
   if is_single then
@@ -227,7 +237,7 @@ local function save(where, path, value, chosen)
 end
 
 --- Writes an array as .npy or PNG, or a table as .npz or .safetensors. The table may nest, and hold numbers, strings
---- and booleans beside arrays. The file appears whole or not at all.
+--- and booleans beside arrays. CSV and TSV take a matrix or a table of columns. The file appears whole or not at all.
 ---@param path string
 ---@param value perigee.Array|table<string|integer, any>
 ---@param given perigee.SaveOptions?

@@ -1,0 +1,190 @@
+/* Reads numbers as people and spreadsheets write them. */
+#include "io/csv/cell.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+  MAX_POWER = 27,          /* 5^27 is the last power that has 63 bits. */
+  MAX_NUMBER_BYTES = 1100, /* Enough for every digit of any double. */
+  MAX_EXPONENT = 100000,
+  SHOWN_BYTES = 40
+};
+
+static const char *const MISSING[] = {"na", "n/a", "#n/a", "nan", "null", NULL};
+static const char *const INFINITE[] = {"inf", "infinity", "\u221e", NULL};
+static const char *const MINUS[] = {"-", "\u2212", NULL};
+static const char *const GROUPING[] = {" ", "'", "\u00a0", "\u202f", "\u2009", "\u2019", NULL};
+/* Some spreadsheets also start a formula at the full-width signs. */
+static const char *const FORMULA[] = {"=",  "+",      "-",      "@",      "\t",     "\r",
+                                      "\n", "\uff1d", "\uff0b", "\uff0d", "\uff20", NULL};
+
+/* glibc gives its built-in object for this name, and so cannot fail. */
+locale_t plain_locale(void) { return newlocale(LC_ALL_MASK, "C", (locale_t)0); }
+
+static bool is_digit(char c) { return c >= '0' && c <= '9'; }
+
+static const char *after_spaces(const char *text) {
+  while (*text == ' ') text++;
+  return text;
+}
+
+/* The length of the first of `prefixes` that the text starts with, or 0. */
+static size_t prefix_length(const char *text, const char *const *prefixes) {
+  for (; *prefixes; prefixes++)
+    if (*text == **prefixes && has_prefix(text, *prefixes)) return strlen(*prefixes);
+  return 0;
+}
+
+static bool is_one_of(const char *text, const char *const *words) {
+  for (; *words; words++) {
+    size_t i = 0;
+    while ((*words)[i] && (text[i] >= 'A' && text[i] <= 'Z' ? text[i] - 'A' + 'a' : text[i]) == (*words)[i]) i++;
+    if (!(*words)[i] && !*after_spaces(text + i)) return true;
+  }
+  return false;
+}
+
+typedef struct digits {
+  uint64_t value;
+  bool overflowed;
+} digits;
+
+/* Appends a run of digits, and gives its length. */
+static inline int take_digits(const char **text, digits *self) {
+  const char *at = *text;
+  for (; is_digit(*at); at++) {
+    self->overflowed |= __builtin_mul_overflow(self->value, 10, &self->value);
+    self->overflowed |= __builtin_add_overflow(self->value, (uint64_t)(*at - '0'), &self->value);
+  }
+  const int count = (int)(at - *text);
+  *text = at;
+  return count;
+}
+
+/* Takes the groups after the first, which all follow the same separator. The last has three digits, and the others
+ * three, or two as in India. */
+static bool take_groups(const char **text, char mark, digits *self) {
+  const char *separator = *text;
+  const size_t length = *separator == mark ? 1 : prefix_length(separator, GROUPING);
+  int count = 3;
+  while (length && strncmp(*text, separator, length) == 0 && is_digit((*text)[length])) {
+    *text += length;
+    count = take_digits(text, self);
+    if (count != 3 && (count != 2 || *separator != ',')) return false;
+  }
+  return count == 3;
+}
+
+/* value * 10^power is value * 5^power * 2^power, so 128-bit integers give it exactly or with a sticky bit, and the one
+ * conversion to a double rounds correctly. */
+static double scale(uint64_t value, int power) {
+  if (!power || !value) return (double)value;
+  uint64_t five = 1;
+  uint64_t square = 5;
+  for (int left = abs(power); left; left >>= 1, square *= square)
+    if (left & 1) five *= square;
+  if (power > 0) return (double)((unsigned __int128)value * five) * (double)(1 << power);
+  const int shift = __builtin_clzll(value) + 62 - __builtin_clzll(five);
+  const unsigned __int128 dividend = (unsigned __int128)value << shift;
+  const uint64_t quotient = (uint64_t)(dividend / five);
+  return ldexp((double)(int64_t)(quotient | ((unsigned __int128)quotient * five != dividend)), power - shift);
+}
+
+/* For the numbers that `scale` cannot take. [start, end) has the digits, among marks. */
+static double scale_long(const char *start, const char *end, int power) {
+  char plain[MAX_NUMBER_BYTES + sizeof "e-2147483648"];
+  size_t length = 0;
+  for (; start < end; start++)
+    if (is_digit(*start)) plain[length++] = *start;
+  snprintf(plain + length, sizeof plain - length, "e%d", power);
+  return strtod_l(plain, NULL, plain_locale());
+}
+
+static bool take_exponent(const char **text, int *power) {
+  const bool negative = *++*text == '-';
+  if (negative || **text == '+') ++*text;
+  digits exponent = {0};
+  if (!take_digits(text, &exponent)) return false;
+  const int size = exponent.overflowed || exponent.value > MAX_EXPONENT ? MAX_EXPONENT : (int)exponent.value;
+  *power += negative ? -size : size;
+  return true;
+}
+
+cell_kind cell_read(const char *text, char decimal, csv_number *out) {
+  *out = (csv_number){.real = NAN};
+  const char *at = after_spaces(text);
+  if (!*at) return CELL_MISSING;
+  if (!is_digit(*at)) {
+    const size_t minus = prefix_length(at, MINUS);
+    out->negative = minus > 0;
+    at += minus ? minus : *at == '+';
+  }
+  if (!is_digit(*at) && *at != decimal) {
+    if (!is_one_of(at, INFINITE)) return is_one_of(at, MISSING) ? CELL_MISSING : CELL_TEXT;
+    out->real = out->negative ? -INFINITY : INFINITY;
+    return CELL_REAL;
+  }
+  const char *start = at;
+  digits all = {0};
+  const int leading = take_digits(&at, &all);
+  if (*at && *at != decimal && leading <= 3 && *start != '0') {
+    const char mark = decimal == '.' ? ',' : '.';
+    out->marked = *at == mark;
+    if (!take_groups(&at, mark, &all)) return CELL_TEXT;
+  }
+  const char *whole_end = at;
+  int power = 0;
+  if (*at == decimal) {
+    at++;
+    power = -take_digits(&at, &all);
+    out->marked = true;
+    if (!leading && !power) return CELL_TEXT;
+  }
+  const char *end = at;
+  if ((*at == 'e' || *at == 'E') && !take_exponent(&at, &power)) return CELL_TEXT;
+  if (*after_spaces(at) || end - start > MAX_NUMBER_BYTES) return CELL_TEXT;
+  const double size =
+      all.overflowed || abs(power) > MAX_POWER ? scale_long(start, end, power) : scale(all.value, power);
+  /* What no double holds, such as 12e345, is more likely a code than a measurement. */
+  if (isinf(size)) return CELL_TEXT;
+  out->real = out->negative ? -size : size;
+  if (at != whole_end) return CELL_REAL;
+  out->magnitude = all.value;
+  out->huge = all.overflowed;
+  out->padded = *start == '0' && leading > 1 && !out->negative;
+  return CELL_WHOLE;
+}
+
+cell_kind cell_kind_of(const char *text) {
+  csv_number unused;
+  const cell_kind kind = cell_read(text, '.', &unused);
+  return kind == CELL_TEXT ? cell_read(text, ',', &unused) : kind;
+}
+
+bool cell_is_listed(const char *text, const char *list) {
+  for (; list && *list; list += strlen(list) + 1)
+    if (strcmp(text, list) == 0) return true;
+  return false;
+}
+
+bool cell_is_comment(const char *text) { return has_prefix(text, "# ") || has_prefix(text, "##"); }
+
+bool cell_needs_guard(const char *text) {
+  text += strspn(text, "'");
+  return prefix_length(after_spaces(text), FORMULA) || cell_is_comment(text) || cell_kind_of(text) != CELL_TEXT;
+}
+
+const char *cell_unguarded(const char *text) { return *text == '\'' && cell_needs_guard(text) ? text + 1 : text; }
+
+short_string cell_shown(const char *text) {
+  int length = 0;
+  while (length < SHOWN_BYTES && text[length] && !iscntrl_l((unsigned char)text[length], plain_locale())) length++;
+  while (length && (text[length] & 0xc0) == 0x80) length--;
+  short_string out;
+  snprintf(out.chars, sizeof out.chars, "\"%.*s%s\"", length, text, text[length] ? "..." : "");
+  return out;
+}
