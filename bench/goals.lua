@@ -73,6 +73,8 @@ local goals = {
   compile = define("A new expression, to NVRTC's empty kernel", { against = "floor", most = 2 }),
   one_core = define("CPU back end on one core, to NumPy", { against = "peer", most = 3, anywhere = true }),
   files = define("Saving and loading structs, to NumPy", { against = "peer", least = 1, anywhere = true }),
+  csv = define("Loading 100 MB of CSV, to numpy.loadtxt", { against = "peer", least = 1, anywhere = true }),
+  csv_memory = define("Peak memory of loading CSV, to the result's", { against = "live", most = 3, anywhere = true }),
   odd = define("Odd sizes", { against = "row", least = 0.85 }),
   offset = define("Views off by one element", { against = "row", least = 0.85 }),
   float64 = define("float64", { against = "row", least = 0.85 }),

@@ -71,7 +71,7 @@ def is_step(row: Message) -> bool:
 
 
 def is_for_numpy(row: Message) -> bool:
-    return bool(row.get("one_core") or row["group"] == "files")
+    return bool(row.get("one_core") or row["group"] in ("files", "csv"))
 
 
 def is_small(row: Message) -> bool:

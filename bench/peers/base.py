@@ -20,6 +20,7 @@ CLUSTERS, KMEANS_ROUNDS = 12, 5
 SPOT, STRIKE, INTEREST, VOLATILITY = 100, 100, 0.05, 0.2
 DRIFT, DISCOUNT, PRICE, PRICE_SPREAD = INTEREST - VOLATILITY**2 / 2, math.exp(-INTEREST), 10.450584, 14.72
 FILE_FORMATS = ("npy", "npz")
+CSV_SPELLINGS = {"csv-short": "%.6f", "csv-long": "%.18e"}
 TRANSFORMS = ("fftn", "ifftn", "rfftn", "irfftn")
 # The extent of the target, for a number of indices.
 SCATTER_EXTENTS: dict[str, Callable[[int], int]] = {
@@ -83,6 +84,7 @@ OPERATIONS = {
     "montecarlo": Operation("shape", "item", rank=1),
     **{f"save-structs-{form}": Operation("structs", "none", rank=1) for form in FILE_FORMATS},
     **{f"load-structs-{form}": Operation(form, "none", rank=1) for form in FILE_FORMATS},
+    **{f"load-{kind}": Operation(kind, "none") for kind in CSV_SPELLINGS},
     "launch": Operation("floats", "batch", rank=1),
     "launch-add": Operation("floats floats", "batch"),
     **dict.fromkeys(["sync-stream", "sync-device"], Operation("", "none")),

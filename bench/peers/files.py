@@ -1,4 +1,4 @@
-"""NumPy's side of groups/files.lua: an array of structs to and from a file."""
+"""NumPy's side of groups/files.lua and csv.lua: an array of structs to and from a file, and a matrix from text."""
 
 import os
 import tempfile
@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from .base import FILE_FORMATS, Function, Shape
+from .base import CSV_SPELLINGS, FILE_FORMATS, Function, Shape
 
 PARTICLE = np.dtype([("position", "f4", (3,)), ("alive", "?"), ("mass", "f8"), ("id", "i4")], align=True)
+CSV_BLOCK_ROWS = 10000
 
 
 def saved(form: str, array: Any) -> Any:
@@ -37,7 +38,23 @@ def argument(kind: str, shape: Shape) -> Any:
     return saved(kind, array) if kind in FILE_FORMATS else array
 
 
+def csv_file(kind: str, shape: Shape) -> Any:
+    """A block of random rows, repeated."""
+    block = np.random.default_rng().uniform(-1, 1, (CSV_BLOCK_ROWS, shape[1]))
+    text = "".join(",".join(CSV_SPELLINGS[kind] % number for number in row) + "\n" for row in block)
+    file = tempfile.TemporaryFile()  # noqa: SIM115
+    file.write(text.encode() * (shape[0] // CSV_BLOCK_ROWS))
+    file.flush()
+    return file
+
+
+def load_csv(file: Any) -> Any:
+    # loadtxt reads in large blocks only from a file that it opens itself.
+    return np.loadtxt(f"/proc/self/fd/{file.fileno()}", delimiter=",")
+
+
 FUNCTIONS: dict[str, Function] = {
     **{f"save-structs-{form}": lambda array, form=form: saved(form, array).close() for form in FILE_FORMATS},
     **{f"load-structs-{form}": load for form in FILE_FORMATS},
+    **{f"load-{kind}": load_csv for kind in CSV_SPELLINGS},
 }

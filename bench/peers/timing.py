@@ -116,7 +116,7 @@ def measure(peer: Peer, name: str, arguments: list[Any]) -> float:
 
 def run_once(peer: Peer, name: str, arguments: list[Any]) -> None:
     """Raises if the result differs from NumPy's, or if random numbers lack their mean and variance."""
-    if "-structs-" in name:  # Only NumPy has these rows, so there is nothing to compare them with.
+    if "-structs-" in name or "-csv-" in name:  # Only NumPy has these rows, so there is nothing to compare them with.
         return
     count = max((math.prod(getattr(each, "shape", each)) for each in arguments), default=0)
     if (count > base.SMALL_ELEMENTS and name != "montecarlo") or name in ("construct", "launch") or not arguments:

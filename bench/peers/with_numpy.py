@@ -73,6 +73,8 @@ class NumPy(base.Peer):
     def random(self, kind: str, shape: Shape) -> Any:
         if kind == "structs" or kind in base.FILE_FORMATS:
             return files.argument(kind, shape)
+        if kind in base.CSV_SPELLINGS:
+            return files.csv_file(kind, shape)
         assert kind == "floats", "the rows on one core take nothing else"
         return self.generator.random(shape, dtype=np.float32) - 0.5
 

@@ -1,6 +1,8 @@
-/* libFuzzer's entry to the .npy and safetensors header parsers. Besides memory errors, it traps when one of them asks
- * for more than the file has, or accepts an array that does not lie exactly within it, or a member outside its struct.
- */
+/* libFuzzer's entry to the .npy and safetensors header parsers, and through csv.c to the CSV reader. Besides memory
+ * errors, it traps when a header's parser asks for more than the file has, or accepts an array that does not lie
+ * exactly within it, or a member outside its struct. */
+#include "csv.h"
+
 #include "base/dtype.h"
 #include "base/error.h"
 #include "io/npy_header.h"
@@ -89,5 +91,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   try_npy(whole);
   /* A file is taken for safetensors only by its ninth byte. */
   if (size > 8) try_safetensors(whole);
+  /* The CSV reader is far slower than the others, so it is spared the inputs that are meant for them. */
+  if (size > 0 && data[0] != 0x93 && (size <= 8 || data[8] != '{')) try_csv(data, size);
   return 0;
 }

@@ -25,3 +25,15 @@ for i, header in ipairs({
   assert(file:write("\147NUMPY\2\0", string.char(#header, 0, 0, 0), header, "data"))
   assert(file:close())
 end
+
+-- The last byte of an input chooses the options for CSV, and a line feed gives the defaults.
+for i, text in ipairs({
+  "1,2.5e-30,\n-3,NaN,\n",
+  '\239\187\191sep=;\r\nTitle;;\r\n\r\nid;"a ""b""\nc";x\r\n007;1.234;\'=1\r\n8;1.234,5;5" pipe\r\n',
+  "\255\254a\0\t\0b\0\n\0001\0\t\0002\0\n\0\n",
+  "# x y\n9007199254740993  1\n18446744073709551616 -inf\n",
+}) do
+  local file = assert(io.open(("%s/text%d.csv"):format(folder, i), "wb"))
+  assert(file:write(text))
+  assert(file:close())
+end

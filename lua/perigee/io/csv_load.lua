@@ -112,7 +112,8 @@ return function(where, file, chosen, read_array)
   local columns, names = {}, {}
   for i, key in ipairs(keys) do
     if types[i - 1] ~= C.PERIX_CSV_OMITTED then
-      columns[key] = types[i - 1] == C.PERIX_CSV_TEXT and read_texts(where, file, #names) or read_array(#names, kinds[i])
+      local is_text = types[i - 1] == C.PERIX_CSV_TEXT
+      columns[key] = is_text and read_texts(where, file, #names) or read_array(#names, kinds[i])
       names[#names + 1] = key
     end
   end

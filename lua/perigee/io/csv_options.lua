@@ -73,7 +73,8 @@ local function missing_words(where, missing)
   for i = 1, csv_options.length(where, "option 'missing'", missing) do
     local word = missing[i]
     if type(word) ~= "string" or word:find("%z") then
-      errors.raise("%s: option 'missing' takes strings, as in { \"-\", \"-999\" }, got %s", where, errors.describe(word))
+      errors.raise("%s: option 'missing' takes strings, as in { \"-\", \"-999\" }, got %s", where,
+        errors.describe(word))
     end
     if word ~= "" then words[#words + 1] = word .. "\0" end
   end

@@ -105,7 +105,9 @@ local function column_items(where, held, columns, chosen)
   local items = ffi.new("perix_save_item[?]", #order + 1) --[[@as any]]
   for i, key in ipairs(order) do
     local label, item, column, name = ("%s: '%s'"):format(where, key), items[i - 1], columns[key], tostring(key)
-    if type(key) == "number" and type(columns[name]) ~= "nil" then errors.raise("%s: two columns have that name", label) end
+    if type(key) == "number" and type(columns[name]) ~= "nil" then
+      errors.raise("%s: two columns have that name", label)
+    end
     if type(column) ~= "table" and not handle.is(column) then
       errors.raise("%s: expected an array or a list, got %s", label, errors.describe(column))
     end
@@ -141,7 +143,9 @@ return function(where, path, value, chosen, format)
   end
   local width, has_header = count * tonumber(items[0].shape[1]), items[0].name ~= nil
   if chosen.header and not has_header then errors.raise("%s: a header needs a table of named columns", where) end
-  if width == 0 or items[0].shape[0] == 0 and not has_header then errors.raise("%s: there are no cells to save", where) end
+  if width == 0 or items[0].shape[0] == 0 and not has_header then
+    errors.raise("%s: there are no cells to save", where)
+  end
   if width > C.PERIX_CSV_MAX_COLUMNS then
     errors.raise("%s: expected at most %d columns, got %d", where, C.PERIX_CSV_MAX_COLUMNS, width)
   end

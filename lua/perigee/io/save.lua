@@ -56,8 +56,8 @@ local function choose_format(where, path, chosen)
   if chosen.format and not FORMATS[format] then
     errors.raise("%s: unknown format '%s'%s", where, format, errors.suggest(format, FORMATS))
   elseif not FORMATS[format] then
-    errors.raise("%s: expected a name that ends in .npy, .npz, .safetensors, .png, .csv or .tsv, or the option 'format'",
-      where)
+    errors.raise("%s: expected a name that ends in .npy, .npz, .safetensors, .png, .csv or .tsv, "
+      .. "or the option 'format'", where)
   end
   for key in pairs(chosen) do
     if key ~= "format" and not FORMATS[format][key] then

@@ -2,12 +2,15 @@
 #include "io/csv/cell.h"
 
 #include <ctype.h>
+#include <float.h>
 #include <math.h>
+#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum {
+  MAX_DIGITS = 19,         /* That always fit in 64 bits. */
   MAX_POWER = 27,          /* 5^27 is the last power that has 63 bits. */
   MAX_NUMBER_BYTES = 1100, /* Enough for every digit of any double. */
   MAX_EXPONENT = 100000,
@@ -91,7 +94,12 @@ static double scale(uint64_t value, int power) {
   const int shift = __builtin_clzll(value) + 62 - __builtin_clzll(five);
   const unsigned __int128 dividend = (unsigned __int128)value << shift;
   const uint64_t quotient = (uint64_t)(dividend / five);
-  return ldexp((double)(int64_t)(quotient | ((unsigned __int128)quotient * five != dividend)), power - shift);
+  const union {
+    uint64_t bits;
+    double real;
+  } two = {(uint64_t)(DBL_MAX_EXP - 1 + power - shift)
+           << (DBL_MANT_DIG - 1)}; /* 2^(power - shift), without ldexp's call. */
+  return (double)(int64_t)(quotient | ((unsigned __int128)quotient * five != dividend)) * two.real;
 }
 
 /* For the numbers that `scale` cannot take. [start, end) has the digits, among marks. */
@@ -114,7 +122,37 @@ static bool take_exponent(const char **text, int *power) {
   return true;
 }
 
-cell_kind cell_read(const char *text, char decimal, csv_number *out) {
+/* Most cells have only a sign, digits, a decimal mark and an exponent, and for any other this gives CELL_TEXT. Up to 15
+ * digits and their power of ten are exact as doubles, so one division rounds correctly (Clinger's fast path). */
+static inline cell_kind read_plain(const char *text, char decimal, csv_number *out) {
+  static const double TENS[DBL_DIG + 1] = {1,   1e1, 1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
+                                           1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
+  static const double SIGNS[] = {1, -1}; /* A branch on the sign would often be mispredicted. */
+  const bool negative = *text == '-';
+  const char *const start = text + negative;
+  const char *at = start;
+  uint64_t value = 0;
+  for (; is_digit(*at); at++) value = 10 * value + (uint64_t)(*at - '0');
+  const ptrdiff_t leading = at - start;
+  const bool marked = *at == decimal;
+  for (at += marked; is_digit(*at); at++) value = 10 * value + (uint64_t)(*at - '0');
+  const ptrdiff_t count = at - start - marked;
+  if (!count || count > MAX_DIGITS) return CELL_TEXT;
+  if (*at || count > DBL_DIG) {
+    int power = (int)(leading - count);
+    if (!marked || (*at == 'e' && !take_exponent(&at, &power)) || *at || abs(power) > MAX_POWER) return CELL_TEXT;
+    *out = (csv_number){.real = SIGNS[negative] * scale(value, power), .negative = negative, .marked = true};
+    return CELL_REAL;
+  }
+  *out = (csv_number){.real = SIGNS[negative] * (double)(int64_t)value / TENS[count - leading],
+                      .magnitude = value,
+                      .negative = negative,
+                      .padded = !marked && *text == '0' && leading > 1,
+                      .marked = marked};
+  return marked ? CELL_REAL : CELL_WHOLE;
+}
+
+__attribute__((noinline)) static cell_kind read_any(const char *text, char decimal, csv_number *out) {
   *out = (csv_number){.real = NAN};
   const char *at = after_spaces(text);
   if (!*at) return CELL_MISSING;
@@ -159,6 +197,11 @@ cell_kind cell_read(const char *text, char decimal, csv_number *out) {
   return CELL_WHOLE;
 }
 
+cell_kind cell_read(const char *text, char decimal, csv_number *out) {
+  const cell_kind kind = read_plain(text, decimal, out);
+  return kind == CELL_TEXT ? read_any(text, decimal, out) : kind;
+}
+
 cell_kind cell_kind_of(const char *text) {
   csv_number unused;
   const cell_kind kind = cell_read(text, '.', &unused);
@@ -175,7 +218,9 @@ bool cell_is_comment(const char *text) { return has_prefix(text, "# ") || has_pr
 
 bool cell_needs_guard(const char *text) {
   text += strspn(text, "'");
-  return prefix_length(after_spaces(text), FORMULA) || cell_is_comment(text) || cell_kind_of(text) != CELL_TEXT;
+  const bool is_directive =
+      cell_is_comment(text) || strcmp(text, "#") == 0 || strncasecmp_l(text, "sep=", 4, plain_locale()) == 0;
+  return is_directive || prefix_length(after_spaces(text), FORMULA) || cell_kind_of(text) != CELL_TEXT;
 }
 
 const char *cell_unguarded(const char *text) { return *text == '\'' && cell_needs_guard(text) ? text + 1 : text; }

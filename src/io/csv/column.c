@@ -40,7 +40,7 @@ static void note_whole(csv_column *self, const csv_number *number, int64_t line)
     note(self, SEEN_TOO_LARGE, line);
   else if (size >= 0x1p53 && (size >= 0x1p64 || (uint64_t)size != number->magnitude))
     note(self, SEEN_INEXACT, line);
-  self->has_padded |= number->padded;
+  self->has_codes |= number->padded;
 }
 
 cell_kind column_read(csv_column *self, const char *cell, int64_t line, const char *missing, csv_number *out) {
@@ -66,7 +66,7 @@ cell_kind column_read(csv_column *self, const char *cell, int64_t line, const ch
 csv_sighting column_settle_type(csv_column *self) {
   if (self->wanted == PERIX_CSV_TEXT) return SEEN_COUNT;
   const bool is_free = self->wanted == PERIX_CSV_ANY;
-  const bool has_identifiers = is_free && self->has_padded && !self->has_reals;
+  const bool has_identifiers = is_free && self->has_codes && !self->has_reals;
   if (self->may_be_text && (has_identifiers || (self->texts && self->texts >= self->numbers))) {
     self->stale = self->type != PERIX_CSV_TEXT;
     self->type = PERIX_CSV_TEXT;

@@ -29,7 +29,8 @@ typedef struct csv_column {
   char assumed;        /* The mark that ambiguous cells were read with meanwhile. */
   bool may_be_text;
   bool stale; /* What is stored was read under a wrong assumption, so the file has to be read again. */
-  bool has_reals, has_padded, is_filled;
+  bool has_reals, is_filled;
+  bool has_codes; /* Whole numbers that are spelled as identifiers are, such as 007. */
   int64_t numbers, texts;
   int64_t seen[SEEN_COUNT]; /* Lines, or 0. */
   strbuf text;

@@ -18,6 +18,7 @@ typedef struct row_shape {
   int64_t line;
   int32_t count, reach, texts, numbers;
   bool is_comment;
+  bool is_numbered; /* It starts as the header does that pandas writes for columns with no names. */
 } row_shape;
 
 typedef struct sample {
@@ -31,6 +32,8 @@ static row_shape shape_of(const csv_rows *rows) {
   const char *cell = rows->cells.data;
   row_shape shape = {.line = rows->line, .count = rows->count, .reach = rows->reach};
   shape.is_comment = cell_is_comment(cell) || (strcmp(cell, "#") == 0 && (rows->delimiter == ' ' || rows->reach == 1));
+  static const char NUMBERED[] = {'\0', '0', '\0', '1', '\0'};
+  shape.is_numbered = rows->cells.length >= sizeof NUMBERED && memcmp(cell, NUMBERED, sizeof NUMBERED) == 0;
   for (int32_t i = 0; i < rows->reach; i++, cell += strlen(cell) + 1) {
     const cell_kind kind = cell_is_listed(cell, rows->input->options.missing) ? CELL_MISSING : cell_kind_of(cell);
     shape.texts += kind == CELL_TEXT;
@@ -96,18 +99,30 @@ static bool has_numbers(const sample *self, int from) {
   return false;
 }
 
-/* On a tie the earlier wins, so that `1,5;2,5` has two cells. */
+static int rows_of_numbers(const sample *self) {
+  int count = 0;
+  for (int i = 0; i < self->count; i++) count += self->rows[i].numbers && !self->rows[i].texts;
+  return count;
+}
+
+/* On a tie the earlier wins, so that `1,5;2,5` has two cells. Spaces are tried only if nothing else splits the rows. */
 static peri_status find_delimiter(const csv_input *input, int64_t first_line, char *delimiter) {
   sample tried;
   int best = 0;
-  bool is_one_column = false;
-  for (const char *each = "\t;,| "; *each && !(*each == ' ' && (best || is_one_column)); each++) {
+  int unsplit_numbers = 0;
+  for (const char *each = "\t;,| "; *each && !(*each == ' ' && best); each++) {
     const peri_status status = take_sample(&tried, input, *each, first_line);
     if (status && status != PERI_INVALID) return status;
-    /* Whole lines that are numbers, as `1 234` is, are not split at spaces. */
-    if (*each == '\t') is_one_column = has_numbers(&tried, 0);
+    if (*each == '\t') unsplit_numbers = rows_of_numbers(&tried);
     const int score = score_of(&tried, input->options.decimal);
     if (score <= best) continue;
+    if (*each == ' ' && unsplit_numbers >= rows_of_numbers(&tried)) {
+      if (tried.rows[0].count == 1) break;
+      return FAIL(PERI_INVALID,
+                  "line %" PRId64
+                  ": its spaces may separate cells or thousands; give delimiter = \" \" or delimiter = \";\"",
+                  tried.rows[tried.count - 1].line);
+    }
     best = score;
     *delimiter = *each;
   }
@@ -144,11 +159,14 @@ static peri_status skip_title(const sample *self, const perix_csv_options *optio
                 "line %" PRId64 ": it may be a title above two columns, or the header of one with decimal commas; "
                 "give delimiter = \",\" or decimal = \",\"",
                 above->line);
-  if (is_header && !is_apart && !has_numbers(self, first) && (above->reach > 1 || above->count < reach))
+  const bool may_be_header = is_header ? !has_numbers(self, first) && (above->reach > 1 || above->count < reach)
+                                       : reach == 2 && above->count == 2;
+  if (may_be_header && !is_apart)
     return FAIL(PERI_INVALID,
-                "line %" PRId64 ": it has fewer cells than line %" PRId64 ", and may be a title or the header; "
-                "give skip = %" PRId64 " if it is a title, or else the option 'delimiter'",
-                above->line, row->line, row->line - 1);
+                "line %" PRId64
+                ": it has fewer cells than the next, and may be a title or the header; give skip = %" PRId64
+                " for a title, and for the header skip = %" PRId64 " or the option 'delimiter'",
+                above->line, above->line, above->line - 1);
   *start = first;
   return PERI_OK;
 }
@@ -173,9 +191,9 @@ static peri_status read_names(csv_layout *self, const csv_input *input, bool is_
 static peri_status describe(csv_layout *self, const csv_input *input, const sample *taken, int start) {
   const row_shape *first = &taken->rows[start];
   const perix_csv_header header = input->options.header;
-  if (header == PERIX_CSV_DETECT && first->texts && first->numbers)
+  if (header == PERIX_CSV_DETECT && ((first->texts && first->numbers) || first->is_numbered))
     return FAIL(PERI_INVALID,
-                "line %" PRId64 ": it has both text and numbers, so it may be a header or data; give header = true or "
+                "line %" PRId64 ": it has numbers, but may be a header; give header = true or "
                 "header = false, or the option 'skip' if the table starts further down",
                 first->line);
   self->has_header = header == PERIX_CSV_DETECT ? first->texts > 0 : header == PERIX_CSV_HEADER;

@@ -10,6 +10,7 @@
 
 enum {
   RAW_BYTES = 32 << 10,
+  SHORT_CELL_BYTES = 32,
   TEXT_BYTES = 2 * RAW_BYTES,
   STRICT = CSV_STRICT | CSV_STRICT_FINI | CSV_REPALL_NL | CSV_EMPTY_IS_NULL
 };
@@ -104,9 +105,16 @@ char csv_rows_declared_delimiter(const csv_rows *self) {
 static void take_cell(void *text, size_t bytes, void *context) {
   csv_rows *self = context;
   if (!text && self->delimiter == ' ') return;
-  strbuf_append(&self->cells, text, bytes);
-  /* The NUL that a strbuf keeps after its bytes becomes one of them. */
-  self->cells.length += !self->cells.failed;
+  strbuf *cells = &self->cells;
+  /* A copy of a fixed size needs no call. libcsv's buffer, which the cell starts, has at least RAW_BYTES. */
+  if (text && bytes < SHORT_CELL_BYTES && cells->length + SHORT_CELL_BYTES <= cells->capacity) {
+    memcpy(cells->data + cells->length, text, SHORT_CELL_BYTES);
+    cells->length += bytes;
+    cells->data[cells->length++] = '\0';
+  } else {
+    strbuf_append(cells, text, bytes);
+    strbuf_append(cells, "", 1);
+  }
   self->count++;
   if (bytes) self->reach = self->count;
   self->has_quotes = text != NULL;

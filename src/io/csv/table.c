@@ -117,14 +117,24 @@ static peri_status refuse(const csv_contents *self, int32_t index, csv_sighting 
 static char shown_decimal(const csv_contents *self) {
   char shown = '\0';
   for (const csv_column *column = self->columns; column < self->columns + self->layout.width; column++) {
-    if (!column->decimal || column->texts) continue;
+    if (!column->decimal || column->texts || column->has_codes) continue;
     if (shown && shown != column->decimal) return '\0';
     shown = column->decimal;
   }
   return shown;
 }
 
+/* Between commas, and with no decimal comma anywhere, 192.168.100.200 is an identifier and not a grouped number. */
+static void find_dotted_identifiers(csv_contents *self) {
+  if (self->layout.delimiter != ',' || self->input.options.decimal) return;
+  csv_column *const end = self->columns + self->layout.width;
+  for (const csv_column *column = self->columns; column < end; column++)
+    if (column->decimal == ',' && column->has_reals && !column->texts) return;
+  for (csv_column *column = self->columns; column < end; column++) column->has_codes |= column->decimal == ',';
+}
+
 static peri_status settle(csv_contents *self) {
+  find_dotted_identifiers(self);
   const char shown = shown_decimal(self);
   for (int32_t i = 0; i < self->layout.width; i++) {
     csv_column *column = &self->columns[i];

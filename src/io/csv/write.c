@@ -111,9 +111,9 @@ static peri_status end_line(writer *self) {
   if (length > PERIX_CSV_MAX_LINE_BYTES)
     return FAIL(PERI_INVALID, "line %" PRId64 " would be longer than the limit of %d bytes", self->lines,
                 PERIX_CSV_MAX_LINE_BYTES);
-  self->line.data[length - 1] = '\n';
   self->line.length = 0;
-  return atomic_file_write(self->to, self->line.data, (int64_t)length);
+  TRY(atomic_file_write(self->to, self->line.data, (int64_t)length - 1));
+  return atomic_file_write(self->to, "\n", 1);
 }
 
 static bool is_ascii(const char *text, size_t bytes) {
