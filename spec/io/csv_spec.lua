@@ -83,6 +83,7 @@ describe("CSV", function()
       local text = "name,n\r\n" .. ('"€\r\n€",1\r\n'):rep(40000)
       local names = load(text).name
       assert.equal(("€\r\n€"):rep(40000), table.concat(names))
+      refused(text .. "x,y\r\n", nil, 'line 80002, column "n"')
       refused(text .. "x\r\n", nil, "line 80002: expected 2 cells")
     end)
 

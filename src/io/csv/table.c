@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/heap.h"
+#include "io/csv/batches.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -36,50 +37,31 @@ static void store(csv_contents *self, csv_column *column, const char *cell, int6
     value->real = number.real;
 }
 
-static peri_status check_width(const csv_contents *self, const csv_rows *rows) {
-  const csv_layout *layout = &self->layout;
-  const bool is_long = rows->reach > layout->width;
-  if (!is_long && (rows->count >= layout->least_width || self->input.options.pad)) return PERI_OK;
-  return FAIL(PERI_INVALID,
-              "line %" PRId64 ": expected %d cell%s as in line %" PRId64 ", got %d; give %s, or skip = {%" PRId64
-              "} to leave the line out",
-              rows->line, layout->width, layout->width == 1 ? "" : "s", layout->line,
-              is_long ? rows->reach : rows->count,
-              is_long ? "the option 'delimiter' if the cells are split wrongly" : "pad = true if the rest are empty",
-              rows->line);
+/* Its only failure is that of a column's text, which the strbuf remembers. */
+static void store_batch(void *context, const csv_batch *batch) {
+  csv_contents *self = context;
+  const char *cell = batch->cells.data;
+  for (int64_t row = 0; row < batch->count; row++, self->rows++)
+    for (int32_t i = 0; i < self->layout.width; i++, cell += strlen(cell) + 1)
+      if (self->columns[i].type != PERIX_CSV_OMITTED) store(self, &self->columns[i], cell, batch->lines[row]);
 }
 
-static peri_status add_row(csv_contents *self, const csv_rows *rows) {
-  TRY(check_width(self, rows));
-  if (self->rows == self->capacity) {
-    const int64_t capacity = self->capacity + self->capacity / 2 + 1;
-    csv_value *values = heap_resize(self->values, (size_t)(capacity * self->slots) * sizeof *values);
-    if (!values) return PERI_OUT_OF_MEMORY;
-    self->values = values;
-    self->capacity = capacity;
-  }
-  const char *cell = rows->cells.data;
-  for (int32_t i = 0; i < self->layout.width; i++) {
-    if (self->columns[i].type != PERIX_CSV_OMITTED) store(self, &self->columns[i], cell, rows->line);
-    cell += strlen(cell) + (i + 1 < rows->count);
-  }
-  self->rows++;
+static peri_status make_room(void *context, int64_t rows) {
+  csv_contents *self = context;
+  if (self->rows + rows <= self->capacity) return PERI_OK;
+  const int64_t capacity = self->rows + self->rows / 2 + rows;
+  csv_value *values = heap_resize(self->values, (size_t)(capacity * self->slots) * sizeof *values);
+  if (!values) return PERI_OUT_OF_MEMORY;
+  self->values = values;
+  self->capacity = capacity;
   return PERI_OK;
 }
 
 static peri_status read_rows(csv_contents *self) {
   self->rows = 0;
-  csv_rows rows;
-  peri_status status = csv_rows_open(&rows, &self->input, self->layout.delimiter, self->layout.line);
-  if (!status && self->layout.has_header) status = csv_rows_next(&rows);
-  while (!status) {
-    status = csv_rows_next(&rows);
-    if (status || !rows.count) break;
-    if (rows.reach || self->layout.width == 1) status = add_row(self, &rows);
-  }
-  csv_rows_close(&rows);
-  for (int32_t i = 0; !status && i < self->layout.width; i++) status = strbuf_status(&self->columns[i].text);
-  return status;
+  TRY(csv_batches_read(&self->input, &self->layout, &(csv_consumer){make_room, store_batch, self}));
+  for (int32_t i = 0; i < self->layout.width; i++) TRY(strbuf_status(&self->columns[i].text));
+  return PERI_OK;
 }
 
 static const char *word_at(const char *words, int32_t index) {
