@@ -82,11 +82,11 @@ function build.diags(diagonals, offsets, shape)
     errors.raise("diags: expected some diagonals, and an offset for each, got %d and %d", count, #offsets)
   end
   local like = first_array(diagonals)
+  local dtype = gpu.result_type(common.float_for_lists(like), "float32")
   for i, diagonal in ipairs(diagonals) do
     local offset = args.integer("diags", "an offset", offsets[i])
     local above, left = math.max(-offset, 0), math.max(offset, 0)
-    local length, own = math.max(math.min(height - above, width - left), 0), common.array(diagonal, like,
-      common.float_of(like))
+    local length, own = math.max(math.min(height - above, width - left), 0), common.array(diagonal, like, dtype)
     if own._rank > 0 and not handle.has_shape(own, { length }) then
       errors.raise("diags: diagonal %d has %d elements, got the shape %s", offset, length, handle.show_shape(own))
     end

@@ -12,7 +12,7 @@ local status = require("perigee.status")
 local market = {}
 
 --- How many numbers an entry's value takes.
-local FIELDS = { pattern = 0, integer = 1, real = 1, double = 1, complex = 2 }
+local FIELDS = { pattern = 0, integer = 1, ["unsigned-integer"] = 1, real = 1, double = 1, complex = 2 }
 
 --- The entry across the diagonal from one that is given.
 local MIRRORS = {
@@ -87,12 +87,28 @@ local function dense_coordinates(shape, symmetry)
   return is_given:nonzero():flip(2)
 end
 
+--- Raises if an entry is given on both sides of the diagonal, as mirroring would double it.
+---@param where string
+---@param rows perigee.Array
+---@param columns perigee.Array
+---@param width integer
+local function check_one_half(where, rows, columns, width)
+  local is_above = rows:lt(columns)
+  if not is_above:any() then return end
+  local twice = is_above:logical_and((rows * width + columns):isin(columns * width + rows)):findfirst()
+  if twice then
+    errors.raise("%s: the entry %d %d is given on both sides of the diagonal; the first line must then say 'general'",
+      where, rows[twice], columns[twice])
+  end
+end
+
 ---@param where string
 ---@param text string
 ---@param dtype any
 ---@return perigee.Sparse|perigee.Array
 local function parse(where, text, dtype)
-  local format, field, symmetry = text:sub(1, 200):lower():match("^%s*%%+matrixmarket%s+matrix +(%a+) +(%a+) +([%a-]+)")
+  local banner = text:sub(1, 200):lower():gsub("\t", " ")
+  local format, field, symmetry = banner:match("^%s*%%+matrixmarket%s+matrix +(%a+) +([%a-]+) +([%a-]+)")
   local is_dense, parts, mirror = format == "array", FIELDS[field], MIRRORS[symmetry]
   if not (is_dense or format == "coordinate") or not parts or mirror == nil or is_dense and parts == 0 then
     errors.raise("%s: %s", where, text:find("^\31\139") and "the file is compressed; unpack it first"
@@ -109,14 +125,19 @@ local function parse(where, text, dtype)
   local rows, columns = places[{ {}, 1 }], places[{ {}, 2 }]
   if mirror then
     local off = rows:ne(columns)
+    check_one_half(where, rows, columns, shape[2])
     rows, columns, values = gpu.concat({ rows, columns[off] }), gpu.concat({ columns, rows[off] }),
       gpu.concat({ values, mirror(values[off]) })
   end
-  local result = build.coo(rows, columns, dtype and values:astype(dtype) or values, shape)
+  local stored = dtype and values:astype(dtype) or values
+  local lost = dtype and stored:isfinite():ne(values:isfinite()):findfirst()
+  if lost then errors.raise("%s: the value %s does not fit in %s", where, tostring(values[lost]), dtype) end
+  local result = build.coo(rows, columns, stored, shape)
   return is_dense and result:todense() or result
 end
 
 local LOAD_OPTIONS = { dtype = "string" }
+local DTYPES = { float32 = true, float64 = true, complex64 = true, complex128 = true }
 
 --- A sparse matrix from a file of coordinates, or an array from a dense one. Its dtype is float64 or complex128.
 ---@param path string
@@ -124,6 +145,9 @@ local LOAD_OPTIONS = { dtype = "string" }
 ---@return perigee.Sparse|perigee.Array
 function market.load(path, how)
   local where, chosen = path_of("load", path), options.check("load", how, LOAD_OPTIONS)
+  if chosen.dtype and not DTYPES[chosen.dtype] then
+    errors.raise("load: option 'dtype' is float32, float64, complex64 or complex128, got %s", chosen.dtype)
+  end
   local file, problem = io.open(path, "rb")
   local text
   if file then

@@ -54,6 +54,12 @@ local function new(pattern, values)
   }, metatable)
 end
 
+--- A matrix with the pattern of another, whose own values may have been freed.
+---@param like perigee.Sparse
+---@param values perigee.Array
+---@return perigee.Sparse
+function matrix.like(like, values) return new(like._pattern, values) end
+
 --- The matrix that has the sums of some values at their row-major positions, which count from 0.
 ---@param positions perigee.Array
 ---@param values perigee.Array

@@ -2,6 +2,7 @@
 -- in their values share one pattern.
 
 local common = require("perigee.compose.common")
+local engine = require("perigee.grad.engine")
 local errors = require("perigee.errors")
 local gpu = require("perigee")
 
@@ -41,6 +42,10 @@ function pattern.new(positions, rows, columns)
   local self = { rows = rows, columns = columns }
   self.offsets, self.indices, self.ends =
     gpu.eval(offsets:astype("int32"), (positions % across + 1):astype("int32"), ends:astype("int32"))
+  -- A backward pass reads them after any gpu.scope that this is called in has ended.
+  if engine.is_open() then
+    for _, array in ipairs({ self.offsets, self.indices, self.ends }) do array:keep() end
+  end
   return setmetatable(self, Pattern)
 end
 

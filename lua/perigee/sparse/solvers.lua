@@ -3,15 +3,23 @@
 
 local args = require("perigee.array.args")
 local common = require("perigee.compose.common")
+local engine = require("perigee.grad.engine")
 local errors = require("perigee.errors")
 local gpu = require("perigee")
 local handle = require("perigee.array.handle")
+local implicit = require("perigee.sparse.implicit")
 local matrix = require("perigee.sparse.matrix")
 local options = require("perigee.options")
 
 local solvers = {}
 
 local ITERATIONS_PER_LOOK = 16
+
+--- A restart tries to shrink the residual by this factor.
+local RESTART_GAIN = 16
+
+--- A residual that rounding keeps above the tolerance is accepted up to this share of the right-hand side.
+local MAX_STALLED_RESIDUAL = 0.01
 
 ---@alias perigee.LinearOperator perigee.Sparse|perigee.Array|fun(x: perigee.Array): perigee.Array
 
@@ -27,7 +35,7 @@ local OPTIONS = {
   x0 = true, rtol = "number", atol = "number", maxiter = "number", preconditioner = true, partial = "boolean",
 }
 
---- The operator as a function that keeps its argument's shape and dtype.
+--- The operator as a function that keeps its argument's shape and dtype, and whose result is a constant.
 ---@param where string
 ---@param what string
 ---@param given any
@@ -43,7 +51,9 @@ local function as_function(where, what, given)
       errors.raise("%s: %s must give an array of shape %s, got %s", where, what, handle.show_shape(x),
         handle.is(y) and handle.show_shape(y) or errors.describe(y))
     end
-    return common.as(y, x.dtype)
+    y = gpu.stop_gradient(y)
+    -- A function may give the same array each time, which the next call overwrites.
+    return type(given) == "function" and y:astype(x.dtype) or common.as(y, x.dtype)
   end
 end
 
@@ -122,30 +132,42 @@ local function advance(method, state, goal, ...)
   return following
 end
 
----@param array perigee.Array
----@return number
-local function norm_of(array) return gpu.stop_gradient(array):vector_norm() end
+--- Steps until the running residual is small enough or NaN, or the count has reached `most`.
+---@param method string
+---@param state table
+---@param goal number For the squared norm.
+---@param most integer
+---@param ... function?
+---@return table
+local function iterate(method, state, goal, most, ...)
+  for done = 0, most - state.count:item() - 1 do
+    local goes_on = done % ITERATIONS_PER_LOOK > 0 or state.square:item() > goal
+    if not goes_on then break end
+    state = advance(method, state, goal, ...)
+  end
+  return state
+end
 
 ---@class perigee.SolverReport
 ---@field converged boolean
 ---@field iterations integer
 ---@field residual number The norm of `b - A x`, computed afresh.
 
+--- The running residual drifts from the true one, so the solve restarts from that for as long as this halves it.
 ---@param method string
 ---@param operator perigee.LinearOperator
 ---@param b perigee.Array
----@param how perigee.SolverOptions?
+---@param chosen perigee.SolverOptions
 ---@return perigee.Array
 ---@return perigee.SolverReport
-local function solve(method, operator, b, how)
-  common.check(method, b)
-  local chosen, apply = options.check(method, how, OPTIONS), as_function(method, "the operator", operator)
+local function solve(method, operator, b, chosen)
+  local apply = as_function(method, "the operator", operator)
   local precondition = chosen.preconditioner and as_function(method, "the preconditioner", chosen.preconditioner)
   local rtol, atol, most = chosen.rtol or 1e-5, chosen.atol or 0, chosen.maxiter or (10 * b:numel())
   if not (rtol >= 0 and atol >= 0 and args.integer(method, "'maxiter'", most) >= 0) then
     errors.raise("%s: 'rtol', 'atol' and 'maxiter' must be at least 0", method)
   end
-  local size = norm_of(b)
+  local size = b:vector_norm()
   if size ~= size or size == math.huge then errors.raise("%s: the right-hand side is not finite", method) end
   if chosen.x0 and not (handle.is(chosen.x0) and handle.has_shape(chosen.x0, b.shape)) then
     errors.raise("%s: option 'x0' must be an array of shape %s", method, handle.show_shape(b))
@@ -153,25 +175,52 @@ local function solve(method, operator, b, how)
   local dtype = gpu.result_type(common.working(b), type(operator) == "function" and "float32" or operator.dtype)
   -- Scaling by a power of two is exact, and keeps the squares within range.
   local scale = size > 0 and 2 ^ math.floor(math.log(size) / math.log(2)) or 1
-  local target, goal = b:astype(dtype) / scale, (math.max(rtol * size, atol) / scale) ^ 2
-  local x = chosen.x0 and size > 0 and chosen.x0:astype(dtype) / scale or target:zeros_like()
+  local target, goal = b:astype(dtype) / scale, math.max(rtol * size, atol) / scale
+  local x = chosen.x0 and size > 0 and gpu.stop_gradient(chosen.x0):astype(dtype) / scale or target:zeros_like()
   local r = chosen.x0 and target - apply(x) or target:astype(dtype)
   local count = gpu.zeros({}, { dtype = "int64", device = b.device })
-  local state = { x = x, r = r, square = inner(r, r):real(), count = count }
-  local function square() return gpu.stop_gradient(state.square):item() end
-  for done = 0, most - 1 do
-    local goes_on = done % ITERATIONS_PER_LOOK > 0 or square() > goal -- Not if it is NaN.
-    if not goes_on then break end
-    state = advance(method, state, goal, apply, precondition)
+  local aim, residual = goal, math.huge
+  local solution, is_stalled
+  repeat
+    local start, before = { x = x, r = r, square = inner(r, r):real(), count = count }, residual
+    local state = iterate(method, start, aim ^ 2, most, apply, precondition)
+    local has_ended = state.square:item() <= aim ^ 2
+    -- The residual is that of what the caller gets, which may have overflowed.
+    solution, count = state.x * scale, state.count
+    x = solution / scale
+    r = target - apply(x)
+    residual = r:vector_norm()
+    local has_halved = residual < before / 2 -- Not if it is NaN.
+    aim, is_stalled = math.max(goal, residual / RESTART_GAIN), has_ended and not has_halved
+  until residual <= goal or is_stalled or not has_ended
+  local converged = residual <= goal or is_stalled and residual * scale <= MAX_STALLED_RESIDUAL * size
+  local report = { converged = converged, iterations = count:item(), residual = residual * scale }
+  if not converged and not chosen.partial then
+    local remedy = is_stalled and ("the system is singular, or needs more digits or range than %s has"):format(dtype)
+      or (method == "cg" and "check that the operator is symmetric and positive definite, " or "")
+      .. "give a preconditioner, or change 'maxiter' or 'rtol'"
+    errors.raise("%s: the residual is still %.3g times the right-hand side after %d iterations; %s", method,
+      report.residual / size, report.iterations, remedy)
   end
-  local report = { converged = square() <= goal, iterations = state.count:item() }
-  report.residual = norm_of(target - apply(state.x)) * scale
-  if not report.converged and not chosen.partial then
-    errors.raise("%s: the residual is still %.3g times the right-hand side after %d iterations; %sgive a "
-      .. "preconditioner, or change 'maxiter' or 'rtol'", method, report.residual / size, report.iterations,
-      method == "cg" and "check that the operator is symmetric and positive definite, " or "")
+  return solution, report
+end
+
+--- Checks the arguments, and hides the iterations from any gradient that is being taken.
+---@param method string
+---@param operator perigee.LinearOperator
+---@param b perigee.Array
+---@param how perigee.SolverOptions?
+---@return perigee.Array
+---@return perigee.SolverReport
+local function run(method, operator, b, how)
+  common.check(method, b)
+  local chosen = options.check(method, how, OPTIONS)
+  if not engine.is_open() then return solve(method, operator, b, chosen) end
+  if type(operator) == "function" and engine.tracks({ (operator(gpu.stop_gradient(common.working(b)))) }) then
+    errors.raise("%s: cannot differentiate by what the operator's function closes over; pass a matrix, or give the "
+      .. "solve a rule with gpu.custom_vjp", method)
   end
-  return state.x * scale, report
+  return implicit.solve(solve, method, operator, b, chosen)
 end
 
 --- Solves `A x = b` for a symmetric or Hermitian operator that is positive definite.
@@ -180,14 +229,14 @@ end
 ---@param how perigee.SolverOptions?
 ---@return perigee.Array
 ---@return perigee.SolverReport
-function solvers.cg(operator, b, how) return gpu.scope(solve, "cg", operator, b, how) end
+function solvers.cg(operator, b, how) return gpu.scope(run, "cg", operator, b, how) end
 
---- Solves `A x = b` for any square operator.
+--- Solves `A x = b` for a square operator that need not be symmetric.
 ---@param operator perigee.LinearOperator
 ---@param b perigee.Array
 ---@param how perigee.SolverOptions?
 ---@return perigee.Array
 ---@return perigee.SolverReport
-function solvers.bicgstab(operator, b, how) return gpu.scope(solve, "bicgstab", operator, b, how) end
+function solvers.bicgstab(operator, b, how) return gpu.scope(run, "bicgstab", operator, b, how) end
 
 return solvers
