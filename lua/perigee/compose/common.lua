@@ -137,6 +137,22 @@ function common.float_of(array)
     or "float64"
 end
 
+--- The dtype of Lua values that go with the array. Beside integers they keep the digits of the default float.
+---@param array perigee.Array
+---@return string
+function common.float_for_lists(array)
+  local own = common.float_of(array)
+  return common.is_inexact(array) and own or gpu.result_type(own, gpu.empty(0))
+end
+
+--- 1 for each index that is in range, from either end, and 0 for one that is not, which is reported as in a gather.
+---@param indices perigee.Array
+---@param extent integer
+---@return perigee.Array
+function common.check_indices(indices, extent)
+  return gpu.ones(1, { dtype = "int64", device = indices.device }):expand(extent):take(indices, 1)
+end
+
 ---@param array perigee.Array
 ---@param dtype string|ffi.ctype*
 ---@return perigee.Array

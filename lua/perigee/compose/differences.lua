@@ -92,7 +92,7 @@ local INTERP_OPTIONS = { left = "number", right = "number" }
 ---@return perigee.Array
 function differences.interp(x, xs, ys, how)
   common.check_real("interp", x)
-  local chosen, own = options.check("interp", how, INTERP_OPTIONS), common.float_of(x)
+  local chosen, own = options.check("interp", how, INTERP_OPTIONS), common.float_for_lists(x)
   local knots, heights = common.array(xs, x, own), common.array(ys, x, own)
   common.check_real("interp", knots)
   if knots._rank ~= 1 or #knots == 0 or not handle.has_shape(heights, knots.shape) then
@@ -101,14 +101,18 @@ function differences.interp(x, xs, ys, how)
       handle.show_shape(heights))
   end
   local dtype, count = gpu.result_type(own, common.float_of(knots), common.float_of(heights)), #knots
-  local work = gpu.result_type(own, common.float_of(knots), "float32")
+  -- Integers are subtracted before they are rounded, as time stamps need.
+  local is_whole = not common.is_inexact(x) and not common.is_inexact(knots)
+  local work = is_whole and gpu.result_type(x, knots, "int64")
+    or gpu.result_type(own, common.float_of(knots), "float32")
   x, knots, heights = common.as(x, work), common.as(knots, work), common.as(heights, gpu.result_type(dtype, work))
   local after = knots:searchsorted(x, { side = "right" })
   local low, high = (after - 1):maximum(1), after:minimum(count)
-  local x0, y0 = knots:take(low), heights:take(low)
-  local is_level = low:eq(high):logical_or(x:eq(x0))
-  local y = y0 + (heights:take(high) - y0) * ((x - x0) / gpu.where(is_level, 1, knots:take(high) - x0))
-  y = gpu.where(is_level:logical_and(x:eq(x)), y0, y)
+  local x0, y0, y1, is_level = knots:take(low), heights:take(low), heights:take(high), low:eq(high)
+  local y = y0 + (y1 - y0) * (gpu.where(is_level, 0, x - x0) / gpu.where(is_level, 1, knots:take(high) - x0))
+  -- A height that is not finite fills the spans beside it, but leaves the other points alone.
+  y = gpu.where(y:eq(y), y, gpu.where(is_level:logical_or(x:eq(x0)), y0, y0 + y1))
+  if not is_whole then y = gpu.where(x:eq(x), y, 0 / 0) end
   if chosen.left then y = gpu.where(after:eq(1), chosen.left, y) end
   if chosen.right then y = gpu.where(after:gt(count):logical_and(x:gt(x0)), chosen.right, y) end
   return common.as(y, dtype)

@@ -62,8 +62,10 @@ function positions.unravel_index(given, shape)
     table.insert(indices, 1, rest % extents[d] + 1)
     rest = is_array and rest:floor_divide(extents[d]) or math.floor(rest / extents[d])
   end
+  if not is_array then return rest + 1, unpack(indices) end
   -- A bad position has a bad first index, which a gather reports.
-  return is_array and common.range(extents[1], rest):take((rest + 1):maximum(0)) or rest + 1, unpack(indices)
+  local first = gpu.maximum(rest + 1, 0)
+  return first * common.check_indices(first, extents[1]), unpack(indices)
 end
 
 return positions

@@ -117,7 +117,8 @@ function products.dot(a, b)
   if a._rank == 1 and b._rank == 1 and #a == #b then
     -- A Lua value has the range of a whole sum: 64-bit integers, or float64.
     local kind = handle.dtype(a)
-    local wide = kind.half and "float32" or kind.size < 8 and not common.is_inexact(a) and not common.is_inexact(b)
+    local wide = (kind.half or handle.dtype(b).half) and gpu.result_type(a, "float32")
+      or kind.size < 8 and not common.is_inexact(a) and not common.is_inexact(b)
       and (handle.dtype(b).kind == "unsigned" and kind.kind ~= "signed" and "uint64" or "int64")
     return ((wide and a:astype(wide) or a) * b):sum()
   end

@@ -93,29 +93,30 @@ local CHOICE_OPTIONS = { replacement = "boolean", weights = true, generator = tr
 ---@param how perigee.ChoiceOptions?
 ---@return perigee.Array
 function sample.choice(source, given, how)
-  local array = handle.is(source) and source or gpu.range(1, args.integer("choice", "the count", source))
-  ---@cast array perigee.Array
+  local is_array = handle.is(source)
+  local array = is_array and source or gpu.empty(0) --[[@as perigee.Array]]
   common.check("choice", array, 1)
+  local size = is_array and #array or args.integer("choice", "the count", source)
   local chosen = options.check("choice", how, CHOICE_OPTIONS)
   local shape = gpu.broadcast_shapes(type(given) == "table" and given or { given or false })
   local count, is_replaced = common.count(shape), chosen.replacement ~= false
-  if count > #array and (#array == 0 or not is_replaced) then
-    errors.raise("choice: cannot draw %d of %d%s", count, #array, is_replaced and "" or " without replacement")
+  if count > size and (size <= 0 or not is_replaced) then
+    errors.raise("choice: cannot draw %d of %d%s", count, size, is_replaced and "" or " without replacement")
   end
   local drawing = { device = array.device, generator = chosen.generator }
   local picks
   if chosen.weights and count > 0 then
     local weights = common.array(chosen.weights, array, "float64")
-    if not handle.has_shape(weights, { #array }) then
-      errors.raise("choice: expected %d weights, got the shape %s", #array, handle.show_shape(weights))
+    if not handle.has_shape(weights, { size }) then
+      errors.raise("choice: expected %d weights, got the shape %s", size, handle.show_shape(weights))
     end
     picks = sample.multinomial(weights, count, { replacement = is_replaced, generator = chosen.generator })
   elseif is_replaced then
-    picks = gpu.randint(1, math.max(#array, 1), count, drawing)
+    picks = gpu.randint(1, math.max(size, 1), count, drawing)
   else
-    picks = common.narrow(sample.randperm(#array, drawing), 1, 1, count)
+    picks = common.narrow(sample.randperm(size, drawing), 1, 1, count)
   end
-  return array:take(picks:reshape(shape), 1)
+  return is_array and array:take(picks:reshape(shape), 1) or picks:astype("int64"):reshape(shape)
 end
 
 return sample

@@ -89,7 +89,8 @@ end
 ---@return perigee.Array
 function signals.convolve(signal, given, how)
   common.check("convolve", signal, 1)
-  local chosen, filter = options.check("convolve", how, OPTIONS), common.array(given, signal, common.float_of(signal))
+  local chosen = options.check("convolve", how, OPTIONS)
+  local filter = common.array(given, signal, common.float_for_lists(signal))
   if filter._rank ~= signal._rank or filter._rank > MAX_RANK or signal:numel() * filter:numel() == 0 then
     errors.raise("convolve: expected two arrays with elements in the same 1 to %d dimensions, got the shapes %s and %s",
       MAX_RANK, handle.show_shape(signal), handle.show_shape(filter))

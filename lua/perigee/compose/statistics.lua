@@ -64,11 +64,12 @@ local QUANTILE_OPTIONS = { dims = true, keepdims = "boolean", method = "string" 
 
 ---@param where string
 ---@param array perigee.Array
----@param wanted number|number[]
+---@param wanted any
 ---@param how any
 ---@return any
 local function quantile(where, array, wanted, how)
   common.check_real(where, array)
+  if handle.is(wanted) and wanted._rank <= 1 then wanted = wanted._rank == 0 and wanted:item() or wanted:totable() end
   local chosen = common.read_how(where, how, where:find("median") and MEDIAN_OPTIONS or QUANTILE_OPTIONS)
   local method, list = METHODS[chosen.method or "linear"], type(wanted) == "table" and wanted or { wanted or false }
   if not method then
@@ -94,7 +95,7 @@ end
 for _, prefix in ipairs({ "", "nan" }) do
   --- The values below which these fractions of the elements lie. A list of them gives a first dimension.
   ---@param array perigee.Array
-  ---@param fractions number|number[]
+  ---@param fractions number|number[]|perigee.Array
   ---@param how perigee.ReduceHow
   ---@return any
   statistics[prefix .. "quantile"] = function(array, fractions, how)
@@ -137,6 +138,10 @@ local function covariance(where, a, b, how)
   local variables = parts[2] and gpu.concat(parts) or parts[1]
   local values = common.working(variables)
   local centred = values - values:mean({ dims = 2, keepdims = true })
+  if where == "corrcoef" and values:size(2) > 0 then
+    -- The coefficients do not depend on the units, so these can be ones in which the squares stay within range.
+    centred = centred / gpu.stop_gradient(centred):abs():max({ dims = 2, keepdims = true })
+  end
   local product = centred:matmul((handle.dtype(centred).kind == "complex" and centred:conj() or centred):t())
   if a._rank == 1 and not b then product = product:reshape({}) end
   return product / math.max(values:size(2) - (chosen.correction or 1), 0), common.float_of(variables)

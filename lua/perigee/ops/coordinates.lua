@@ -1,6 +1,7 @@
 -- Selection by the index arrays of a list. Several are coordinates: they broadcast, and become one array of
 -- positions in a dimension that stands for all of theirs.
 
+local common = require("perigee.compose.common")
 local gather = require("perigee.ops.gather")
 local gpu = require("perigee")
 local handle = require("perigee.array.handle")
@@ -19,9 +20,10 @@ local function positions_of(array, keys, dims)
     handle.check("index", key)
     local extent = handle.extent(array, dims[i])
     if key.dtype == "bool" then key = gather.indices_of(array, key, dims[i]) end
-    local own = gpu.range(1, extent, { device = array.device }):take(key)
+    local is_inside, own = common.check_indices(key, extent), key:astype("int64")
+    own = gpu.where(own:lt(0), own + (extent + 1), own)
     positions = positions and (positions - 1) * extent + own or own
-    is_valid = is_valid and is_valid:logical_and(own) or own
+    is_valid = is_valid and is_valid:logical_and(is_inside) or is_inside
   end
   return gpu.where(is_valid, positions, 0)
 end
