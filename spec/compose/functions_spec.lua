@@ -122,6 +122,7 @@ describe("the default dtype", function()
     assert.equal("float32", gpu.set_dtype("float64"))
     assert.same({ 1700000001, "float64", "complex128" },
       { gpu.array({ 1700000001 })[1], gpu.rand(1).dtype, gpu.array({ 1i }).dtype })
+    assert.same({ 0.1, 0.2 }, gpu.where(gpu.array({ true, false }), 0.1, 0.2):totable())
     assert.has_error(function() gpu.with_dtype("float32", error, "stop") end)
     assert.equal("float64", gpu.zeros(1).dtype)
     raises(function() gpu.set_dtype("float16") end, 'set_dtype: expected "float32" or "float64"')

@@ -166,7 +166,7 @@ function create.range(first, last, step, options)
   if by == 0 then errors.raise("range: the step is 0") end
   if kind.kind == "signed" or kind.kind == "unsigned" then
     if from % 1 ~= 0 or to % 1 ~= 0 or by % 1 ~= 0 then
-      errors.raise('range: %s holds no fractions; ask for { dtype = "float32" }', kind.name)
+      errors.raise('range: %s holds no fractions; ask for { dtype = "%s" }', kind.name, dtype.default.name)
     end
     local stride = args.is_boxed(step) and step or args.integer("range", "the step", by)
     local count, start = count_integers(first, last, stride, kind), kind.kind == "unsigned" and first + 0ULL or first

@@ -3,7 +3,9 @@
 local ffi = require("ffi")
 local C = require("perigee.clib")
 local args = require("perigee.array.args")
+local create = require("perigee.ops.create")
 local dispatch = require("perigee.dispatch")
+local dtype = require("perigee.dtype")
 local element = require("perigee.array.element")
 local errors = require("perigee.errors")
 local handle = require("perigee.array.handle")
@@ -127,6 +129,22 @@ function elementwise.functions.clip(array, low, high, ...)
   if type(low) == "nil" then low = complex and LOWEST_COMPLEX or -math.huge end
   if type(high) == "nil" then high = complex and HIGHEST_COMPLEX or math.huge end
   return clip(array, low, high, ...)
+end
+
+local where = elementwise.functions.where
+
+--- The core takes two numbers as float32, so for another default one of them becomes an array first.
+---@param condition perigee.Operand
+---@param a perigee.Operand
+---@param b perigee.Operand
+---@param extra nil
+---@return perigee.Array
+function elementwise.functions.where(condition, a, b, extra)
+  local takes_default = dtype.default.size == 8 and not dispatch.current and not is_array(a) and not is_array(b)
+  if takes_default and is_array(condition) and (type(a) ~= "boolean" or type(b) ~= "boolean") then
+    b = where(true, b, create.zeros({}, { device = (condition --[[@as perigee.Array]]).device }))
+  end
+  return (where(condition, a, b, extra))
 end
 
 --- The list holds bare addresses, so the arrays come along as arguments, which keeps them alive.

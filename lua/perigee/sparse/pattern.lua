@@ -9,6 +9,7 @@ local gpu = require("perigee")
 local pattern = {}
 
 local TILE, THREADS = 2048, 256
+local MULTIPLY = ("multiply<%%s, %d, %d>"):format(TILE, THREADS)
 
 --- Indices are 32 bits, which halves their share of a product's traffic.
 pattern.MAX_COUNT = 2 ^ 31 - 2 - TILE
@@ -74,13 +75,12 @@ end
 
 local module
 
----@param name string
+---@param name string With %s for the type.
 ---@param like perigee.Array
 ---@return any
 local function kernel(name, like)
-  module = module or gpu.module('#include "perigee/detail/sparse/product.cuh"\n',
-    { defines = { TILE = TILE, THREADS = THREADS } })
-  return module:kernel(name .. (like.dtype == "float64" and "<double>" or "<float>"))
+  module = module or gpu.module('#include "perigee/detail/sparse/product.cuh"\n')
+  return module:kernel(name:format(like.dtype == "float64" and "double" or "float"))
 end
 
 --- The product with a matrix. Its dtype is that of the values, which is float32 or float64.
@@ -90,10 +90,10 @@ pattern.multiply = gpu.custom_vjp(function(self, values, x)
   local y = gpu.empty({ self.rows, width }, like)
   if y:numel() == 0 then return y end
   local carries = gpu.empty(tiles * width, like)
-  kernel("multiply", x):launch({ grid = tiles * width, block = THREADS }, y, carries, self.ends, self.offsets,
+  kernel(MULTIPLY, x):launch({ grid = tiles * width, block = THREADS }, y, carries, self.ends, self.offsets,
     self.indices, values:contiguous(), x:contiguous(), #values, width)
   if tiles > 1 then
-    kernel("add_carries", x):launch({ threads = tiles * width }, y, carries, self.ends, tiles, width)
+    kernel("add_carries<%s>", x):launch({ threads = tiles * width }, y, carries, self.ends, tiles, width)
   end
   carries:free()
   return y
