@@ -12,11 +12,12 @@ end
 
 describe("gpu.help", function()
   it("shows the signatures, the description, the group's note and the page", function()
-    local shown = help("sum")
+    local shown = help("gpu.sum")
     assert.matches("^a:sum%(%[how%]%)\ngpu%.sum%(a %[, how%]%)\n  The sum.*keepdims.*docs/reductions%.md", shown)
-    for _, subject in ipairs({ "gpu.sum", "a:sum", "x:sum", "a:sum()", gpu.sum }) do
+    for _, subject in ipairs({ "a:sum", "a:sum()", gpu.sum }) do
       assert.equal(shown, help(subject))
     end
+    for _, subject in ipairs({ "sum", "x:sum" }) do assert.equal(shown, help(subject):sub(1, #shown)) end
   end)
 
   it("tells apart the things that share a name, and shows all for the bare name", function()

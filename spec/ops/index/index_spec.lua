@@ -45,7 +45,7 @@ describe("a[indices] and take", function()
     assert.same({ { 9, 7 }, { 12, 10 } }, a[{ 2, {}, ints({ 3, 1 }) }]:totable())
     a[{ 1, {}, model.bools({ true, false, true }) }] = 0
     assert.same({ { 0, 2, 0 }, { 0, 5, 0 } }, a[1]:totable())
-    raises(function() local _ = a[{ ints({ 1 }), ints({ 1 }) }] end, "only one array", "take")
+    assert.same({ { 7, 8, 9 }, { 10, 11, 12 } }, a[{ ints({ 2 }), ints({ 1, 2 }) }]:totable())
     raises(function() local _ = a[{ {}, model.bools({ true }) }] end, "must have the shape {2}")
   end)
 
