@@ -39,7 +39,8 @@ local m, s, e, g, graph = gpu.module(""), gpu.stream(), gpu.event(), gpu.generat
 local k, dist = m:kernel("k"), require("perigee.dist")
 local in_lua, t = gpu.kernel(function() end), gpu.texture(a, { filter = "linear" })
 local nn, optim = require("perigee.nn"), require("perigee.optim")
-local optimiser = optim.adamw({ a })
+local optimiser, sparse = optim.adamw({ a }), require("perigee.sparse")
+local csr = sparse.from_dense(a)
 ]]
 
 local function every_name()
