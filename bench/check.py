@@ -1,10 +1,11 @@
-"""Compares the results of a whole step, Perigee's or a peer's, with those of NumPy in float64."""
+"""Compares the results of a whole step or a function, Perigee's or a peer's, with those of NumPy in float64."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from .peers.functions import REFERENCES, SUMMARIES
 from .peers.steps import STEPS
 from .process import Message
 
@@ -18,8 +19,17 @@ def as_tuple(results: Any) -> tuple[Any, ...]:
     return results if isinstance(results, tuple) else (results,)
 
 
+def widened(arrays: Sequence[Any]) -> list[Any]:
+    return [a.astype(np.float64) if a.dtype.kind == "f" else a for a in arrays]
+
+
+def from_zero(array: Any) -> Any:
+    """Perigee's indices count from 1."""
+    return array - 1 if array.dtype.kind == "i" else array
+
+
 def reference(step: str, arguments: Sequence[Any]) -> tuple[Any, ...]:
-    return as_tuple(STEPS[step](np, *(a.astype(np.float64) if a.dtype.kind == "f" else a for a in arguments)))
+    return as_tuple(STEPS[step](np, *widened(arguments)))
 
 
 def compare(results: Sequence[Any], expected: Sequence[Any], axis: int = 0, seams: Sequence[int] = ()) -> None:
@@ -38,15 +48,25 @@ def compare(results: Sequence[Any], expected: Sequence[Any], axis: int = 0, seam
             raise ValueError(f"wrong result {number}: it is {error:.3g} from NumPy's, and {bound:.3g} is allowed")
 
 
-def check_evidence(step: str, evidence: Message) -> None:
-    """Judges the files that steps/evidence.lua saved."""
+def check_function(name: str, arguments: Sequence[Any], results: Sequence[Any]) -> None:
+    arguments, summary = widened(arguments), SUMMARIES.get(name, lambda _, *results: results)
+    expected = summary(arguments, *as_tuple(REFERENCES[name](*arguments)))
+    got = [np.asarray(each, np.float32) for each in summary(arguments, *results)]
+    compare(got, [np.asarray(each, np.float64) for each in expected])
+
+
+def check_evidence(described: Message, evidence: Message) -> None:
+    """Judges the files that steps/evidence.lua or groups/functions.lua saved."""
+    if "call" in described:
+        loaded = ([from_zero(np.load(path)) for path in evidence[key]] for key in ("arguments", "results"))
+        check_function(described["call"], *loaded)
+        return
     axis = evidence.get("axis", 0)
 
     def joined(paths: list[str]) -> Any:
         return np.concatenate([np.load(path) for path in paths], axis) if len(paths) > 1 else np.load(paths[0])
 
-    # Perigee's indices count from 1.
-    arguments = [a - 1 if a.dtype.kind == "i" else a for a in map(joined, evidence["arguments"])]
+    arguments = [from_zero(joined(paths)) for paths in evidence["arguments"]]
     widths = [np.load(path, mmap_mode="r").shape[axis] for path in evidence["results"][0][:-1]]
     results = [joined(paths) for paths in evidence["results"]]
-    compare(results, reference(step, arguments), axis, np.cumsum(widths).tolist())
+    compare(results, reference(described["step"], arguments), axis, np.cumsum(widths).tolist())

@@ -15,7 +15,7 @@ NAMES = {"cupy": "CuPy", "torch": "PyTorch", "torch.compile": "torch.compile", "
 AWKWARD = {"odd": "10,007×9,973", "offset": "Off by one", "float64": "float64", "float16": "float16"}  # noqa: RUF001
 # How the names of the whole steps' rows begin.
 STEP, FIRST_CALL, GRAPH, FIRST_GRAPH_CALL = "step-", "first-call-", "graph-", "first-graph-call-"
-NETWORK = "network/"
+NETWORK, FUNCTION = "network/", "function/"
 STEP_LEAD = "Each step is written in plain operators. The lead is Perigee's speed over the faster peer's."
 GRAPH_LEAD = (
     "The same functions under `gpu.graph`. At the small size, `torch.compile` has the better of its times with and\n"
@@ -170,7 +170,7 @@ def visible_copies(rows: Rows) -> str:
 def figures(result: Message, chart_name: str) -> str:
     rows = {row["name"]: row for row in result["rows"]}
     versions = ", ".join(f"{name} {version}" for name, version in sorted(result["versions"].items()))
-    apart = (STEP, FIRST_CALL, GRAPH, FIRST_GRAPH_CALL, NETWORK)
+    apart = (STEP, FIRST_CALL, GRAPH, FIRST_GRAPH_CALL, NETWORK, FUNCTION)
     operations = [row for name, row in rows.items() if not name.startswith(apart)]
     contested = [row for row in operations if row["peers"].keys() & COLUMNS]
     small, large = ([row for row in contested if row["name"].endswith(size)] for size in ("/small", "/large"))
@@ -195,6 +195,13 @@ def figures(result: Message, chart_name: str) -> str:
         whole_steps("Whole steps as graphs", GRAPH_LEAD, GRAPH, rows),
         first_calls("First calls of graphs", "The same under `gpu.graph`, with its tracing.", FIRST_GRAPH_CALL, rows),
         networks(rows),
+        against_peers(
+            "Statistics, signals and sparse matrices",
+            "The lead is Perigee's speed over the fastest peer's.",
+            [row for name, row in rows.items() if name.startswith(FUNCTION)],
+            rows,
+            False,
+        ),
         against_peers(
             "Programs, launches and waits",
             "A launch is the host's time alone, and a sync has nothing to wait for.",

@@ -32,6 +32,8 @@ PEERS = {
 }
 # The peers of the whole steps.
 COMPILERS = ("torch.compile", "jax")
+# The peers of the functions, and how many of sixteen cores compile for each.
+FUNCTION_PEERS = {"cupy": 3, "torch": 1, "jax": 4}
 # Without this, NVRTC and the driver would answer from the driver's own cache.
 NO_DRIVER_CACHE = {"CUDA_CACHE_DISABLE": "1"}
 FRESH_JAX = Library(
@@ -70,6 +72,10 @@ def is_step(row: Message) -> bool:
     return "step" in row.get("peer", {})
 
 
+def is_function(row: Message) -> bool:
+    return "call" in row.get("peer", {})
+
+
 def is_for_numpy(row: Message) -> bool:
     return bool(row.get("one_core") or row["group"] in ("files", "csv"))
 
@@ -84,7 +90,7 @@ def families(rows: list[Message]) -> list[list[Message]]:
     """The rows of each operation, which share kernels."""
     found: dict[str, list[Message]] = {}
     for row in rows:
-        operation = row["name"].partition("-" if is_network(row) else "/")[0]
+        operation = row["name"].partition("-" if is_network(row) or is_function(row) else "/")[0]
         found.setdefault(row["peer"]["step"] if is_step(row) else operation, []).append(row)
     return list(found.values())
 
@@ -106,7 +112,9 @@ def is_network(row: Message) -> bool:
 def hands_of(peer: str, rows: list[Message]) -> list[list[Message]]:
     """A network has a process to itself, so that its peak memory is its own."""
     networks = [[row] for row in rows if is_network(row) and peer in NETWORK_PEERS[row["peer"]["network"]]]
-    return networks + hands_of_operations(peer, [row for row in rows if not is_network(row)])
+    functions = [row for row in rows if is_function(row) and peer in FUNCTION_PEERS]
+    operations = [row for row in rows if not is_network(row) and not is_function(row)]
+    return networks + deal(functions, FUNCTION_PEERS.get(peer, 0)) + hands_of_operations(peer, operations)
 
 
 def hands_of_operations(peer: str, rows: list[Message]) -> list[list[Message]]:
@@ -120,8 +128,8 @@ def hands_of_operations(peer: str, rows: list[Message]) -> list[list[Message]]:
     return deal([row for row in rows if is_small(row)], 1) + deal([row for row in rows if not is_small(row)], 1)
 
 
-def check_step(worker: Worker, row: Message) -> Message:
-    """Has NumPy judge one of our whole steps. It gives an error, a note, or nothing."""
+def check_by_numpy(worker: Worker, row: Message) -> Message:
+    """Has NumPy judge one of our whole steps or functions. It gives an error, a note, or nothing."""
     if not is_installed("numpy"):
         return {"note": "not checked: NumPy is missing"}
     from .check import check_evidence
@@ -131,7 +139,7 @@ def check_step(worker: Worker, row: Message) -> Message:
         if "error" in evidence:
             return evidence
         try:
-            check_evidence(row["peer"]["step"], evidence)
+            check_evidence(row["peer"], evidence)
         except ValueError as problem:
             return {"error": str(problem)}
     return {}
@@ -140,7 +148,7 @@ def check_step(worker: Worker, row: Message) -> Message:
 def time_ours(worker: Worker, row: Message) -> Message:
     """Gives the row's result, as yet without the peers."""
     reply = worker.ask(action="time", name=row["name"])
-    checked = check_step(worker, row) if is_step(row) and "error" not in reply else {}
+    checked = check_by_numpy(worker, row) if (is_step(row) or is_function(row)) and "error" not in reply else {}
     notes = [each["note"] for each in (reply, checked) if "note" in each]
     return new_result(row, reply | checked | {"note": "; ".join(notes)})
 

@@ -7,7 +7,7 @@ import os
 import sys
 from typing import Any
 
-from . import network_timing, step_timing, timing
+from . import function_timing, network_timing, step_timing, timing
 from .base import Peer
 
 
@@ -16,6 +16,8 @@ def answer(peer: Peer, request: dict[str, Any]) -> dict[str, Any]:
         return {"versions": peer.versions}
     if "network" in request:
         return network_timing.answer(peer, request)
+    if "call" in request:
+        return function_timing.answer(peer, request)
     if "step" in request:
         return step_timing.answer(peer, request)
     name, shape, memory = request["operation"], tuple(request["shape"]), request.get("memory", "device")

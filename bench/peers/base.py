@@ -180,6 +180,14 @@ class Peer(ABC):
         """One of steps.py, compiled, and if `captured` perhaps with CUDA graphs too. Only compilers run those."""
         raise NotImplementedError
 
+    def ways(self, name: str) -> list[Function]:
+        """The ways to call one of functions.py, of which the fastest counts."""
+        raise NotImplementedError
+
+    def sparse(self, values: Any, columns: Any, offsets: Any, shape: Shape) -> Any:
+        """A matrix in compressed sparse rows."""
+        raise NotImplementedError
+
     def networks(self, name: str) -> list[Callable[[], Any]]:
         """The ways to make one call of a row of groups/networks.lua, of which the fastest counts."""
         raise NotImplementedError
@@ -188,7 +196,7 @@ class Peer(ABC):
         return None
 
     def upload(self, array: Any) -> Any:
-        """A copy of a NumPy array, for a step."""
+        """A copy of a NumPy array."""
         raise NotImplementedError
 
     @abstractmethod

@@ -4,9 +4,10 @@ from typing import Any
 
 import cupy as cp
 import cupyx
+from cupyx.scipy.sparse import csr_matrix
 
-from . import base
-from .base import Shape
+from . import base, cupy_functions
+from .base import Function, Shape
 from .with_numpy import numpy_functions
 
 KERNEL = """extern "C" __global__ void scale(const float *x, float *y, float scale, float shift, int n) {
@@ -46,6 +47,15 @@ class CuPy(base.Peer):
 
     def begin(self, name: str, memory: str) -> None:
         cp.cuda.set_allocator(self.pools[memory].malloc)
+
+    def ways(self, name: str) -> list[Function]:
+        return cupy_functions.WAYS.get(name, [])
+
+    def sparse(self, values: Any, columns: Any, offsets: Any, shape: Shape) -> Any:
+        return csr_matrix((values, columns, offsets), shape)
+
+    def upload(self, array: Any) -> Any:
+        return cp.asarray(array)
 
     def random(self, kind: str, shape: Shape) -> Any:
         uniform = cp.random.random(shape, dtype=cp.float32)

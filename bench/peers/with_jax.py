@@ -8,8 +8,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.experimental.sparse import BCSR
 
-from . import base
+from . import base, jax_functions
 from .base import Function, Shape
 from .steps import STEPS, UPDATED
 
@@ -139,7 +140,7 @@ class Jax(FreshJax):
         }
 
     def begin(self, name: str, memory: str) -> None:
-        jax.config.update("jax_enable_x64", name in NEED_64_BITS)
+        jax.config.update("jax_enable_x64", name in NEED_64_BITS or name.endswith("-float64"))
         # The same inputs each time, since a selection of another size would be compiled anew.
         self.draws = 0
 
@@ -154,6 +155,14 @@ class Jax(FreshJax):
             return target
 
         return in_place
+
+    def ways(self, name: str) -> list[Function]:
+        return jax_functions.compiled(name)
+
+    def sparse(self, values: Any, columns: Any, offsets: Any, shape: Shape) -> Any:
+        # Without this, a product is a gather and a scatter, and does not go through cuSPARSE.
+        jax.config.update("jax_bcoo_cusparse_lowering", True)
+        return BCSR((values, columns, offsets), shape=shape, indices_sorted=True, unique_indices=True)
 
     def networks(self, name: str) -> list[Callable[[], Any]]:
         """Only the small classifier."""

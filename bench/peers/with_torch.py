@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from . import base, networks
+from . import base, networks, torch_functions
 from .base import Function, Shape
 from .steps import STEPS
 
@@ -110,6 +110,15 @@ class PyTorch(base.Peer):
             # That mode would also fill each new array, which is no part of the sum.
             torch.utils.deterministic.fill_uninitialized_memory = False
 
+    def ways(self, name: str) -> list[Function]:
+        return torch_functions.WAYS.get(name, [])
+
+    def sparse(self, values: Any, columns: Any, offsets: Any, shape: Shape) -> Any:
+        return torch.sparse_csr_tensor(offsets, columns, values, shape)
+
+    def upload(self, array: Any) -> Any:
+        return torch.tensor(array, device=self.device)
+
     def random(self, kind: str, shape: Shape) -> Any:
         if kind.startswith("float"):
             # Drawn in their own type: widened ones end in zeros, which take a card less power to multiply.
@@ -170,9 +179,6 @@ class Compiled(PyTorch):
 
     def networks(self, name: str) -> list[Callable[[], Any]]:
         return networks.make(name, partial(torch.compile, dynamic=False))
-
-    def upload(self, array: Any) -> Any:
-        return torch.tensor(array, device=self.device)
 
     def function(self, name: str, arguments: list[Any]) -> Function:
         function = self.functions[name]

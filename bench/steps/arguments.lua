@@ -23,12 +23,18 @@ local arguments = {}
 local CPU_SMALL, CPU_LARGE = 24, 48
 
 --- An extent at each size.
+---@param small number
+---@param large number
+---@return { small: number, large: number }
+function arguments.pair(small, large) return { small = small, large = large } end
+
+--- The same, within those limits.
 ---@param small integer
 ---@param large number
 ---@return { small: number, large: number }
 function arguments.size(small, large)
-  if harness.on_gpu then return { small = small, large = large } end
-  return { small = math.min(small, CPU_SMALL), large = math.min(large, CPU_LARGE) }
+  if harness.on_gpu then return arguments.pair(small, large) end
+  return arguments.pair(math.min(small, CPU_SMALL), math.min(large, CPU_LARGE))
 end
 
 --- A copy of a description, with a plain number in place of each pair of sizes.
