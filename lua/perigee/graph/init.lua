@@ -1,6 +1,7 @@
 -- gpu.graph: a function that is traced, optimised as a whole, and replayed for as long as its guards hold.
 
 local arity = require("perigee.arity")
+local clear_table = require("table.clear")
 local dispatch = require("perigee.dispatch")
 local errors = require("perigee.errors")
 local heap = require("perigee.graph.heap")
@@ -25,6 +26,7 @@ local COSTLY_FAILURE = 1e6
 ---@field package _bound table The first arguments, with a count.
 ---@field package _site string? The line that made it.
 ---@field package _traces perigee.Trace[] The last one used comes first.
+---@field package _spare table|false Empty registers that no call is using.
 ---@field package _history perigee.History
 ---@field package _debt number
 ---@field package _pause integer
@@ -38,19 +40,32 @@ local NO_ARGUMENTS, NO_TRACES = { n = 0 }, {}
 
 --- The registers for a call: its arguments, with their count.
 ---@param bound table
----@param room integer How many registers to make room for.
+---@param r table An empty table to put them in.
 ---@param ... any
 ---@return table
-local function gather(bound, room, ...)
+local function gather(bound, r, ...)
   local count = select("#", ...)
   if bound.n == 0 and count <= 12 then
-    local r = new_table(math.max(room, 12), 1)
     r.n, r[1], r[2], r[3], r[4], r[5], r[6], r[7], r[8], r[9], r[10], r[11], r[12] = count, ...
     return r
   end
-  local all, given = { n = bound.n + count, unpack(bound, 1, bound.n) }, { ... }
-  for i = 1, count do all[bound.n + i] = given[i] end
-  return all
+  local given = { ... }
+  r.n = bound.n + count
+  for i = 1, bound.n do r[i] = bound[i] end
+  for i = 1, count do r[bound.n + i] = given[i] end
+  return r
+end
+
+--- Keeps a replay's registers for the next one, and passes its results on. New ones would cost a model with hundreds of
+--- arrays more in page faults than all else in the call.
+---@param self perigee.Graph
+---@param registers table
+---@param ... any
+---@return any ...
+local function recycle(self, registers, ...)
+  clear_table(registers)
+  self._spare = registers
+  return ...
 end
 
 ---@param self perigee.Graph
@@ -107,19 +122,20 @@ end
 ---@return any ...
 function Graph:__call(...)
   if dispatch.current and self._fn then
-    local given = gather(self._bound, 0, ...)
+    local given = gather(self._bound, {}, ...)
     recording.note_plain("it is being differentiated", self._site)
     return self._fn(unpack(given, 1, given.n))
   end
   local trace = self._traces[1] --[[@as perigee.Trace?]]
-  local registers, reason = gather(self._bound, trace and trace.registers or 0, ...), nil
+  local registers, reason = gather(self._bound, self._spare or new_table(12, 1), ...), nil
+  self._spare = false
   if not (trace and trace.guard(registers, trace.constants)) then trace, reason = find_trace(self, registers) end
   if trace and trace.needs_plain_call then
     recording.note_plain("the ranks check a trace's collectives in its first call", self._site)
     return admit(trace, self._fn(unpack(registers, 1, registers.n)))
   elseif trace then
     self._debt = math.max(self._debt - REPAID, 0)
-    return trace:replay(registers, self._fn)
+    return recycle(self, registers, trace:replay(registers, self._fn))
   end
   recording.note_plain(reason --[[@as string]], self._site)
   return self._fn(unpack(registers, 1, registers.n))
@@ -132,7 +148,7 @@ tracer.define(Graph.__call, function(tracing, inner, ...)
   first.n = rawget(bound, "n")
   heap.pin(tracing, bound)
   for i = 1, first.n do first[i] = heap.get(tracing, bound, i) end
-  local all = gather(first, 0, ...)
+  local all = gather(first, {}, ...)
   return tracing:call(fn, unpack(all, 1, all.n))
 end)
 
@@ -156,7 +172,7 @@ function graph.new(fn, ...)
   errors.check_function("graph", fn)
   local count, _, frame = select("#", ...), errors.user_level()
   return setmetatable({
-    _fn = fn, _bound = count > 0 and { n = count, ... } or NO_ARGUMENTS, _traces = NO_TRACES,
+    _fn = fn, _bound = count > 0 and { n = count, ... } or NO_ARGUMENTS, _traces = NO_TRACES, _spare = false,
     _site = frame and ("%s:%d"):format(frame.short_src, frame.currentline),
   }, Graph)
 end

@@ -7,13 +7,9 @@ local segment = require("perigee.graph.segment")
 
 local trace = {}
 
---- Most of a long tape's registers are filled only while it is recorded.
-local MAX_RESERVED = 64
-
 ---@class perigee.Trace
 ---@field guard fun(registers: table, constants: any[]): boolean Fills the registers, and says whether it applies.
 ---@field constants any[]
----@field registers integer How many to make room for.
 ---@field needs_plain_call boolean? It has collectives, whose check of the order of `pairs` needs the function's own
 --- stack. So it is not replayed until the function has once returned.
 ---@field private store fun(registers: table, constants: any[]): boolean
@@ -57,7 +53,6 @@ function trace.new(tracer, stores)
   end
   return setmetatable({
     guard = tracer.guards:compile(),
-    registers = math.min(tracer.registers, MAX_RESERVED),
     constants = tracer.guards.constants,
     needs_plain_call = tracer.needs_plain_call,
     store = stores.code:compile(),
