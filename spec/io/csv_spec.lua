@@ -151,6 +151,71 @@ describe("CSV", function()
       gives({ a = integers(1), b = integers(2) }, 'x,"y\na,b\n1,2\n', { skip = 1 })
     end)
 
+    it("numbers that may be labels, and a first row with NA, only as it is told to", function()
+      for _, text in ipairs({ ",0\n0,1.5\n", "0\n1.5\n2.5\n", "0,1\n1.5,2.0\n2.5,\n", ",0.5,1.5\n1,2,3\n", "a,NA\nb,1\n" }) do
+        refused(text, nil, "line 1: it may be the header, or a row of data")
+      end
+      gives({ ["0"] = floats(1.5, 2.5) }, "0\n1.5\n2.5\n", { header = true })
+      gives(floats({ 0 }, { 0.5 }, { 1 }), "0\n0.5\n1\n")
+      gives(floats({ 0, 0 }, { 0.5, 0.5 }, { 1.5, 1.5 }), "0,0\n0.5,0.5\n1.5,1.5\n")
+      gives(floats({ "nan", 1 }, { "nan", 2 }), ",1\n,2\n")
+    end)
+
+    it("one column with decimal commas not as two", function()
+      refused("1,5\n2\n3,05\n", nil, "line 3: its comma may", 'decimal = ","')
+      gives(floats({ 1.5 }, { 2 }, { 3.05 }), "1,5\n2\n3,05\n", { decimal = "," })
+      gives(integers({ 2020, 1 }), "2020,01\n", { delimiter = "," })
+    end)
+
+    it("R's tables, whose header has no cell above the rows' names", function()
+      local expected = { { "r", "s" }, x = floats(1.5, "nan"), y = { "u v", "w" } }
+      gives(expected, '"x" "y"\n"r" 1.5 "u v"\n"s" NA "w"\n')
+      gives(expected, "x\ty\nr\t1.5\tu v\ns\tNA\tw\n")
+      gives({ integers(1), x = integers(5) }, '"x"\n"1" 5\n')
+      refused("x,y\nr,1,5\ns,2,5\n", nil, "line 2", "got 3")
+    end)
+
+    it("cells between blanks, and asks if they may be one column of text", function()
+      for _, text in ipairs({ "1.5 \t2\t 3\n4 5\t6\n", "1,5 2 3\n4 5 6\n", "1.5D+00 0.2d+1 30.D-1\n4 5 6\n" }) do
+        gives(floats({ 1.5, 2, 3 }, { 4, 5, 6 }), text)
+      end
+      gives({ a = { "x\ty" }, b = integers(1) }, 'a\t\tb\n"x\ty"\t1\n', { delimiter = " " })
+      gives({ x = integers(1), ["a, b"] = { "c, d" } }, 'x "a, b"\n1 "c, d"\n')
+      gives({ x = integers(1), ["a b"] = { 'c "d"' } }, 'x,a b\n1,c "d"\n')
+      refused("name x\na 1\nb 2\n", nil, "line 3: its spaces may", 'delimiter = " "')
+      refused("Run of today\nBy Ann\nIn Oslo\nx y\n1 2\n3 4\n", nil, "line ")
+      refused("1 2\n3 4\nEnd\n", nil, "line 3: expected 2 cells")
+      gives({ day = { "1 Jan 2024", "2 Jan 2024" } }, "day\n1 Jan 2024\n2 Jan 2024\n")
+    end)
+
+    it("the table below any number of comments, and around the lines that start as it is told", function()
+      gives(integers({ 1, 2 }), ("# a: b\n"):rep(300) .. "1 2\n")
+      gives({ x = integers(1, 3), y = { "a\n%b", "c" } }, '%,"\nx,y\n1,"a\n%b"\n@ 2,\n3,c\n', { comment = "%@" })
+      gives({ x = integers(1) }, "%" .. ("x"):rep(70000) .. "\nx\n1\n", { comment = "%" })
+      refused(("a: b\n"):rep(300) .. "x,y\n1,2\n", nil, "line 301", "skip = 300 if the table starts here")
+    end)
+
+    it("empty rows as missing numbers, on request", function()
+      local KEEP = { keep_empty = true }
+      gives({ x = floats(1, "nan", "nan", 3), y = { "a", "", "", "b" } }, "x,y\r\n1,a\r\n,\r\n\r\n3,b\r\n", KEEP)
+      gives({ x = floats("nan", 2) }, "x\n\n2", KEEP)
+      refused("x\n\n2\n", { keep_empty = true, dtype = "int64" }, 'line 2, column "x": "" is a missing')
+    end)
+
+    it("a missing value however it is spelled, but not sodium", function()
+      for _, missing in ipairs({ "-999", -999 }) do
+        gives({ x = floats("nan", "nan", "nan", 1) }, "x\n-999.00\n-9.99e2\n-999\n1\n", { missing = { missing } })
+      end
+      assert.equal("int64", load("x\n9007199254740993\n", { missing = { 2 ^ 53 } }).x.dtype)
+      gives({ Na = floats(1, "nan") }, "Na\n1\194\160\nna\n")
+      gives({ ion = { "Na" }, n = integers(1) }, "ion,n\nNa,1\n")
+    end)
+
+    it("TRUE and FALSE as numbers in a column that is given a dtype", function()
+      gives({ x = floats(1, 0, "nan") }, "x\nTRUE\nFalse\nNA\n", { dtype = { x = "float64" } })
+      gives({ x = { "TRUE" } }, "x\nTRUE\n", { dtype = "float64" })
+    end)
+
     it("a column with no name by position, and no two of one name", function()
       gives({ integers(0, 1), a = integers(5, 6) }, ",a\n0,5\n1,6\n")
       gives({ a = integers(1), b = integers(2), [3] = integers(3) }, "a,b,\n1,2,3\n")
@@ -182,7 +247,8 @@ describe("CSV", function()
       gpu.save(at("a.csv"), gpu.array({ 7 }), { format = "npy" })
       assert.equal(7, gpu.load(at("a.csv"))[1])
       support.raises(function() gpu.load(at("a.csv"), { header = true }) end, "'header' does not apply to npy")
-      for option, value in pairs({ delimiter = ";;", decimal = ";", skip = -1, missing = { 1 }, format = "xls" }) do
+      local wrong = { delimiter = ";;", decimal = ";", skip = -1, missing = { true }, format = "xls", comment = "" }
+      for option, value in pairs(wrong) do
         refused("1\n", { [option] = value }, "option '" .. option .. "' takes")
       end
     end)

@@ -88,10 +88,13 @@ struct perix_csv_options {
   perix_csv_header header;
   bool plain_quotes; /* A quote is a character like any other. */
   bool pad;          /* A short row ends in empty cells. */
+  bool keep_empty;   /* An empty row inside the table is one of missing cells. */
   const char *encoding;
   int64_t first_line;           /* Where the table starts, from 1. */
   const int64_t *skipped_lines; /* Ascending, and then a 0. */
   const char *missing;          /* More spellings of a missing number, each with a NUL after it, and then a NUL. */
+  const double *sentinels;      /* Values that stand for a missing number, however they are spelled, and then a NaN. */
+  const char *comments;         /* The characters that start a line which is to be left out. */
 };
 
 typedef enum perix_csv_type {

@@ -4,6 +4,7 @@
 
 #include "io/csv/table.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -52,9 +53,12 @@ void try_csv(const uint8_t *data, size_t size) {
                                      .header = (choice & 3) % 3,
                                      .decimal = choice & 4 ? ',' : '\0',
                                      .pad = choice & 8,
+                                     .keep_empty = choice & 8,
                                      .plain_quotes = choice & 16,
                                      .skipped_lines = choice & 32 ? (const int64_t[]){2, 4, 0} : NULL,
-                                     .missing = choice & 32 ? "-\0" : NULL};
+                                     .missing = choice & 32 ? "-\0" : NULL,
+                                     .sentinels = choice & 32 ? (const double[]){1, NAN} : NULL,
+                                     .comments = choice & 32 ? "%" : NULL};
   csv_contents contents = {.input = {take, &file, file.count, options}};
   peri_status status = csv_layout_find(&contents.layout, &contents.input);
   uint8_t wanted[MAX_BYTES];

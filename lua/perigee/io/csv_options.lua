@@ -65,20 +65,25 @@ local function skipped_lines(where, skip)
   return packed
 end
 
+--- A number is missing however it is spelled, so that "-999" also finds -999.0.
 ---@param where string
 ---@param missing table
----@return string
-local function missing_words(where, missing)
-  local words = {}
+---@return string words
+---@return ffi.cdata* sentinels
+local function read_missing(where, missing)
+  local words, values = {}, {}
   for i = 1, csv_options.length(where, "option 'missing'", missing) do
     local word = missing[i]
-    if type(word) ~= "string" or word:find("%z") then
-      errors.raise("%s: option 'missing' takes strings, as in { \"-\", \"-999\" }, got %s", where,
+    if type(word) ~= "number" and (type(word) ~= "string" or word:find("%z")) then
+      errors.raise("%s: option 'missing' takes strings and numbers, as in { \"-\", -999 }, got %s", where,
         errors.describe(word))
     end
-    if word ~= "" then words[#words + 1] = word .. "\0" end
+    if type(word) == "string" and word ~= "" then words[#words + 1] = word .. "\0" end
+    local value = not tostring(word):find("[xXbB]") and tonumber(word)
+    if value and value == value then values[#values + 1] = value end
   end
-  return table.concat(words)
+  values[#values + 1] = 0 / 0
+  return table.concat(words), ffi.new("double[?]", #values, values)
 end
 
 --- The options for perix_file_open, and what has to stay alive as long as the file is open.
@@ -92,14 +97,19 @@ function csv_options.for_loading(where, chosen, format)
   local delimiter, decimal = csv_options.marks(where, chosen)
   made.delimiter, made.decimal = delimiter or 0, decimal or 0
   made.usual_delimiter = (format == "tsv" and "\t" or ","):byte()
-  made.plain_quotes, made.pad = chosen.quotes == false, chosen.pad == true
+  made.plain_quotes, made.pad, made.keep_empty = chosen.quotes == false, chosen.pad == true, chosen.keep_empty == true
   if chosen.header ~= nil then made.header = chosen.header and C.PERIX_CSV_HEADER or C.PERIX_CSV_NO_HEADER end
   -- iconv takes an empty name for the locale's encoding, and a suffix after a slash for leave to drop characters.
   if chosen.encoding and not chosen.encoding:find("^[%w_.:-]+$") then
     errors.raise("%s: option 'encoding' takes a name such as \"windows-1252\", got %s", where,
       errors.describe(chosen.encoding))
   end
-  local held = { made, encoding = chosen.encoding, missing = chosen.missing and missing_words(where, chosen.missing) }
+  if chosen.comment and not chosen.comment:find("^[%w%p]+$") then
+    errors.raise("%s: option 'comment' takes the characters that start a comment, such as \"#\" or \"#@\", got %s",
+      where, errors.describe(chosen.comment))
+  end
+  local held = { made, encoding = chosen.encoding, comments = chosen.comment }
+  if chosen.missing then held.missing, held.sentinels = read_missing(where, chosen.missing) end
   local skip = chosen.skip
   if type(skip) == "table" then
     held.lines = skipped_lines(where, skip)
@@ -107,6 +117,7 @@ function csv_options.for_loading(where, chosen, format)
     made.first_line = line_count(where, skip, 0) + 1
   end
   made.encoding, made.missing, made.skipped_lines = held.encoding, held.missing, held.lines
+  made.sentinels, made.comments = held.sentinels, held.comments
   return made, held
 end
 

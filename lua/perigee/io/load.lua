@@ -31,15 +31,17 @@ local loading = {}
 ---@field decimal ("."|",")?
 ---@field header boolean? Whether the table's first row has the names.
 ---@field skip (integer|integer[])? How many lines are above the table, or the numbers of lines to leave out.
----@field missing string[]? More spellings of a missing number.
+---@field comment string? The characters that start a line which is to be left out.
+---@field missing (string|number)[]? More words, and values, that stand for a missing number.
 ---@field pad boolean? True fills short rows with empty cells.
+---@field keep_empty boolean? True makes an empty row one of missing cells.
 ---@field quotes boolean? False makes quotes ordinary characters.
 ---@field encoding string? Of a file with no byte-order mark, if it is not UTF-8.
 
 local OPTIONS = { dtype = true, float = true, memory = "string", device = true, names = "table", upright = "boolean",
   format = "string" }
 local CSV_OPTIONS = { delimiter = "string", decimal = "string", header = "boolean", skip = true, missing = "table",
-  pad = "boolean", quotes = "boolean", encoding = "string" }
+  pad = "boolean", quotes = "boolean", encoding = "string", comment = "string", keep_empty = "boolean" }
 for key, wanted in pairs(CSV_OPTIONS) do OPTIONS[key] = wanted end
 local TEXT_EXTENSIONS = { csv = "csv", tsv = "tsv", txt = "csv" }
 local HOLDS_MANY = { npz = true, safetensors = true }

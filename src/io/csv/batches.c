@@ -25,12 +25,12 @@ static peri_status check_width(const csv_layout *layout, const csv_rows *rows) {
   const bool is_long = rows->reach > layout->width;
   if (!is_long && (rows->count >= layout->least_width || rows->input->options.pad)) return PERI_OK;
   return FAIL(PERI_INVALID,
-              "line %" PRId64 ": expected %d cell%s as in line %" PRId64 ", got %d; give %s, or skip = {%" PRId64
-              "} to leave the line out",
+              "line %" PRId64 ": expected %d cell%s as in line %" PRId64 ", got %d; give %s, skip = %" PRId64
+              " if the table starts here, or skip = {%" PRId64 "} or the option 'comment' to leave the line out",
               rows->line, layout->width, layout->width == 1 ? "" : "s", layout->line,
               is_long ? rows->reach : rows->count,
               is_long ? "the option 'delimiter' if the cells are split wrongly" : "pad = true if the rest are empty",
-              rows->line);
+              rows->line - 1, rows->line);
 }
 
 static peri_status fill(pipeline *self, csv_batch *batch) {
@@ -39,13 +39,13 @@ static peri_status fill(pipeline *self, csv_batch *batch) {
   batch->cells.length = 0;
   batch->count = 0;
   while (batch->count < BATCH_ROWS && batch->cells.length < BATCH_BYTES) {
-    TRY(csv_rows_next(rows));
+    TRY(csv_rows_next_data(rows));
     if (!rows->count) {
       self->ended = true;
       break;
     }
-    if (!rows->reach && width > 1) continue;
-    TRY(check_width(&self->layout, rows));
+    if (!rows->reach && width > 1 && !rows->input->options.keep_empty) continue;
+    if (rows->reach) TRY(check_width(&self->layout, rows));
     /* The cells beyond the width are empty, and so have one byte each. */
     strbuf_append(&batch->cells, rows->cells.data,
                   rows->cells.length - (size_t)(rows->count > width ? rows->count - width : 0));

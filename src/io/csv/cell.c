@@ -17,7 +17,7 @@ enum {
   SHOWN_BYTES = 40
 };
 
-static const char *const MISSING[] = {"na", "n/a", "#n/a", "nan", "null", NULL};
+static const char *const MISSING[] = {"n/a", "#n/a", "nan", "null", NULL};
 static const char *const INFINITE[] = {"inf", "infinity", "\u221e", NULL};
 static const char *const MINUS[] = {"-", "\u2212", NULL};
 static const char *const GROUPING[] = {" ", "'", "\u00a0", "\u202f", "\u2009", "\u2019", NULL};
@@ -30,8 +30,10 @@ locale_t plain_locale(void) { return newlocale(LC_ALL_MASK, "C", (locale_t)0); }
 
 static bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
+/* A no-break space is common around a number that was pasted from a web page. */
 static const char *after_spaces(const char *text) {
-  while (*text == ' ') text++;
+  static const char NO_BREAK[] = "\u00a0";
+  while (*text == ' ' || (text[0] == NO_BREAK[0] && text[1] == NO_BREAK[1])) text += *text == ' ' ? 1 : 2;
   return text;
 }
 
@@ -49,6 +51,11 @@ static bool is_one_of(const char *text, const char *const *words) {
     if (!(*words)[i] && !*after_spaces(text + i)) return true;
   }
   return false;
+}
+
+/* Na is sodium. */
+static bool is_missing(const char *text) {
+  return is_one_of(text, MISSING) || ((has_prefix(text, "NA") || has_prefix(text, "na")) && !*after_spaces(text + 2));
 }
 
 typedef struct digits {
@@ -162,7 +169,7 @@ __attribute__((noinline)) static cell_kind read_any(const char *text, char decim
     at += minus ? minus : *at == '+';
   }
   if (!is_digit(*at) && *at != decimal) {
-    if (!is_one_of(at, INFINITE)) return is_one_of(at, MISSING) ? CELL_MISSING : CELL_TEXT;
+    if (!is_one_of(at, INFINITE)) return is_missing(at) ? CELL_MISSING : CELL_TEXT;
     out->real = out->negative ? -INFINITY : INFINITY;
     return CELL_REAL;
   }
@@ -183,7 +190,9 @@ __attribute__((noinline)) static cell_kind read_any(const char *text, char decim
     if (!leading && !power) return CELL_TEXT;
   }
   const char *end = at;
-  if ((*at == 'e' || *at == 'E') && !take_exponent(&at, &power)) return CELL_TEXT;
+  /* Fortran writes 1.5D+00. Without the mark and the sign, as in 15D3, it is more likely a code. */
+  const bool is_fortran = (*at == 'D' || *at == 'd') && at != whole_end && (at[1] == '+' || at[1] == '-');
+  if ((*at == 'e' || *at == 'E' || is_fortran) && !take_exponent(&at, &power)) return CELL_TEXT;
   if (*after_spaces(at) || end - start > MAX_NUMBER_BYTES) return CELL_TEXT;
   const double size =
       all.overflowed || abs(power) > MAX_POWER ? scale_long(start, end, power) : scale(all.value, power);
@@ -202,10 +211,15 @@ cell_kind cell_read(const char *text, char decimal, csv_number *out) {
   return kind == CELL_TEXT ? read_any(text, decimal, out) : kind;
 }
 
-cell_kind cell_kind_of(const char *text) {
-  csv_number unused;
-  const cell_kind kind = cell_read(text, '.', &unused);
-  return kind == CELL_TEXT ? cell_read(text, ',', &unused) : kind;
+cell_kind cell_read_either(const char *text, csv_number *out) {
+  const cell_kind kind = cell_read(text, '.', out);
+  return kind == CELL_TEXT ? cell_read(text, ',', out) : kind;
+}
+
+bool cell_read_truth(const char *text, csv_number *out) {
+  const bool is_true = is_one_of(text, (const char *const[]){"true", NULL});
+  *out = (csv_number){.real = is_true, .magnitude = is_true};
+  return is_true || is_one_of(text, (const char *const[]){"false", NULL});
 }
 
 bool cell_is_listed(const char *text, const char *list) {
@@ -220,7 +234,8 @@ bool cell_needs_guard(const char *text) {
   text += strspn(text, "'");
   const bool is_directive =
       cell_is_comment(text) || strcmp(text, "#") == 0 || strncasecmp_l(text, "sep=", 4, plain_locale()) == 0;
-  return is_directive || prefix_length(after_spaces(text), FORMULA) || cell_kind_of(text) != CELL_TEXT;
+  csv_number unused;
+  return is_directive || prefix_length(after_spaces(text), FORMULA) || cell_read_either(text, &unused) != CELL_TEXT;
 }
 
 const char *cell_unguarded(const char *text) { return *text == '\'' && cell_needs_guard(text) ? text + 1 : text; }

@@ -20,8 +20,10 @@ typedef struct csv_number {
 /* Reads a cell whose decimal mark is '.' or ','. The other mark, a space or an apostrophe may group the thousands. A
  * number is whole if it has no decimal mark and no exponent. */
 cell_kind cell_read(const char *text, char decimal, csv_number *out);
-/* The kind of a cell under whichever decimal mark makes it a number. */
-cell_kind cell_kind_of(const char *text);
+/* The same, under whichever decimal mark makes it a number. */
+cell_kind cell_read_either(const char *text, csv_number *out);
+/* Reads TRUE as 1 and FALSE as 0, in any case. */
+bool cell_read_truth(const char *text, csv_number *out);
 /* Whether the text is in a list like `missing` of perix_csv_options, which may be NULL. */
 bool cell_is_listed(const char *text, const char *list);
 /* Whether a line that starts so is a comment, if it is above the table. */

@@ -43,10 +43,21 @@ static void note_whole(csv_column *self, const csv_number *number, int64_t line)
   self->has_codes |= number->padded;
 }
 
-cell_kind column_read(csv_column *self, const char *cell, int64_t line, const char *missing, csv_number *out) {
+/* A whole number that a double rounds may differ from a sentinel that it compares equal to. */
+static bool is_sentinel(cell_kind kind, const csv_number *number, const double *sentinels) {
+  if (kind != CELL_REAL && (kind != CELL_WHOLE || fabs(number->real) >= 0x1p53)) return false;
+  while (!isnan(*sentinels) && *sentinels != number->real) sentinels++;
+  return !isnan(*sentinels);
+}
+
+cell_kind column_read(csv_column *self, const char *cell, int64_t line, const perix_csv_options *options,
+                      csv_number *out) {
   self->is_filled |= *cell != '\0';
-  if (missing && cell_is_listed(cell, missing)) cell = "";
-  const cell_kind kind = self->decimal ? cell_read(cell, self->decimal, out) : read_unsettled(self, cell, line, out);
+  if (options->missing && cell_is_listed(cell, options->missing)) cell = "";
+  cell_kind kind = self->decimal ? cell_read(cell, self->decimal, out) : read_unsettled(self, cell, line, out);
+  if (options->sentinels && is_sentinel(kind, out, options->sentinels)) kind = cell_read("", '.', out);
+  if (kind == CELL_TEXT && self->wanted != PERIX_CSV_ANY && !self->may_be_text && cell_read_truth(cell, out))
+    kind = CELL_WHOLE;
   if (kind == CELL_MISSING) {
     note(self, SEEN_MISSING, line);
   } else if (kind != CELL_TEXT) {

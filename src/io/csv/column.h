@@ -36,8 +36,9 @@ typedef struct csv_column {
   strbuf text;
 } csv_column;
 
-/* Reads a cell and takes note of what it shows. `missing` is as in perix_csv_options. */
-cell_kind column_read(csv_column *self, const char *cell, int64_t line, const char *missing, csv_number *out);
+/* Reads a cell and takes note of what it shows. */
+cell_kind column_read(csv_column *self, const char *cell, int64_t line, const perix_csv_options *options,
+                      csv_number *out);
 
 /* These two settle a column that has been read to its end. Each gives what stands in the way, or SEEN_COUNT. */
 csv_sighting column_settle_type(csv_column *self);

@@ -1,148 +1,44 @@
-/* Tokenises the first rows with each likely delimiter, and takes the one under which they most look like a table. */
+/* Judges from a sample of the first rows where a CSV file's table starts, and whether it has a header. */
 #include "io/csv/layout.h"
 
 #include "base/error.h"
 #include "io/csv/cell.h"
+#include "io/csv/delimiter.h"
+#include "io/csv/sample.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-enum {
-  SAMPLE_ROWS = 256,
-  FEWEST_ROWS = 8,
-  SAMPLE_BYTES = 256 << 10,
-  WIDE_VOTES = 3 /* A row of several cells outvotes this many lines of a title. */
-};
-
-typedef struct row_shape {
-  int64_t line;
-  int32_t count, reach, texts, numbers;
-  bool is_comment;
-  bool is_numbered; /* It starts as the header does that pandas writes for columns with no names. */
-} row_shape;
-
-typedef struct sample {
-  char delimiter;
-  bool clean_quotes;
-  int count;
-  row_shape rows[SAMPLE_ROWS];
-} sample;
-
-static row_shape shape_of(const csv_rows *rows) {
-  const char *cell = rows->cells.data;
-  row_shape shape = {.line = rows->line, .count = rows->count, .reach = rows->reach};
-  shape.is_comment = cell_is_comment(cell) || (strcmp(cell, "#") == 0 && (rows->delimiter == ' ' || rows->reach == 1));
-  static const char NUMBERED[] = {'\0', '0', '\0', '1', '\0'};
-  shape.is_numbered = rows->cells.length >= sizeof NUMBERED && memcmp(cell, NUMBERED, sizeof NUMBERED) == 0;
-  for (int32_t i = 0; i < rows->reach; i++, cell += strlen(cell) + 1) {
-    const cell_kind kind = cell_is_listed(cell, rows->input->options.missing) ? CELL_MISSING : cell_kind_of(cell);
-    shape.texts += kind == CELL_TEXT;
-    shape.numbers += kind == CELL_WHOLE || kind == CELL_REAL;
-  }
-  return shape;
-}
-
-/* After a failure, the sample has the rows before it. */
-static peri_status take_sample(sample *self, const csv_input *input, char delimiter, int64_t first_line) {
-  self->delimiter = delimiter;
-  self->count = 0;
-  csv_rows rows;
-  peri_status status = csv_rows_open(&rows, input, delimiter, first_line);
-  while (!status && self->count < (rows.at < SAMPLE_BYTES ? SAMPLE_ROWS : FEWEST_ROWS)) {
-    status = csv_rows_next(&rows);
-    if (status || !rows.count) break;
-    self->rows[self->count++] = shape_of(&rows);
-  }
-  self->clean_quotes = !rows.stray_quotes && !(status && rows.parser.status);
-  csv_rows_close(&rows);
-  return status;
-}
-
-/* The commonest number of cells in a row, with or without the empty ones at its end. */
-static int32_t usual_width(const sample *self, bool with_empty) {
-  int32_t best = 0;
-  int best_votes = 0;
-  for (const row_shape *row = self->rows; row < self->rows + self->count; row++) {
-    const int32_t width = with_empty ? row->count : row->reach;
-    int votes = 0;
-    for (const row_shape *other = self->rows; other < self->rows + self->count; other++)
-      if (!other->is_comment && (with_empty ? other->count : other->reach) == width)
-        votes += width > 1 ? WIDE_VOTES : 1;
-    if (votes < best_votes) continue;
-    best = width;
-    best_votes = votes;
-  }
-  return best;
-}
-
-/* How well a delimiter does. It is 0 if the delimiter does not split the rows. */
-static int score_of(const sample *self, char decimal) {
-  const int32_t width = usual_width(self, true);
-  if (width < 2) return 0;
-  int score = self->clean_quotes ? 2 * SAMPLE_ROWS : 0;
-  int texts = 0;
-  int numeric = 0;
-  for (const row_shape *row = self->rows; row < self->rows + self->count; row++) {
-    if (row->count != width || row->is_comment) continue;
-    score += 1 + (row->numbers > 0);
-    texts += row->texts > 0;
-    numeric += row->texts == 0;
-  }
-  /* Spaces are common in text, so they separate only numbers, below at most a title and a header. */
-  if (self->delimiter == ' ' && (texts > 2 || !numeric || self->rows[self->count - 1].texts)) return 0;
-  return self->delimiter == decimal && !texts ? 0 : score;
-}
-
-static bool has_numbers(const sample *self, int from) {
+static bool has_numbers(const csv_sample *self, int from) {
   for (int i = from; i < self->count; i++)
     if (self->rows[i].numbers && !self->rows[i].is_comment) return true;
   return false;
 }
 
-static int rows_of_numbers(const sample *self) {
-  int count = 0;
-  for (int i = 0; i < self->count; i++) count += self->rows[i].numbers && !self->rows[i].texts;
-  return count;
-}
-
-/* On a tie the earlier wins, so that `1,5;2,5` has two cells. Spaces are tried only if nothing else splits the rows. */
-static peri_status find_delimiter(const csv_input *input, int64_t first_line, char *delimiter) {
-  sample tried;
-  int best = 0;
-  int unsplit_numbers = 0;
-  for (const char *each = "\t;,| "; *each && !(*each == ' ' && best); each++) {
-    const peri_status status = take_sample(&tried, input, *each, first_line);
-    if (status && status != PERI_INVALID) return status;
-    if (*each == '\t') unsplit_numbers = rows_of_numbers(&tried);
-    const int score = score_of(&tried, input->options.decimal);
-    if (score <= best) continue;
-    if (*each == ' ' && unsplit_numbers >= rows_of_numbers(&tried)) {
-      if (tried.rows[0].count == 1) break;
-      return FAIL(PERI_INVALID,
-                  "line %" PRId64
-                  ": its spaces may separate cells or thousands; give delimiter = \" \" or delimiter = \";\"",
-                  tried.rows[tried.count - 1].line);
-    }
-    best = score;
-    *delimiter = *each;
-  }
-  if (!best && *delimiter == input->options.decimal) *delimiter = ';';
-  return PERI_OK;
-}
-
 /* NumPy writes a header as a comment, so the last one stays if it fits the numbers below it. */
-static int after_comments(const sample *self, perix_csv_header header) {
-  int start = 0;
-  while (start < self->count - 1 && self->rows[start].is_comment) start++;
-  if (!start || header == PERIX_CSV_NO_HEADER || self->delimiter == ' ') return start;
-  const row_shape *row = &self->rows[start];
-  return row->numbers && row[-1].texts == row->count && row[-1].count == row->count && row->count > 1 ? start - 1
-                                                                                                      : start;
+static int after_comments(const csv_sample *self, perix_csv_header header) {
+  if (self->count == 1 || !self->rows[0].is_comment) return 0;
+  if (header == PERIX_CSV_NO_HEADER || self->delimiter == ' ') return 1;
+  const row_shape *row = &self->rows[1];
+  return row->numbers && row[-1].texts == row->count && row[-1].count == row->count && row->count > 1 ? 0 : 1;
+}
+
+/* R's write.table starts each row with its name, and has no cell above those in the header. It quotes them, unless it
+ * is told not to, as is usual between tabs. */
+static bool has_row_names(const csv_sample *self, int start) {
+  const row_shape *header = &self->rows[start];
+  if (start + 1 == self->count || header->texts != header->count || !header[1].numbers) return false;
+  for (const row_shape *row = header + 1; row < self->rows + self->count; row++) {
+    const bool is_named = (header->starts_quoted && row->starts_quoted) ||
+                          (self->delimiter == '\t' && header->count > 1 && row->starts_with_text);
+    if (!is_named || row->count != header->count + 1) return false;
+  }
+  return header[1].reach == header[1].count && header[1].line == header->line + 1;
 }
 
 /* A title is the rows with text that do not reach as far as the table's do. */
-static peri_status skip_title(const sample *self, const perix_csv_options *options, int *start) {
-  const int32_t reach = usual_width(self, false);
+static peri_status skip_title(const csv_sample *self, const perix_csv_options *options, int *start) {
+  const int32_t reach = csv_sample_usual_width(self, false);
   int first = *start;
   while (first < self->count - 1 && self->rows[first].texts && self->rows[first].reach < reach) first++;
   if (first == *start) return PERI_OK;
@@ -171,15 +67,15 @@ static peri_status skip_title(const sample *self, const perix_csv_options *optio
   return PERI_OK;
 }
 
-static peri_status read_names(csv_layout *self, const csv_input *input, bool is_comment) {
+static peri_status read_names(csv_layout *self, const csv_input *input, bool is_comment, int32_t unnamed) {
   csv_rows rows;
   peri_status status = csv_rows_open(&rows, input, self->delimiter, self->line);
   if (!status) status = csv_rows_next(&rows);
   const char *cell = rows.cells.data;
   for (int32_t i = 0; !status && i < self->width; i++) {
     const char *name = "";
-    if (i < rows.count) {
-      name = cell_unguarded(i == 0 && is_comment ? cell + strspn(cell, "# ") : cell);
+    if (i >= unnamed && i - unnamed < rows.count) {
+      name = cell_unguarded(i == unnamed && is_comment ? cell + strspn(cell, "# ") : cell);
       cell += strlen(cell) + 1;
     }
     strbuf_append(&self->names, name, strlen(name) + 1);
@@ -188,12 +84,41 @@ static peri_status read_names(csv_layout *self, const csv_input *input, bool is_
   return status ? status : strbuf_status(&self->names);
 }
 
-static peri_status describe(csv_layout *self, const csv_input *input, const sample *taken, int start) {
+/* Whether the first row could be either names or data. Numbers can be names too: pandas numbers columns that have none,
+ * and a grid has its coordinates along the top, beside an empty corner. */
+static bool is_doubtful(const csv_sample *self, int start) {
+  const row_shape *first = &self->rows[start];
+  if (first->texts) return first->numbers || first->absent;
+  const int below = self->count - start - 1;
+  bool has_corner = first->starts_empty && first->numbers && below > 0;
+  bool has_labels = first->counts_up && below > 1;
+  for (const row_shape *row = first + 1; row < self->rows + self->count; row++) {
+    has_corner &= !row->starts_empty;
+    has_labels &= !row->wholes;
+  }
+  return has_corner || has_labels;
+}
+
+/* One column with decimal commas looks like two of whole numbers, except that only fractions start with a zero. */
+static peri_status check_fractions(const csv_sample *self, int start) {
+  int64_t line = 0;
+  for (const row_shape *row = self->rows + start; row < self->rows + self->count; row++) {
+    if (row->count > 2 || row->wholes < row->count) return PERI_OK;
+    if (!line && row->count == 2 && row->ends_padded) line = row->line;
+  }
+  if (!line) return PERI_OK;
+  return FAIL(PERI_INVALID,
+              "line %" PRId64 ": its comma may separate two cells, or be a decimal mark; give delimiter = \",\" or "
+              "decimal = \",\"",
+              line);
+}
+
+static peri_status describe(csv_layout *self, const csv_input *input, const csv_sample *taken, int start) {
   const row_shape *first = &taken->rows[start];
   const perix_csv_header header = input->options.header;
-  if (header == PERIX_CSV_DETECT && ((first->texts && first->numbers) || first->is_numbered))
+  if (header == PERIX_CSV_DETECT && is_doubtful(taken, start))
     return FAIL(PERI_INVALID,
-                "line %" PRId64 ": it has numbers, but may be a header; give header = true or "
+                "line %" PRId64 ": it may be the header, or a row of data; give header = true or "
                 "header = false, or the option 'skip' if the table starts further down",
                 first->line);
   self->has_header = header == PERIX_CSV_DETECT ? first->texts > 0 : header == PERIX_CSV_HEADER;
@@ -205,7 +130,7 @@ static peri_status describe(csv_layout *self, const csv_input *input, const samp
   self->least_width = reach < first->count ? reach : first->count;
   self->width = self->has_header ? self->least_width : first->count;
   if (self->least_width < self->width - 1) self->least_width = self->width - 1;
-  return self->has_header ? read_names(self, input, first->is_comment) : PERI_OK;
+  return self->has_header ? read_names(self, input, first->is_comment, 0) : PERI_OK;
 }
 
 peri_status csv_layout_find(csv_layout *self, const csv_input *input) {
@@ -219,18 +144,19 @@ peri_status csv_layout_find(csv_layout *self, const csv_input *input) {
   const int64_t first_line = declared && options.first_line < 2 ? 2 : options.first_line;
   if (!options.delimiter) options.delimiter = declared;
   self->delimiter = options.delimiter;
-  if (!self->delimiter) {
-    self->delimiter = options.usual_delimiter;
-    TRY(find_delimiter(input, first_line, &self->delimiter));
-  }
-  sample taken;
-  TRY(take_sample(&taken, input, self->delimiter, first_line));
+  if (!self->delimiter) TRY(csv_delimiter_find(input, first_line, &self->delimiter));
+  csv_sample taken;
+  TRY(csv_sample_take(&taken, input, self->delimiter, first_line));
   if (!taken.count)
     return FAIL(PERI_INVALID, "it has no rows%s", options.first_line ? " after those that are skipped" : "");
-  int start = 0;
-  if (!options.first_line) {
-    start = after_comments(&taken, options.header);
-    if (options.header != PERIX_CSV_NO_HEADER) TRY(skip_title(&taken, &options, &start));
+  int start = options.first_line ? 0 : after_comments(&taken, options.header);
+  if (options.header != PERIX_CSV_NO_HEADER && has_row_names(&taken, start)) {
+    self->has_header = true;
+    self->line = taken.rows[start].line;
+    self->least_width = self->width = taken.rows[start].count + 1;
+    return read_names(self, input, taken.rows[start].is_comment, 1);
   }
+  if (!options.first_line && options.header != PERIX_CSV_NO_HEADER) TRY(skip_title(&taken, &options, &start));
+  if (self->delimiter == ',' && !options.delimiter && !options.decimal) TRY(check_fractions(&taken, start));
   return describe(self, input, &taken, start);
 }

@@ -153,7 +153,16 @@ static peri_status tokenise(csv_rows *self, const char *text, size_t bytes) {
 
 static bool is_skipped(csv_rows *self) {
   while (self->skipped && *self->skipped && *self->skipped < self->line) self->skipped++;
-  return self->line < self->first_line || (self->skipped && *self->skipped == self->line);
+  return self->line < self->first_line || self->line == self->comment_line ||
+         (self->skipped && *self->skipped == self->line);
+}
+
+/* libcsv knows only one delimiter, so the tabs outside quotes become spaces. */
+static void blank_tabs(csv_rows *self, char *text, const char *end) {
+  for (; text < end; text++) {
+    self->inside_quotes ^= *text == '"' && !self->input->options.plain_quotes;
+    if (*text == '\t' && !self->inside_quotes) *text = ' ';
+  }
 }
 
 /* Takes the decoded text up to the end of a line, which is CR, LF or both. */
@@ -168,9 +177,17 @@ static peri_status take_line(csv_rows *self) {
   const bool completes_return = self->after_return && *start == '\n';
   self->after_return = *stop == '\r';
   self->next = *stop ? stop + 1 : stop;
-  if (!self->row_bytes) self->line = self->next_line;
-  if (self->row_bytes || !(completes_return || is_skipped(self)))
+  if (!self->row_bytes) {
+    const char *comments = self->input->options.comments;
+    self->line = self->next_line;
+    self->starts_quoted = *start == '"' && !self->input->options.plain_quotes;
+    if (comments && !self->inside_line && strchr(comments, *start)) self->comment_line = self->line;
+  }
+  self->inside_line = !*stop;
+  if (self->row_bytes || !(completes_return || is_skipped(self))) {
+    if (self->delimiter == ' ') blank_tabs(self, start, stop);
     TRY(tokenise(self, start, (size_t)(self->next - start)));
+  }
   self->next_line += *stop && !completes_return;
   return PERI_OK;
 }
@@ -179,6 +196,7 @@ static peri_status read_row(csv_rows *self, bool *is_last) {
   self->cells.length = 0;
   self->count = self->reach = 0;
   self->row_bytes = 0;
+  self->inside_quotes = false;
   for (self->row_ended = false; !self->row_ended;) {
     if (self->next < self->end) {
       TRY(take_line(self));
@@ -204,4 +222,14 @@ peri_status csv_rows_next(csv_rows *self) {
   }
   self->count = 0;
   return PERI_OK;
+}
+
+peri_status csv_rows_next_data(csv_rows *self) {
+  if (!self->input->options.keep_empty) return csv_rows_next(self);
+  bool is_last = false;
+  TRY(read_row(self, &is_last));
+  if (self->count || is_last) return PERI_OK;
+  self->count = 1;
+  strbuf_append(&self->cells, "", 1);
+  return strbuf_status(&self->cells);
 }

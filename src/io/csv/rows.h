@@ -22,6 +22,7 @@ typedef struct csv_rows {
   int32_t count; /* Its cells. There are none at the end of the file. */
   int32_t reach; /* The cells up to the last that is not empty. */
   strbuf cells;  /* Each has a NUL after it. */
+  bool starts_quoted;
 
   int64_t stray_quotes; /* How many were inside cells that did not start with one. */
   int64_t at;           /* How much of the file has been decoded. */
@@ -36,19 +37,24 @@ typedef struct csv_rows {
   const int64_t *skipped;
   int64_t first_line;
   int64_t next_line;
+  int64_t comment_line; /* The last one. */
   int64_t row_bytes;
   char delimiter;
   bool undecodable; /* What follows `end` is not in the encoding. */
   bool after_return;
+  bool inside_line; /* The decoded text ended before the line did. */
+  bool inside_quotes;
   bool has_quotes;
   bool row_ended;
 } csv_rows;
 
-/* Starts at the line `first_line`. A space as the delimiter stands for any run of spaces. Close it after a failure too.
- */
+/* Starts at the line `first_line`. A space as the delimiter stands for any run of spaces and tabs. Close it after a
+ * failure too. */
 peri_status csv_rows_open(csv_rows *self, const csv_input *input, char delimiter, int64_t first_line);
 /* Moves to the next row that has anything in it. A pair of quotes alone on a line counts as something. */
 peri_status csv_rows_next(csv_rows *self);
+/* The same for a row of the table, which with the option `keep_empty` may have nothing in it. */
+peri_status csv_rows_next_data(csv_rows *self);
 void csv_rows_close(csv_rows *self);
 
 /* The delimiter that a first line such as `sep=;` declares, or 0. Call it before the first row is read. */

@@ -22,7 +22,7 @@ static void widen(csv_contents *self, csv_column *column) {
 static void store(csv_contents *self, csv_column *column, const char *cell, int64_t line) {
   csv_number number = {0};
   cell_kind kind = CELL_TEXT;
-  if (column->wanted != PERIX_CSV_TEXT) kind = column_read(column, cell, line, self->input.options.missing, &number);
+  if (column->wanted != PERIX_CSV_TEXT) kind = column_read(column, cell, line, &self->input.options, &number);
   if (!self->rows && column->texts) column->type = PERIX_CSV_TEXT;
   if (column->type == PERIX_CSV_TEXT) {
     const char *text = cell_unguarded(cell);
@@ -87,7 +87,7 @@ static peri_status refuse(const csv_contents *self, int32_t index, csv_sighting 
   const short_string label = *name ? cell_shown(name) : format_number(index + 1);
   csv_rows rows;
   peri_status status = csv_rows_open(&rows, &self->input, self->layout.delimiter, line);
-  if (!status) status = csv_rows_next(&rows);
+  if (!status) status = csv_rows_next_data(&rows);
   if (!status)
     status = FAIL(PERI_INVALID, "line %" PRId64 ", column %s: %s %s", line, label.chars,
                   cell_shown(index < rows.count ? word_at(rows.cells.data, index) : "").chars, PROBLEMS[what]);
