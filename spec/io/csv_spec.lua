@@ -152,7 +152,8 @@ describe("CSV", function()
     end)
 
     it("numbers that may be labels, and a first row with NA, only as it is told to", function()
-      for _, text in ipairs({ ",0\n0,1.5\n", "0\n1.5\n2.5\n", "0,1\n1.5,2.0\n2.5,\n", ",0.5,1.5\n1,2,3\n", "a,NA\nb,1\n" }) do
+      local texts = { ",0\n0,1.5\n", "0\n1.5\n2.5\n", "0,1\n1.5,2.0\n2.5,\n", ",0.5,1.5\n1,2,3\n", "a,NA\nb,1\n" }
+      for _, text in ipairs(texts) do
         refused(text, nil, "line 1: it may be the header, or a row of data")
       end
       gives({ ["0"] = floats(1.5, 2.5) }, "0\n1.5\n2.5\n", { header = true })

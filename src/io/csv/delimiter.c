@@ -64,7 +64,8 @@ static peri_status consider_spaces(const trial *spaced, const trial *rival, char
 
 /* On a tie the earlier wins, so that `1,5;2,5` has two cells. */
 peri_status csv_delimiter_find(const csv_input *input, int64_t first_line, char *out) {
-  *out = input->options.usual_delimiter == input->options.decimal ? ';' : input->options.usual_delimiter;
+  *out = input->options.usual_delimiter;
+  if (*out == input->options.decimal) *out = ';';
   trial best = {0};
   trial tried;
   for (const char *each = "\t;,|"; *each; each++) {
