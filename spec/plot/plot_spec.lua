@@ -139,10 +139,27 @@ describe("gpu.plot", function()
       { { { 0, 0.5, 0.9, 2, NAN, math.huge }, color = RED } }, { style = "histogram", bins = 2, yrange = { 0, 4 } }))
   end)
 
+  it("counts a value on the last edge, and in bins as narrow as the spacing of doubles", function()
+    local options = { style = "histogram", bins = { 0.1, 0.2, 0.3 } }
+    assert.equal(svg(gpu.plot, { 0.1, 0.3, 0.3 }, options), svg(gpu.plot, gpu.array({ 0.1, 0.3, 0.3 }), options))
+    assert.matches("|2|", texts(svg(gpu.plot, { 1e9, 1e9, 1e9 + 1e-3 }, { style = "histogram", bins = 10000 })))
+  end)
+
+  it("takes x as a matrix of one column, which is how a CSV file gives it", function()
+    assert.equal(svg(gpu.plot, { { { 1, 2 }, { 5, 3 } } }, {}),
+      svg(gpu.plot, { { support.counting({ 2, 1 }, "float64"), { 5, 3 } } }, {}))
+  end)
+
+  it("dashes the lines whose colours have been used", function()
+    assert.no.matches("dasharray", svg(gpu.plot, support.counting({ 2, 8 }, "float64"), {}))
+    assert.matches("dasharray", svg(gpu.plot, support.counting({ 2, 9 }, "float64"), {}))
+  end)
+
   it("refuses bad input at the caller's line", function()
     local y = gpu.array({ 1, 2 }, FLOAT64)
     for message, arguments in pairs({
       ["expected an array or a list of numbers for y, got nil"] = { y, nil, {} },
+      ['for x, got a list of text that starts with the string "May"'] = { { "May", "June" }, y },
       ["expected shape {2} for x"] = { { 1, 2, 3 }, y },
       ["expected 1 or 2 dimensions"] = { gpu.empty({ 1, 1, 1 }) },
       ["expected real numbers"] = { gpu.empty(1, { dtype = "complex64" }) },
@@ -214,6 +231,19 @@ describe("gpu.imshow", function()
     assert.near(128, found[1][1], 12)
     assert.same(BLACK, found[4])
     assert.matches("|2|.*volts", texts(svg(gpu.imshow, matrix, { label = "volts" })))
+  end)
+
+  it("keeps 0 in the middle of a diverging scale that has one end given", function()
+    local matrix = gpu.array({ { -1, 0 }, { 2, 9 } }, FLOAT64)
+    local function shown(range) return svg(gpu.imshow, matrix, { colormap = "diverging", range = range }) end
+    assert.is_true(shown({ -3, 3 }) == shown({ nil, 3 }) and shown({ -3, 3 }) == shown({ -3 }))
+  end)
+
+  it("leaves room for long numbers beside the colour bar", function()
+    local matrix = gpu.array({ { 101325, 101325 }, { 101325, 101325.01 } }, FLOAT64)
+    for _, row in ipairs(pixels(gpu.imshow, matrix, { extent = { 0, 9, 0, 1 }, label = "Pa" })) do
+      for j = #row - 3, #row do assert.equal(255, row[j][1]) end
+    end
   end)
 
   it("shows a picture's own colours", function()

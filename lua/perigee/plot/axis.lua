@@ -146,6 +146,7 @@ end
 ---@param letter "x"|"y"|"cb"
 ---@param is_whole boolean?
 ---@param share number? How much of the figure's width or height it takes, if not nearly all.
+---@return integer widest The characters in its longest label.
 function Axis:write(on, letter, is_whole, share)
   local is_across = letter == "x"
   local room = is_across and on.width / (on.is_text and 8 or 80) or on.height / (on.is_text and 3 or 55)
@@ -160,6 +161,7 @@ function Axis:write(on, letter, is_whole, share)
   on:add("set %srange [%s:%s]", letter, number(first), number(last))
   if self.is_log then on:add("set logscale %s", letter) end
   on:add(labels[1] and "set %stics (%s)" or "unset %stics", letter, table.concat(labels, ", "))
+  return widest
 end
 
 return axis

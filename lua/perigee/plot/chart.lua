@@ -24,6 +24,8 @@ local OPTIONS = figure.options({
 })
 
 local COLORS = { "#2269b5", "#e0701a", "#2c9a5b", "#c8354a", "#8459b8", "#1aa3b0", "#a8891c", "#666666" }
+--- Each time that the colours come round again, the next dash and shape of marker tell the series apart.
+local SHAPES = { 7, 5, 9, 13, 11 }
 local MARKS = { "o", "x", "+", "@", "%", "=", "#", "*" }
 --- Without a margin, a spike at the first point would be hidden by the axis.
 local MARGIN = 0.04
@@ -75,17 +77,18 @@ local function point_layers(on, of, axes, index)
   local cell = on.is_text and 0.5 or of.style == "points" and 2 or 1
   local counts = { math.ceil(on.width / cell), math.ceil(on.height / cell) }
   local rows, lone = polyline.rows(reduce.points(of, axes, counts), axes)
+  local round = of.color and 1 or math.floor((index - 1) / #COLORS) % #SHAPES + 1
   ---@param size number
   ---@return string
   local function marks(size)
     if on.is_text then return ("points pointtype '%s'"):format(MARKS[(index - 1) % #MARKS + 1]) end
-    return ("points pointtype 7 pointsize %g"):format(size)
+    return ("points pointtype %d pointsize %g"):format(SHAPES[round], size)
   end
   if of.style == "points" then
     return { rows = rows, style = marks(#of.y > 5000 and 0.3 or #of.y > 300 and 0.5 or 0.9) }
   end
-  return { rows = rows, style = ("lines linetype %d linewidth %g"):format(index, #of.y > 2000 and 1.2 or 2) },
-    lone[1] and { rows = lone, style = marks(0.6) }
+  local style = ("lines linetype %d dashtype %d linewidth %g"):format(index, round, #of.y > 2000 and 1.2 or 2)
+  return { rows = rows, style = style }, lone[1] and { rows = lone, style = marks(0.6) }
 end
 
 --- A terminal cannot fill a box, so there the bars are an outline.

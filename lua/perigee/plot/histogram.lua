@@ -2,7 +2,6 @@
 
 local axis = require("perigee.plot.axis")
 local errors = require("perigee.errors")
-local gpu = require("perigee")
 local handle = require("perigee.array.handle")
 local reduce = require("perigee.plot.reduce")
 local series = require("perigee.plot.series")
@@ -59,19 +58,27 @@ function histogram.edges(list, bins, across, room)
     return edges
   end
   bins = bins or math.max(FEWEST_USUAL_BINS, math.min(math.ceil(2 * most ^ (1 / 3)), room))
-  for i = 1, bins - 1 do edges[i + 1] = span:at(i / bins) end
-  edges[1], edges[bins + 1] = span.low, span.high
+  edges[1] = span.low
+  for i = 1, bins - 1 do
+    -- Where the bins are as narrow as the spacing of doubles, rounding would repeat an edge or let it fall.
+    local edge = span:at(i / bins)
+    edges[#edges + 1] = edge > edges[#edges] and edge < span.high and edge or nil
+  end
+  edges[#edges + 1] = span.high
   return edges
 end
 
+--- Floats are compared in their own dtype, so that a float32 0.3 is not beyond an edge at 0.3.
 ---@param of perigee.Series
 ---@param edges number[]
 ---@return number[]
 function histogram.count(of, edges)
-  local counts, bins = {}, gpu.array(edges, { dtype = "float64", device = of.y.device })
+  local counts, dtype = {}, handle.dtype(of.y).kind == "float" and of.y.dtype or "float64"
   for i = 1, #edges - 1 do counts[i] = 0 end
   series.each_slab(of, false, function(_, values)
-    for i, count in ipairs(values:histogram({ bins = bins }):totable()) do counts[i] = counts[i] + count end
+    for i, count in ipairs(values:astype(dtype):histogram({ bins = edges }):totable()) do
+      counts[i] = counts[i] + count
+    end
   end)
   return counts
 end

@@ -28,6 +28,8 @@ local LEVELS = 256
 local ROOM = 0.7
 --- A picture that is longer than this many times its breadth fills the frame, and its elements are not square.
 local MAX_ASPECT = 6
+--- The share of the width that gnuplot gives the colour bar and the gap before it, and the width of a digit.
+local BAR_SHARE, CHARACTER_PIXELS = 0.07, 9
 --- A terminal without colours shows these, from the low end of the scale to the high.
 local SHADES = ".:-=+*#%@"
 local FULL_SCALE = { uint8 = 255, uint16 = 65535, bool = 1 }
@@ -71,7 +73,11 @@ local function matrix_scale(array, chosen)
   if scale.given[1] and scale.given[2] then return scale end
   local low, high = limits_of(array, scale)
   if low > high then errors.raise("imshow: there is nothing to draw, as no value is %s", scale:condition()) end
-  if chosen.colormap == "diverging" and not chosen.log then low, high = min(low, -high), max(high, -low) end
+  if chosen.colormap == "diverging" and not chosen.log then
+    -- The pale middle stands for 0, so an open end mirrors the other.
+    local reach = scale.given[2] or scale.given[1] and -scale.given[1] or max(high, -low)
+    if reach > 0 then low, high = -reach, reach end
+  end
   scale:fit(low, high, 0)
   return scale
 end
@@ -224,8 +230,10 @@ local function write_legend(on, scale, palette, label)
   on:add("set palette defined (%s)", table.concat(stops, ", "))
   on:add("set colorbox noborder")
   scale.is_reversed = false
-  scale:write(on, "cb")
-  if label then on:add("set cblabel %s", on:quote("option 'label'", label)) end
+  -- gnuplot's own margin has room for only four digits, and would cut the rest off.
+  local characters = BAR_SHARE * on.width / CHARACTER_PIXELS + scale:write(on, "cb") + (label and 4 or 2)
+  on:add("set rmargin %g", min(characters, 0.4 * on.width / CHARACTER_PIXELS))
+  if label then on:add("set cblabel %s offset 1", on:quote("option 'label'", label)) end
 end
 
 --- The coordinates of the left, right, bottom and top edges. By default an element's centre has its indices.

@@ -46,7 +46,10 @@ function series.is_values(value) return type(value) ~= "nil" and (type(value) ~=
 ---@return perigee.Array
 local function to_array(name, value)
   if type(value) == "table" and (is_number(value[1]) or next(value) == nil) then return gpu.array(value, FLOAT64) end
-  if not handle.is(value) then
+  if type(value) == "table" and type(value[1]) == "string" then
+    errors.raise("plot: expected numbers for %s, got a list of text that starts with %s", name,
+      errors.describe(value[1]))
+  elseif not handle.is(value) then
     errors.raise("plot: expected an array or a list of numbers for %s, got %s", name, errors.describe(value))
   end
   handle.check("plot", value)
@@ -76,11 +79,13 @@ local function add(list, given, has_x, style)
   end
   if y._rank ~= 1 and y._rank ~= 2 then
     errors.raise("plot: expected 1 or 2 dimensions for y, got shape %s", handle.show_shape(y))
-  elseif x and (x._rank ~= 1 or #x ~= #y) then
+  end
+  local columns = y._rank == 2 and y:size(2) or 1
+  if x and x._rank == 2 and x:size(2) == 1 and #x == #y then x = x:squeeze(2) end
+  if x and (x._rank ~= 1 or #x ~= #y) then
     errors.raise("plot: expected shape {%d} for x, as y has shape %s, got %s", #y, handle.show_shape(y),
       handle.show_shape(x))
   end
-  local columns = y._rank == 2 and y:size(2) or 1
   if #list + columns > MAX_SERIES then
     errors.raise("plot: there are more than %d series, as each column of a matrix is one; plot a:t() or use imshow",
       MAX_SERIES)
@@ -99,7 +104,7 @@ end
 ---@return perigee.Series[]
 function series.read(x, y, has_x, chosen)
   local list, style = {}, chosen.style or "lines"
-  if has_x or type(x) ~= "table" or type(x[1]) == "nil" or is_number(x[1]) then
+  if has_x or type(x) ~= "table" or type(x[1]) == "nil" or type(x[1]) == "string" or is_number(x[1]) then
     add(list, { x, y }, has_x, style)
   else
     for key in pairs(x) do
@@ -109,7 +114,8 @@ function series.read(x, y, has_x, chosen)
       end
     end
     for i = 1, #x do
-      local entry = type(x[i]) == "table" and not is_number(x[i][1]) and x[i] or { x[i] }
+      local is_entry = type(x[i]) == "table" and not is_number(x[i][1]) and type(x[i][1]) ~= "string"
+      local entry = is_entry and x[i] or { x[i] }
       add(list, options.check(("plot: series %d"):format(i), entry, SERIES_OPTIONS), type(entry[2]) ~= "nil", style)
     end
   end
