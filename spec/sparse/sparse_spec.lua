@@ -139,6 +139,7 @@ describe("a Matrix Market file", function()
     local symmetric = "\239\187\191%%MatrixMarket matrix coordinate real Symmetric\r\n"
       .. "% note\r\n\r\n 2 2 2\r\n1 1 1.5D1\r\n2\t1 -2"
     assert.same({ { 15, -2 }, { -2, 0 } }, load(symmetric):todense():totable())
+    assert.equal(1.5e-100, load(symmetric:gsub("D1", "-100")):todense():totable()[1][1])
     local start = "%%MatrixMarket matrix "
     assert.same({ { 0, 1 } }, load(start .. "coordinate pattern general\n1 2 1\n1 2\n"):todense():totable())
     assert.same({ { 1, 3 }, { 2, 4 } }, load(start .. "array integer general\n2 2\n1\n2\n3\n4\n"):totable())
@@ -148,7 +149,9 @@ describe("a Matrix Market file", function()
     local banner = "%%MatrixMarket matrix coordinate real general\n"
     raises(function() load("1 1 1\n") end, "expected a first line such as '%%MatrixMarket")
     raises(function() load(banner .. "2 2 1\n0 1 5\n") end, "line 3: the index 0 is not from 1 to 2")
-    raises(function() load(banner .. "2 2 1\n1 1 5,5\n") end, "line 3: '5,5' is not a number")
+    raises(function() load(banner .. "2 2 1\n1 1 5,5\n") end, 'line 3: expected a number, got the string "5,5"')
+    support.write(at("m.mtx"), banner:gsub("real", "complex") .. "1 1 0\n")
+    raises(function() sparse.load(at("m.mtx"), { dtype = "float64" }) end, "m.mtx: the file is complex")
     raises(function() load(banner .. "2 2 2\n1 1 5\n") end, "ends after 1 of its 2 entries")
     raises(function() load(banner .. "2 2 1e9\n") end, "line 2 promises 1000000000 entries")
     raises(function() load(banner:gsub("general", "symmetric") .. "2 2 2\n1 2 5\n2 1 5\n") end, "1 2 is given on both")

@@ -30,10 +30,13 @@ local function each_line(text, take)
   end
 end
 
---- Fortran writes an exponent with a D.
+--- Fortran writes an exponent with a D, and drops the letter before one of three digits.
 ---@param word string
 ---@return number?
-local function number_of(word) return not word:find("[xXbB]") and tonumber((word:gsub("[dD]", "e"))) or nil end
+local function number_of(word)
+  if word:find("[xXbB]") then return nil end
+  return tonumber(word) or tonumber((word:gsub("[dD]", "e"):gsub("(%.%d+)([+-]%d%d%d)$", "%1e%2")))
+end
 
 --- Reads the numbers after the banner. Each entry becomes a row of its indices, if the file has them, and its value.
 ---@param where string
@@ -48,8 +51,8 @@ local function read_numbers(where, text, is_dense, width, count_for)
   each_line(text, function(line, number)
     local own, wanted = {}, size and width or is_dense and 2 or 3
     for word in line:gmatch("%S+") do
-      own[#own + 1] = number_of(word) or errors.raise("%s: line %d: '%s' is not a number", where, number,
-        word:sub(1, 40))
+      own[#own + 1] = number_of(word) or errors.raise("%s: line %d: expected a number, got %s", where, number,
+        errors.describe(word))
     end
     if #own ~= wanted then errors.raise("%s: line %d has %d numbers, and needs %d", where, number, #own, wanted) end
     if not size then
@@ -113,6 +116,9 @@ local function parse(where, text, dtype)
   if not (is_dense or format == "coordinate") or not parts or mirror == nil or is_dense and parts == 0 then
     errors.raise("%s: %s", where, text:find("^\31\139") and "the file is compressed; unpack it first"
       or "expected a first line such as '%%MatrixMarket matrix coordinate real general'")
+  end
+  if parts == 2 and dtype and not dtype:find("complex") then
+    errors.raise("%s: the file is complex, and the option 'dtype' is %s", where, dtype)
   end
   local first = is_dense and 1 or 3
   local shape, numbers = read_numbers(where, text, is_dense, first - 1 + parts, function(size)
