@@ -57,6 +57,10 @@ describe("the REPL, fed from a pipe,", function()
       "_, _G._", "false", "_", "_ = 'mine'", "5", "_")
   end)
 
+  it("goes on setting _ after a declaration has used it to discard a value", function()
+    prints("1\t2\n5\n5\n", "local _, b, _ = 1, 2, 1", "_, b", "5", "_")
+  end)
+
   it("has help, which a global of that name hides", function()
     local output = repl("help", "help('topk')", "_G.help", "help = 4", "help")
     assert.matches("^help%(%) lists every name.-\na:topk%(.*\nnil\n4\n$", output)

@@ -39,7 +39,7 @@ end
 --- A compiled trace calls no hooks, but a branch that it has not seen taken is a side exit to the interpreter, which
 --- does. The upvalue is nil in a function that has been through string.dump.
 local POLL = " if _perigee_stop and _perigee_stop() ~= 0 then end "
-local OPENING = "local _perigee_stop, _perigee_pass = ...; return function(...) "
+local OPENING = "local _perigee_stop, _perigee_pass, _perigee_defaults = ...; return function(...) "
 local NESTING = { ["function"] = 1, ["do"] = 1, ["if"] = 1, ["repeat"] = 1, ["end"] = -1, ["until"] = -1 }
 
 --- Turns the declaration that starts at token `i` into an assignment.
@@ -50,7 +50,14 @@ local function hoist(tokens, i)
   if tokens[i + 1].text == "function" then return declare(tokens[i + 2].text) end
   local following
   repeat
-    declare(tokens[i + 1].text)
+    local name = tokens[i + 1]
+    local has_company = following or tokens[i + 2] and tokens[i + 2].text == ","
+    -- In `local _, s = a:svd()` it only discards a value, and must not hide the prompt's own `_` from then on.
+    if name.text == "_" and has_company and not session.locals._ then
+      name.text = "_perigee_defaults._"
+    else
+      declare(name.text)
+    end
     i = i + 2
     following = tokens[i] and tokens[i].text
   until following ~= ","
@@ -113,7 +120,7 @@ function session.compile(source)
   local body, problem, unfinished = body_of(source .. "\n")
   if not body then return nil, problem, unfinished end
   local make, too_large = load(OPENING .. body .. "\nend", CHUNK, "t", session.environment)
-  return make and make(C.perix_interrupt_pending, pass), too_large, false
+  return make and make(C.perix_interrupt_pending, pass, session.defaults), too_large, false
 end
 
 return session
