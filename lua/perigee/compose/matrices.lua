@@ -150,7 +150,11 @@ function matrices.lstsq(a, b, how)
   check_numbers("lstsq", a, 2)
   check_numbers("lstsq", b, 1)
   local cutoff, is_vector = read_cutoff("lstsq", how), b._rank == 1
-  if b:size(is_vector and 1 or -2) ~= a:size(-2) then
+  local fits = b:size(is_vector and 1 or -2) == a:size(-2)
+  for d = -3, -math.min(a._rank, b._rank), -1 do
+    fits = fits and (a:size(d) == b:size(d) or a:size(d) == 1 or b:size(d) == 1)
+  end
+  if not fits then
     errors.raise("lstsq: a matrix of shape %s does not fit a right-hand side of shape %s", handle.show_shape(a),
       handle.show_shape(b))
   end
