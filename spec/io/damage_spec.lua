@@ -39,6 +39,8 @@ describe("gpu.load", function()
     refused("1,2,3\n4,5,6\n", "not an .npy, .npz, .safetensors, PNG or JPEG file")
     refused("version https://git-lfs.github.com/spec/v1\n", "a Git LFS pointer")
     refused("\31\139\8\0", "gzip")
+    gpu.save(at("book.npz"), { ["[Content_Types].xml"] = gpu.empty({ 0 }) })
+    refused(support.read(at("book.npz")):gsub("\147NUMPY", "<?xml "), "save a sheet of it as CSV")
   end)
 
   it("refuses a file of any format that is cut anywhere", function()

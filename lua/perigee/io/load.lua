@@ -154,6 +154,10 @@ local function read_table(where, file, chosen, float, metadata, memory, id)
       wanted[#wanted + 1], labels[leaf] = leaf, ("%s: '%s'"):format(where, leaf.name)
       local refusal = C.perix_file_item_at(file, leaf.index).refusal
       if refusal ~= nil and not leaf.kind then
+        -- An .xlsx or .ods file is a ZIP archive, as an .npz file is, and has one of these members.
+        if contents.root["[Content_Types].xml"] or contents.root["META-INF/manifest.xml"] then
+          errors.raise("%s: it is a workbook or another office document; save a sheet of it as CSV", where)
+        end
         errors.raise("%s: %s; the option 'names' can leave it out", labels[leaf], ffi.string(refusal))
       end
     end
