@@ -31,15 +31,17 @@ local loading = {}
 ---@field decimal ("."|",")?
 ---@field header boolean? Whether the table's first row has the names.
 ---@field skip (integer|integer[])? How many lines are above the table, or the numbers of lines to leave out.
----@field missing string[]? More spellings of a missing number.
+---@field comment string? The characters that start a line which is to be left out.
+---@field missing (string|number)[]? More words, and values, that stand for a missing number.
 ---@field pad boolean? True fills short rows with empty cells.
+---@field keep_empty boolean? True makes an empty row one of missing cells.
 ---@field quotes boolean? False makes quotes ordinary characters.
 ---@field encoding string? Of a file with no byte-order mark, if it is not UTF-8.
 
 local OPTIONS = { dtype = true, float = true, memory = "string", device = true, names = "table", upright = "boolean",
   format = "string" }
 local CSV_OPTIONS = { delimiter = "string", decimal = "string", header = "boolean", skip = true, missing = "table",
-  pad = "boolean", quotes = "boolean", encoding = "string" }
+  pad = "boolean", quotes = "boolean", encoding = "string", comment = "string", keep_empty = "boolean" }
 for key, wanted in pairs(CSV_OPTIONS) do OPTIONS[key] = wanted end
 local TEXT_EXTENSIONS = { csv = "csv", tsv = "tsv", txt = "csv" }
 local HOLDS_MANY = { npz = true, safetensors = true }
@@ -152,6 +154,10 @@ local function read_table(where, file, chosen, float, metadata, memory, id)
       wanted[#wanted + 1], labels[leaf] = leaf, ("%s: '%s'"):format(where, leaf.name)
       local refusal = C.perix_file_item_at(file, leaf.index).refusal
       if refusal ~= nil and not leaf.kind then
+        -- An .xlsx or .ods file is a ZIP archive, as an .npz file is, and has one of these members.
+        if contents.root["[Content_Types].xml"] or contents.root["META-INF/manifest.xml"] then
+          errors.raise("%s: it is a workbook or another office document; save a sheet of it as CSV", where)
+        end
         errors.raise("%s: %s; the option 'names' can leave it out", labels[leaf], ffi.string(refusal))
       end
     end
