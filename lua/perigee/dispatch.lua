@@ -21,6 +21,10 @@ dispatch.watcher = nil
 ---@type table<function, true>
 dispatch.transparent = setmetatable({}, { __mode = "k" })
 
+--- Whether a transformation sees the calls. In a trace it is always true.
+---@return boolean
+function dispatch.is_diverted() return dispatch.current ~= nil end
+
 --- Calls a function that is not wrapped as a public one would be.
 ---@param fn function
 ---@param ... any

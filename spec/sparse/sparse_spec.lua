@@ -93,6 +93,7 @@ describe("an iterative solver", function()
   it("goes by the true residual", function()
     local x = sparse.cg(band(-1), b, { x0 = doubles({ 3, 1, 4, 1, 5 }) * 1e17, maxiter = 200 })
     assert.is_true(band(-1):matmul(x):allclose(b, { rtol = 1e-3 }))
+    raises(function() sparse.cg(band(-1) * math.pi, b, { rtol = 1e-30, maxiter = 999 }) end, "more digits")
     raises(function() sparse.cg(band(-1) * 1e-200, b * 1e200) end, "more digits or range than float64")
   end)
 

@@ -30,6 +30,17 @@ end
 ---@return perigee.Array
 local function zero(like) return gpu.zeros({}, { dtype = like.dtype, device = like.device }) end
 
+--- The range that a diagonal takes in a flattened matrix.
+---@param rows integer
+---@param columns integer
+---@param k integer
+---@return integer[]
+local function flat_range(rows, columns, k)
+  local above, left = math.max(-k, 0), math.max(k, 0)
+  local first, length = above * columns + left + 1, math.min(rows - above, columns - left)
+  return length > 0 and { first, first + (length - 1) * (columns + 1), columns + 1 } or { 1, 0 }
+end
+
 --- A copy that is only for reading, as a write to it would not reach the array.
 ---@param array perigee.Array
 ---@param offset integer?
@@ -55,8 +66,10 @@ function diagonals.diag(array, offset)
   end
   if array._rank == 2 then return diagonals.diagonal(array, offset) end
   local k = read_offset("diag", offset)
-  local size, columns = #array + math.abs(k), array:pad({ { math.max(k, 0), math.max(-k, 0) } })
-  return gpu.where(offsets(size, size, array):eq(k), columns, zero(array))
+  local size = #array + math.abs(k)
+  local matrix = gpu.zeros({ size, size }, { dtype = array.dtype, device = array.device })
+  matrix:reshape({ size * size })[{ flat_range(size, size, k) }] = array
+  return matrix
 end
 
 --- The sum of a diagonal: a Lua value for one matrix, and an array for a batch.
@@ -64,6 +77,11 @@ end
 ---@param offset integer?
 ---@return any
 function diagonals.trace(array, offset)
+  common.check("trace", array, 2)
+  if array._rank == 2 and handle.is_contiguous(array) then
+    local rows, columns = handle.extent(array, 1), handle.extent(array, 2)
+    return array:reshape(rows * columns)[{ flat_range(rows, columns, read_offset("trace", offset)) }]:sum()
+  end
   local elements = diagonals.diagonal(array, offset)
   if array._rank == 2 then return elements:sum() end
   return elements:sum(-1)

@@ -1,5 +1,5 @@
--- Einstein summation. The operands are contracted in pairs, in the greedy order of opt_einsum: next comes the pair
--- whose result is smallest beside its operands.
+-- Einstein summation. The operands are contracted in pairs. For a few of them, a search finds the order with the fewest
+-- multiplications. While there are more, next comes the pair whose result is smallest beside its operands.
 
 local common = require("perigee.compose.common")
 local errors = require("perigee.errors")
@@ -8,6 +8,8 @@ local handle = require("perigee.array.handle")
 local products = require("perigee.compose.products")
 
 local einsum = {}
+
+local MAX_SEARCHED_TERMS = 5
 
 --- A label is a letter. The dimensions of an ellipsis get numbers, which count from its end.
 ---@alias perigee.Label string|integer
@@ -175,26 +177,43 @@ local function pair_up(a, b, terms, output)
   return of_a, of_b, labels
 end
 
---- The places of the two terms to contract next. An outer product comes only when nothing else is left.
+---@param labels perigee.Label[]
+---@param extents table<perigee.Label, integer>
+---@return number
+local function size_of(labels, extents)
+  local size = 1
+  for _, label in ipairs(labels) do size = size * extents[label] end
+  return size
+end
+
+--- The places of the two terms to contract next, and the cost of that choice. In the greedy order, an outer product
+--- comes only when nothing else is left.
 ---@param terms perigee.Term[]
 ---@param output perigee.Label[]
 ---@param extents table<perigee.Label, integer>
 ---@return integer
 ---@return integer
+---@return number
 local function choose_pair(terms, output, extents)
-  local best, least, best_shares = { 1, 2 }, math.huge, false
+  local first, second, least = 1, 2, math.huge
   for i = 1, #terms - 1 do
     for j = i + 1, #terms do
       local of_a, _, labels = pair_up(terms[i], terms[j], terms, output)
-      local size, shares = 1, #of_a.batch + #of_a.summed > 0
-      for _, label in ipairs(labels) do size = size * extents[label] end
-      local growth = size - terms[i].array:numel() - terms[j].array:numel()
-      if shares and not best_shares or shares == best_shares and growth < least then
-        best, least, best_shares = { i, j }, growth, shares
+      local cost = size_of(labels, extents)
+      if #terms > MAX_SEARCHED_TERMS then
+        cost = #of_a.batch + #of_a.summed == 0 and math.huge
+          or cost - size_of(terms[i].labels, extents) - size_of(terms[j].labels, extents)
+      else
+        for _, d in ipairs(of_a.summed) do cost = cost * extents[terms[i].labels[d]] end
+        local rest = { unpack(terms) }
+        rest[i] = { labels = labels }
+        table.remove(rest, j)
+        if rest[2] and cost < least then cost = cost + select(3, choose_pair(rest, output, extents)) end
       end
+      if cost < least then first, second, least = i, j, cost end
     end
   end
-  return best[1], best[2]
+  return first, second, least
 end
 
 ---@param subscripts string
@@ -209,7 +228,8 @@ function einsum.einsum(subscripts, ...)
   end
   for _, term in ipairs(terms) do sum_own(term, terms, output) end
   while terms[2] do
-    local i, j = choose_pair(terms, output, extents)
+    local i, j = 1, 2
+    if terms[3] then i, j = choose_pair(terms, output, extents) end
     local of_a, of_b, labels = pair_up(terms[i], terms[j], terms, output)
     terms[i] = { array = products.contract(terms[i].array, of_a, terms[j].array, of_b), labels = labels }
     table.remove(terms, j)

@@ -1,6 +1,7 @@
 -- The functions of matrices that follow from products and the SVD: powers, ranks, pseudoinverses and least squares.
 
 local args = require("perigee.array.args")
+local common = require("perigee.compose.common")
 local errors = require("perigee.errors")
 local gpu = require("perigee")
 local handle = require("perigee.array.handle")
@@ -14,7 +15,8 @@ local matrices = {}
 ---@field atol number?
 
 local CUTOFF_OPTIONS = { rtol = "number", atol = "number" }
-local REDUCED = { full_matrices = false }
+local REDUCED, ONLY_R = { full_matrices = false }, { mode = "r" }
+local MIN_TALLNESS = 8
 
 ---@param where string
 ---@param a any
@@ -104,8 +106,15 @@ local function sum_to(g, operand)
 end
 
 --- It applies the factors one by one, which is backward stable, as a product with the pseudoinverse is not.
+--- A tall system is first cut down to a square one, by the QR decomposition of the matrix beside its right-hand sides.
 local least_squares = gpu.custom_vjp(function(a, b, cutoff)
-  local u, s, vh = a:svd(REDUCED)
+  local matrix, columns = a, a:size(-1)
+  if a._rank == 2 and b._rank == 2 and #a >= MIN_TALLNESS * columns and b:size(2) <= columns and b:numel() > 0 then
+    -- A right-hand side that is not finite spoils only its own solution.
+    local r = common.narrow(gpu.concat({ a, gpu.where(b:isfinite(), b, 0) }, 2):qr(ONLY_R), 1, 1, columns)
+    matrix, b = common.narrow(r, 2, 1, columns), common.narrow(r, 2, columns + 1, r:size(2)) + (b * 0):sum(1)
+  end
+  local u, s, vh = matrix:svd(REDUCED)
   local counts = is_significant(a, s, cutoff)
   local x = adjoint(vh):matmul(adjoint(u):matmul(b) / gpu.where(counts, s, math.huge):unsqueeze(-1))
   return x, counts:count_nonzero(-1), s

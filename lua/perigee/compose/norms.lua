@@ -2,6 +2,8 @@
 -- underflows.
 
 local args = require("perigee.array.args")
+local common = require("perigee.compose.common")
+local dispatch = require("perigee.dispatch")
 local errors = require("perigee.errors")
 local gpu = require("perigee")
 local handle = require("perigee.array.handle")
@@ -143,6 +145,11 @@ local function vector_norm(where, a, ord, dims, how)
   if type(ord) == "nil" then ord = 2 end
   if type(ord) ~= "number" or ord ~= ord then
     errors.raise("%s: for a vector, option 'ord' is a number, got %s", where, errors.describe(ord))
+  end
+  -- A plain call that gives a number waits anyway, so it can try the squares as they are, and read the array only once.
+  if ord == 2 and not how and handle.dtype(a).kind == "float" and not dispatch.is_diverted() then
+    local total = common.precise(a):square():sum()
+    if total > 1 / SAFE_TO_SQUARE and total < SAFE_TO_SQUARE then return math.sqrt(total) end
   end
   return finish(of_vectors, a, ord, dims, how)
 end

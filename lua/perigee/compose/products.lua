@@ -134,8 +134,10 @@ end
 local function vectors_last(where, a, b, dim)
   common.check(where, a, 1)
   common.check(where, b, 1)
-  dim = type(dim) == "nil" and -1 or dim
-  local x, y = a:moveaxis(args.dimension(where, dim, a._rank), -1), b:moveaxis(args.dimension(where, dim, b._rank), -1)
+  local x, y = a, b
+  if type(dim) ~= "nil" then
+    x, y = a:moveaxis(args.dimension(where, dim, a._rank), -1), b:moveaxis(args.dimension(where, dim, b._rank), -1)
+  end
   if x:size(-1) ~= y:size(-1) then
     errors.raise("%s: the vectors have %d and %d elements", where, x:size(-1), y:size(-1))
   end
@@ -159,7 +161,8 @@ end
 function products.cross(a, b, dim)
   local x, y = vectors_last("cross", a, b, dim)
   if x:size(-1) ~= 3 then errors.raise("cross: expected vectors of 3 elements, got %d", x:size(-1)) end
-  return (x:roll(-1, -1) * y:roll(1, -1) - x:roll(1, -1) * y:roll(-1, -1)):moveaxis(-1, dim or -1)
+  local product = (x * y:roll(-1, -1) - x:roll(-1, -1) * y):roll(-1, -1)
+  return dim and product:moveaxis(-1, dim) or product
 end
 
 --- Each element of `a` times each of `b`, as a matrix. Both are taken as flat.

@@ -4,26 +4,12 @@ local args = require("perigee.array.args")
 local common = require("perigee.compose.common")
 local errors = require("perigee.errors")
 local gpu = require("perigee")
+local kernels = require("perigee.compose.kernels")
 local options = require("perigee.options")
 
 local resize = {}
 
----@alias perigee.ResamplingKernel { radius: number, weight: fun(distance: perigee.Array): perigee.Array }
-
---- The triangle, and Keys's cubic with a = -0.5.
----@type table<string, perigee.ResamplingKernel>
-local KERNELS = {
-  linear = { radius = 1, weight = function(x) return (1 - x):maximum(0) end },
-  cubic = {
-    radius = 2,
-    weight = function(x)
-      local near, far = (x * 1.5 - 2.5) * x * x + 1, ((x * -0.5 + 2.5) * x - 4) * x + 2
-      return gpu.where(x:lt(1), near, gpu.where(x:lt(2), far, 0))
-    end,
-  },
-}
-
---- To shrink, the kernel is widened, so that every element counts. Taps beyond an end have no weight.
+--- To shrink, the kernel is widened, so that every element counts.
 ---@param values perigee.Array
 ---@param d integer
 ---@param count integer
@@ -32,18 +18,20 @@ local KERNELS = {
 ---@return perigee.Array
 local function resample(values, d, count, kernel, antialias)
   local extent = values:size(d)
-  local width = antialias and math.max(extent / count, 1) or 1
-  local reach = kernel.radius * width
-  local centres = ((common.range(count, values, "float64") - 0.5) * (extent / count) + 0.5):unsqueeze(2)
-  local taps = (centres - reach):floor() + common.range(math.ceil(2 * reach), values, "float64")
-  local places = taps:clip(1, extent)
-  local weights = gpu.where(taps:eq(places), kernel.weight((taps - centres):abs() / width), 0)
+  local reach = kernel.radius * (antialias and math.max(extent / count, 1) or 1)
+  local places = common.range(count, values, "float64"):unsqueeze(2)
+  local taps = common.range(math.ceil(2 * reach), values, "float64")
+  local weights = kernel.weights(places, taps, extent / count, reach, extent)
   weights = (weights / weights:sum({ dims = 2, keepdims = true })):astype(values:real().dtype)
+  local elements = kernels.elements_of(places, taps, extent / count, reach, extent)
+  -- Fused with this dimension's sums, each of the last one's would be made again for each tap.
+  gpu.eval(values)
+  gpu.eval(weights, elements)
   local shape = weights.shape
   for _ = d + 1, values._rank do shape[#shape + 1] = 1 end
   weights = weights:reshape(shape)
   -- A tap of no weight must not spread a NaN.
-  return gpu.where(weights:eq(0), 0, values:take(places:astype("int64"), d) * weights):sum(d + 1)
+  return gpu.where(weights:eq(0), 0, values:take(elements, d) * weights):sum(d + 1)
 end
 
 ---@class perigee.ResizeOptions
@@ -62,7 +50,7 @@ function resize.resize(array, given, how)
   common.check("resize", array, 1)
   local chosen, extents = options.check("resize", how, OPTIONS), type(given) == "table" and given or { given or false }
   local method, dims = chosen.method or "linear", common.dimensions("resize", chosen.dims, array._rank)
-  if method ~= "nearest" and not KERNELS[method] then
+  if method ~= "nearest" and not kernels.RESAMPLING[method] then
     errors.raise("resize: option 'method' is \"nearest\", \"linear\" or \"cubic\", got \"%s\"", method)
   end
   if args.length("resize", "the extents", extents) > #dims or chosen.dims and #extents < #dims then
@@ -76,7 +64,7 @@ function resize.resize(array, given, how)
     if method == "nearest" then
       result = result:take(((common.range(count, array) * 2 - 1) * extent):floor_divide(2 * count) + 1, d)
     elseif count ~= extent then
-      result = resample(result, d, count, KERNELS[method], chosen.antialias ~= false)
+      result = resample(result, d, count, kernels.RESAMPLING[method], chosen.antialias ~= false)
     end
   end
   if method ~= "nearest" and not common.is_inexact(array) then

@@ -5,8 +5,8 @@ local common = require("perigee.compose.common")
 local errors = require("perigee.errors")
 local gpu = require("perigee")
 local handle = require("perigee.array.handle")
+local kernels = require("perigee.compose.kernels")
 local options = require("perigee.options")
-local prelude = require("perigee.translate.prelude")
 
 local sample = {}
 
@@ -15,15 +15,12 @@ local sample = {}
 
 local OPTIONS = { replacement = "boolean", generator = true }
 
---- An assertion in a kernel raises by the next wait, so the check of the weights needs none of its own.
-local checked = gpu.elementwise(prelude.check_weights, { dtype = "int64", name = "multinomial" })
-
 --- The position of each draw among the running sums of its row, by bisection.
 ---@param sums perigee.Array
 ---@param draws perigee.Array
 ---@return perigee.Array
 local function bisect(sums, draws)
-  if sums._rank == 1 then return sums:searchsorted(draws, { side = "right" }):minimum(#sums) end
+  if sums._rank == 1 then return sums:searchsorted(draws, { side = "right" }) end
   local before, count, step = draws:zeros_like({ dtype = "int64" }), sums:size(-1), 1
   while 2 * step < count do step = 2 * step end
   while step >= 1 do
@@ -59,14 +56,15 @@ function sample.multinomial(weights, count, how)
   local is_valid = weights:min(rows):ge(0) * weights:max(rows):isfinite()
     * weights:count_nonzero(rows):ge(chosen.replacement and 1 or count)
   if chosen.replacement then
-    -- Beside a subnormal total, a draw could round up to the total, and fall on a last weight of 0.
-    local sums = (weights / weights:max(rows)):cumsum(-1)
+    -- In fixed point the running sums are exact, so they never fall, and a weight of 0 adds nothing to them.
+    local units = gpu.where(is_valid, weights / weights:max(rows), 1) * math.floor(2 ^ 62 / shape[#shape])
+    local sums = kernels.with_valid_weights(units:ceil(), is_valid):cumsum(-1):astype("float64")
     shape[#shape] = count
-    return checked(bisect(sums, gpu.rand(shape, drawing) * sums:max(rows)), is_valid)
+    return bisect(sums / sums:max(rows), gpu.rand(shape, drawing))
   end
   local times = gpu.rand(shape, drawing):log():negative()
   local speeds = gpu.where(weights:gt(0), weights:log() - times:log():minimum(1e3), -math.huge)
-  return checked(count == 1 and speeds:argmax(rows) or select(2, speeds:topk(count)), is_valid)
+  return kernels.with_valid_weights(count == 1 and speeds:argmax(rows) or select(2, speeds:topk(count)), is_valid)
 end
 
 local PERMUTATION_OPTIONS = { generator = true, device = true }
@@ -77,8 +75,11 @@ local PERMUTATION_OPTIONS = { generator = true, device = true }
 ---@return perigee.Array
 function sample.randperm(count, how)
   local chosen = options.check("randperm", how, PERMUTATION_OPTIONS)
-  local drawing = { dtype = "float64", device = chosen.device, generator = chosen.generator }
-  return gpu.rand({ args.integer("randperm", "the count", count) }, drawing):argsort()
+  local drawing = { dtype = "uint32", device = chosen.device, generator = chosen.generator }
+  local keys = gpu.randint(0, 2 ^ 32 - 1, { args.integer("randperm", "the count", count) }, drawing)
+  local sorted, order = keys:topk(#keys)
+  if #keys > 1 then kernels.shuffle_ties:launch({ over = #keys, generator = chosen.generator }, sorted, order) end
+  return order
 end
 
 ---@class perigee.ChoiceOptions: perigee.DrawOptions
@@ -116,7 +117,7 @@ function sample.choice(source, given, how)
   else
     picks = common.narrow(sample.randperm(size, drawing), 1, 1, count)
   end
-  return is_array and array:take(picks:reshape(shape), 1) or picks:astype("int64"):reshape(shape)
+  return is_array and array:take(picks:reshape(shape), 1) or common.as(picks, "int64"):reshape(shape)
 end
 
 return sample

@@ -140,7 +140,11 @@ function shaping.repeat_each(array, counts, dim)
   if type(counts) ~= "table" and not handle.is(counts) then
     local count = args.integer("repeat_each", "the count", counts)
     if count < 0 then errors.raise("repeat_each: the count is negative: %d", count) end
-    return array:take((common.range(extent * count, array) - 1):floor_divide(math.max(count, 1)) + 1, d)
+    local shape, slices = array.shape, 1
+    for i = 1, d do slices = slices * shape[i] end
+    local inner = slices > 0 and array:numel() / slices or 0
+    shape[d] = extent * count
+    return common.reshape(array, { slices, 1, inner }):expand({ slices, count, inner }):astype(array.dtype):reshape(shape)
   end
   local own = common.array(counts, array, "int64")
   if common.is_inexact(own) or not handle.has_shape(own, { extent }) then

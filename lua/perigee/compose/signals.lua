@@ -2,6 +2,7 @@
 
 local args = require("perigee.array.args")
 local common = require("perigee.compose.common")
+local correlation = require("perigee.compose.correlation")
 local errors = require("perigee.errors")
 local gpu = require("perigee")
 local handle = require("perigee.array.handle")
@@ -36,11 +37,9 @@ end
 ---@param part integer[][] Its first and last index along each dimension.
 ---@return perigee.Array
 local function by_sums(signal, filter, part)
-  local margins, taps = {}, {}
-  for d, range in ipairs(part) do
-    margins[d], taps[d] = { filter:size(d) - range[1], range[2] - signal:size(d) }, #part + d
-  end
-  return (signal:pad(margins):sliding_windows(filter.shape) * filter:flip()):sum({ dims = taps })
+  local starts, shape = {}, {}
+  for d, range in ipairs(part) do starts[d], shape[d] = range[1] - filter:size(d), range[2] - range[1] + 1 end
+  return correlation.correlate(signal, filter:flip(), starts, shape)
 end
 
 --- The same, by the convolution theorem.

@@ -48,6 +48,7 @@ for _, fn in ipairs({ errors.check_function, handle.count, handle.extent, handle
   rules[fn] = function(_, ...) return fn(...) end
 end
 
+rules[dispatch.is_diverted] = function() return true end
 rules[errors.is_object] = function(_, value) return not numbers.is(value) and errors.is_object(value) end
 rules[handle.dtype] = function(tracer, array) return heap.import_constant(tracer, handle.dtype(array)) end
 

@@ -131,19 +131,21 @@ function linalg.cholesky(a, ...)
   return (handle.make("cholesky", C.perix_cholesky, a))
 end
 
---- Orthonormal columns and an upper triangle whose product is `a`. In the mode "complete", `q` is square.
+--- Orthonormal columns and an upper triangle whose product is `a`. In the mode "complete", `q` is square, and the
+--- mode "r" gives only `r`.
 ---@param a perigee.Array
----@param given { mode: ("reduced"|"complete")? }?
+---@param given { mode: ("reduced"|"complete"|"r")? }?
 ---@return perigee.Array q
 ---@return perigee.Array r
 function linalg.qr(a, given)
   handle.check("qr", a)
   local mode = options.check("qr", given, QR_OPTIONS).mode or "reduced"
-  if mode ~= "reduced" and mode ~= "complete" then
-    errors.raise("qr: option 'mode' is \"reduced\" or \"complete\", got %s", errors.describe(mode))
+  if mode ~= "reduced" and mode ~= "complete" and mode ~= "r" then
+    errors.raise("qr: option 'mode' is \"reduced\", \"complete\" or \"r\", got %s", errors.describe(mode))
   end
-  local q, r = handle.new(), handle.new()
+  local q, r = mode ~= "r" and handle.new() or nil, handle.new()
   status.call("qr", C.perix_qr, q, r, a, mode == "complete")
+  if not q then return r end ---@diagnostic disable-line: missing-return-value
   return q, r
 end
 

@@ -103,6 +103,7 @@ local function product(pattern, values, x)
   if handle.dtype(values).kind == "complex" then
     return product(pattern, values:real(), x) + product(pattern, values:imag(), x) * I
   elseif handle.dtype(x).kind == "complex" then
+    if x._rank == 1 then return product(pattern, values, x:unsqueeze(2)):squeeze(2) end
     local both, width = product(pattern, values, gpu.concat({ x:real(), x:imag() }, 2)), x:size(2)
     return common.narrow(both, 2, 1, width) + common.narrow(both, 2, width + 1, 2 * width) * I
   end
@@ -121,8 +122,7 @@ function Sparse:matmul(x)
     errors.raise("matmul: expected a vector or a matrix of %d rows, got the shape %s", pattern.columns,
       handle.show_shape(x))
   end
-  if x._rank == 2 then return product(pattern, self.values, x) end
-  return product(pattern, self.values, x:unsqueeze(2)):squeeze(2)
+  return product(pattern, self.values, x)
 end
 
 ---@return perigee.Sparse

@@ -8,8 +8,7 @@ local gpu = require("perigee")
 
 local pattern = {}
 
-local TILE, THREADS = 2048, 256
-local MULTIPLY = ("multiply<%%s, %d, %d>"):format(TILE, THREADS)
+local TILE, THREADS, WARP = tonumber(os.getenv("TILE") or 2048), tonumber(os.getenv("THREADS") or 256), 32
 
 --- Indices are 32 bits, which halves their share of a product's traffic.
 pattern.MAX_COUNT = 2 ^ 31 - 2 - TILE
@@ -75,32 +74,42 @@ end
 
 local module
 
----@param name string With %s for the type.
----@param like perigee.Array
----@return any
-local function kernel(name, like)
-  module = module or gpu.module('#include "perigee/detail/sparse/product.cuh"\n')
-  return module:kernel(name:format(like.dtype == "float64" and "double" or "float"))
+---@type table<string, { multiply: any, add_carries: any }>
+local kernels = {}
+
+---@param dtype string
+---@return { multiply: any, add_carries: any }
+local function kernels_for(dtype)
+  if not kernels[dtype] then
+    local name = dtype == "float64" and "double" or "float"
+    module = module or gpu.module('#include "perigee/detail/sparse/product.cuh"\n')
+    kernels[dtype] = {
+      multiply = module:kernel(("multiply<%s, %d, %d>"):format(name, TILE, THREADS)),
+      add_carries = module:kernel(("add_carries<%s, %d>"):format(name, TILE)),
+    }
+  end
+  return kernels[dtype]
 end
 
---- The product with a matrix. Its dtype is that of the values, which is float32 or float64.
+--- The product with a vector or a matrix. Its dtype is that of the values, which is float32 or float64.
 ---@type fun(self: perigee.Pattern, values: perigee.Array, x: perigee.Array): perigee.Array
 pattern.multiply = gpu.custom_vjp(function(self, values, x)
-  local tiles, width, like = #self.ends - 1, x:size(2), { dtype = x.dtype, device = x.device }
-  local y = gpu.empty({ self.rows, width }, like)
-  if y:numel() == 0 then return y end
-  local carries = gpu.empty(tiles * width, like)
-  kernel(MULTIPLY, x):launch({ grid = tiles * width, block = THREADS }, y, carries, self.ends, self.offsets,
-    self.indices, values:contiguous(), x:contiguous(), #values, width)
+  local tiles, width, like = #self.ends - 1, x._rank == 2 and x:size(2) or 1, { dtype = x.dtype, device = x.device }
+  local y = gpu.empty({ self.rows, x._rank == 2 and width or nil }, like)
+  if self.rows * width == 0 then return y end
+  local carries, own = gpu.empty(tiles * width, like), kernels_for(like.dtype)
+  own.multiply:launch({ grid = tiles * width, block = THREADS }, y, carries, self.ends, self.offsets, self.indices,
+    values:contiguous(), x:contiguous(), #values, width)
   if tiles > 1 then
-    kernel("add_carries<%s>", x):launch({ threads = tiles * width }, y, carries, self.ends, tiles, width)
+    own.add_carries:launch({ grid = math.ceil(tiles * width * WARP / THREADS), block = THREADS }, y, carries, self.ends,
+      self.offsets, tiles, width)
   end
   carries:free()
   return y
 end, function(g, _, self, values, x)
   local transposed, order = pattern.transpose(self)
-  return nil, (g:take(pattern.rows_of(self), 1) * x:take(self.indices, 1)):sum(2),
-    pattern.multiply(transposed, values:take(order), g)
+  local products = g:take(pattern.rows_of(self), 1) * x:take(self.indices, 1)
+  return nil, x._rank == 2 and products:sum(2) or products, pattern.multiply(transposed, values:take(order), g)
 end)
 
 return pattern

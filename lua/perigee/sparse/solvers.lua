@@ -18,7 +18,7 @@ local ITERATIONS_PER_LOOK = 16
 --- A restart tries to shrink the residual by this factor.
 local RESTART_GAIN = 16
 
---- A residual that rounding keeps above the tolerance is accepted up to this share of the right-hand side.
+--- A residual that rounding keeps above the default tolerance is accepted up to this share of the right-hand side.
 local MAX_STALLED_RESIDUAL = 0.01
 
 ---@alias perigee.LinearOperator perigee.Sparse|perigee.Array|fun(x: perigee.Array): perigee.Array
@@ -80,7 +80,8 @@ local STEPS = {}
 function STEPS.cg(s, live, apply, precondition)
   local z = precondition and precondition(s.r) or s.r
   local rho = precondition and inner(s.r, z) or s.square
-  local p = s.p and z + quotient(rho, s.rho, live) * s.p or z
+  local p = s.p and z + (gpu.eval(quotient(rho, s.rho, live), s.count)) * s.p or z
+  gpu.eval(p, s.x) -- Both read the last direction.
   local q = apply(p)
   local alpha = quotient(rho, inner(p, q), live)
   local r = s.r - alpha * q
@@ -93,10 +94,11 @@ function STEPS.bicgstab(s, live, apply, precondition)
   if s.p then
     local next_rho = inner(s.shadow, s.r)
     local goes_on = next_rho:ne(0):logical_and(s.omega:ne(0))
-    local beta = quotient(next_rho * s.alpha, s.rho * s.omega, live:logical_and(goes_on))
+    local beta = gpu.eval(quotient(next_rho * s.alpha, s.rho * s.omega, live:logical_and(goes_on)), s.count)
     shadow, rho = gpu.where(goes_on, s.shadow, s.r), gpu.where(goes_on, next_rho, s.square)
     p = s.r + beta * (s.p - s.omega * s.v)
   end
+  gpu.eval(p, s.x)
   local y = precondition and precondition(p) or p
   local v = apply(y)
   local alpha = quotient(rho, inner(shadow, v), live)
@@ -111,7 +113,8 @@ function STEPS.bicgstab(s, live, apply, precondition)
   }
 end
 
---- Takes a step, launches it, and frees what the new state has no use for.
+--- Takes a step, and frees what the new state has no use for. Its iterate and its count are left for the next step,
+--- which computes them in kernels that it needs anyway.
 ---@param method string
 ---@param state table
 ---@param goal number For the squared norm.
@@ -125,7 +128,7 @@ local function advance(method, state, goal, ...)
     return made
   end, ...), {}
   for _, array in pairs(following) do is_kept[array] = true end
-  gpu.eval(following.r, following.square, following.x, following.count)
+  gpu.eval(following.r, following.square)
   for _, array in pairs(state) do
     if not is_kept[array] then array:free() end
   end
@@ -193,7 +196,8 @@ local function solve(method, operator, b, chosen)
     local has_halved = residual < before / 2 -- Not if it is NaN.
     aim, is_stalled = math.max(goal, residual / RESTART_GAIN), has_ended and not has_halved
   until residual <= goal or is_stalled or not has_ended
-  local converged = residual <= goal or is_stalled and residual * scale <= MAX_STALLED_RESIDUAL * size
+  local takes_floor = is_stalled and not chosen.rtol and not chosen.atol
+  local converged = residual <= goal or takes_floor and residual * scale <= MAX_STALLED_RESIDUAL * size
   local report = { converged = converged, iterations = count:item(), residual = residual * scale }
   if not converged and not chosen.partial then
     local remedy = is_stalled and ("the system is singular, or needs more digits or range than %s has"):format(dtype)

@@ -20,15 +20,6 @@ function prelude.math.modf(x)
   return whole, whole == x and 0 or x - whole
 end
 
---- A position that multinomial has drawn.
----@param position integer
----@param is_valid boolean
----@return integer
-function prelude.check_weights(position, is_valid)
-  assert(is_valid, "multinomial's weights must be finite and not negative, and enough of them above 0")
-  return position
-end
-
 --- The operands, with an element in place of each array.
 ---@param at integer[]
 ---@param ... any

@@ -71,15 +71,16 @@ end
 
 local new_getter = assert(load("local u; u = nil; return function() return u end", errors.GENERATED .. "upvalue"))
 
---- The file in which Perigee has Lua kernels of its own.
-local OWN_KERNELS = "/plot/kernels%.lua$"
+--- The files in which Perigee has Lua kernels of its own.
+local OWN_KERNELS = { ["plot/kernels.lua"] = true, ["compose/kernels.lua"] = true }
 
 --- A function's prototype, and a getter for each upvalue. Unlike debug.getupvalue, those can be compiled.
 ---@param fn function
 ---@return table
 local function open(fn)
   local info, made = debug.getinfo(fn, "Su"), {}
-  if info.linedefined < 0 or errors.is_own(info.source) and not info.source:find(OWN_KERNELS) then return made end
+  local is_closed = errors.is_own(info.source) and not OWN_KERNELS[info.source:match("[^/]*/[^/]*$")]
+  if info.linedefined < 0 or is_closed then return made end
   made.prototype = reader.read(fn)
   for n = 1, info.nups do
     made[n] = new_getter()

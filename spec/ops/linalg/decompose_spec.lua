@@ -105,6 +105,7 @@ for _, dtype in ipairs(ON_GPU and { "float32", "float64", "complex64", "complex1
           local a = random(shape, dtype)
           for mode, inner in pairs({ reduced = n, complete = rows }) do
             local q, r = a:qr({ mode = mode })
+            if mode == "reduced" then assert.is_true(r:equal(a:qr({ mode = "r" }))) end
             assert.same({ batch, inner, columns }, r.shape)
             assert_close(a, q:matmul(r))
             assert_orthonormal(q)
@@ -226,7 +227,7 @@ describe("a decomposition", function()
     raises(function() wide[1]:qr() end, "expected a matrix, got shape {3}")
     raises(function() eye:solve(wide[1]) end, "does not fit a right-hand side of shape {3}")
     raises(function() gpu.zeros({ 2, 2 }, { dtype = "float16" }):svd() end, "astype")
-    raises(function() eye:qr({ mode = "r" }) end, "\"reduced\" or \"complete\"")
+    raises(function() eye:qr({ mode = "raw" }) end, "\"complete\" or \"r\"")
     raises(function() eye:cholesky({ upper = true }) end, "takes no options")
     raises(function() gpu.ones({ 1, 1 }):expand({ 50000, 2 }):svd() end, "the limit is 2^31 - 1 elements")
   end)

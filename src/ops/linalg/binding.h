@@ -29,6 +29,7 @@ peri_status perix_lu(peri_array *rows, peri_array *l, peri_array *u, const peri_
 /* With a `logarithm` to fill, `out` gets only the determinant's sign. */
 peri_status perix_det(peri_array *out, peri_array *logarithm, const peri_array *a);
 peri_status perix_cholesky(peri_array *out, const peri_array *a);
+/* It finds only `r` if it is given NULL for `q`. */
 peri_status perix_qr(peri_array *q, peri_array *r, const peri_array *a, bool complete);
 /* These three find only the values if they are given NULL for the vectors. */
 peri_status perix_eig(peri_array *values, peri_array *vectors, const peri_array *a);

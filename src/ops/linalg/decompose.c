@@ -49,7 +49,7 @@ static peri_status compute_wide_r(solver_call *solver, const peri_array *r_trans
  * The libraries' workspaces grow with the number of columns, however few the rows: cuSOLVER's by 4 KiB a column, and
  * LAPACK's until its length overflows. So a wide matrix is cut to its leading square, which has the same Q, and R is
  * then found by a GEMM. */
-static peri_status qr(solver_call *solver, const peri_array *a, bool complete) {
+static peri_status qr(solver_call *solver, const peri_array *a, bool complete, bool only_r) {
   TRY(matrix_check(a, 2));
   const int64_t m = matrix_rows(a);
   const int64_t inner = complete ? m : linalg_min(m, matrix_columns(a));
@@ -79,12 +79,14 @@ static peri_status qr(solver_call *solver, const peri_array *a, bool complete) {
   if (!wide) TRY(array_copy(&r, &top));
 
   solver_request orgqr = {.kind = SOLVER_FORM_Q, .m = m, .n = n, .columns = inner};
-  TRY(solver_plan(solver, &orgqr));
-  TRY(solver_submit(solver, "qr", &orgqr, SOLVER_ARRAYS(&factors, NULL, NULL, &tau)));
+  if (wide || !only_r) {
+    TRY(solver_plan(solver, &orgqr));
+    TRY(solver_submit(solver, "qr", &orgqr, SOLVER_ARRAYS(&factors, NULL, NULL, &tau)));
+  }
   if (wide) TRY(compute_wide_r(solver, &r_transposed, &factors, &whole));
   TRY(solver_screen(solver, &r_transposed, SCREEN_LOWER, MATRIX_OVERFLOW));
   const peri_array q = matrix_top_left(&factors, m, inner);
-  TRY(solver_add_result(solver, &q));
+  if (!only_r) TRY(solver_add_result(solver, &q));
   TRY(solver_add_result(solver, &r));
   return solver_check_results(solver, "could not be decomposed");
 }
@@ -215,8 +217,8 @@ peri_status perix_cholesky(peri_array *out, const peri_array *a) {
 
 peri_status perix_qr(peri_array *q, peri_array *r, const peri_array *a, bool complete) {
   solver_call solver = {0};
-  peri_array *const out[] = {q, r};
-  return LOCKED(solver_end(&solver, qr(&solver, a, complete), out));
+  peri_array *const out[] = {q ? q : r, r};
+  return LOCKED(solver_end(&solver, qr(&solver, a, complete, !q), out));
 }
 
 peri_status perix_eigh(peri_array *values, peri_array *vectors, const peri_array *a) {

@@ -30,12 +30,14 @@ peri_status solver_unpack(solver_call *self, solver_unpacking which, const peri_
   int span_count = 0;
   for (int i = 0; i < 4; i++)
     if (arrays[i]) spans[span_count++] = access_of(arrays[i], i >= 2);
+  const int64_t lanes = which == UNPACK_DETERMINANT && matrix_rows(arrays[0]) > WARP_SIZE ? WARP_SIZE : 1;
   UnpackArgs args = {.matrices = array_data(arrays[0]),
                      .values = array_data(arrays[1]),
                      .results = {array_data(arrays[2]), arrays[3] ? array_data(arrays[3]) : NULL},
-                     .count = (u64)count,
+                     .count = (u64)(count * lanes),
+                     .lanes = (u64)lanes,
                      .rows = (uint32_t)matrix_rows(arrays[0]),
                      .columns = (uint32_t)matrix_columns(arrays[0])};
-  const launch_shape shape = {{(uint32_t)ceil_div(count, BLOCK_THREADS), 1, 1}, {BLOCK_THREADS, 1, 1}, 0};
+  const launch_shape shape = {{(uint32_t)ceil_div(count * lanes, BLOCK_THREADS), 1, 1}, {BLOCK_THREADS, 1, 1}, 0};
   return builtin_submit(kernel, &shape, &args, sizeof args, spans, span_count);
 }

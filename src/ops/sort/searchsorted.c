@@ -9,14 +9,22 @@
 #include "ops/sort/sort_key.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
-enum { CHECK_TILE = CHECK_UNROLL * BLOCK_THREADS, CHECK_BLOCKS_PER_MULTIPROCESSOR = 8 };
+enum {
+  CHECK_TILE = CHECK_UNROLL * BLOCK_THREADS,
+  BLOCKS_PER_MULTIPROCESSOR = 8,
+  TREE_BYTES = 16 << 10,
+  MIN_LENGTH_FOR_TREE = 256, /* A shorter row has too few cache lines to gain. */
+  MIN_SEARCHES_FOR_TREE = 8  /* For each thread. */
+};
 
 typedef struct search_key {
   peri_dtype sorted;
   peri_dtype value;
   peri_dtype common;
+  int32_t nodes; /* Of the tree in shared memory, with one that is unused. */
 } search_key;
 
 /* Identifies a row's contents between two writes. The kernel is a part of it, because each kernel keeps the outcomes of
@@ -68,7 +76,7 @@ static peri_status not_sorted(const char *operation, const int64_t details[KERNE
 /* How many blocks check the row. */
 static int64_t check_blocks(const peri_array *sorted) {
   const int64_t tiles = ceil_div(sorted->_shape[0] - 1, CHECK_TILE);
-  const int64_t limit = (int64_t)sorted->_storage->device->info.multiprocessors * CHECK_BLOCKS_PER_MULTIPROCESSOR;
+  const int64_t limit = (int64_t)sorted->_storage->device->info.multiprocessors * BLOCKS_PER_MULTIPROCESSOR;
   return tiles < limit ? tiles : limit;
 }
 
@@ -76,15 +84,20 @@ static void write_source(strbuf *source, const void *key) {
   const search_key *self = key;
   order_write(source, "sort/searchsorted.cuh", self->common);
   builtin_open_kernel(source, "searchsorted", BLOCK_THREADS, 0, "const SearchArgs p");
-  strbuf_printf(source, "  search<%s, %s, %s, Order>(p);\n}\n", dtype_table[self->sorted].kernel_type,
-                dtype_table[self->value].kernel_type, dtype_table[self->common].kernel_type);
+  strbuf_printf(source, "  search<%s, %s, %s, Order, %d>(p);\n}\n", dtype_table[self->sorted].kernel_type,
+                dtype_table[self->value].kernel_type, dtype_table[self->common].kernel_type, self->nodes);
 }
 
 static peri_status launch(const peri_array *places, const peri_array *sorted, const peri_array *values,
                           bool after_equal) {
   const int64_t count = array_count(values);
   if (count == 0) return PERI_OK;
-  const search_key key = {sorted->_dtype, values->_dtype, dtype_promote(sorted->_dtype, values->_dtype)};
+  const device *on = sorted->_storage->device;
+  const int64_t resident = (int64_t)on->info.multiprocessors * BLOCKS_PER_MULTIPROCESSOR;
+  const bool has_tree = (getenv("TREE") || !on->backend->is_host) && !getenv("NOTREE") && sorted->_shape[0] >= MIN_LENGTH_FOR_TREE &&
+                        count >= resident * BLOCK_THREADS * MIN_SEARCHES_FOR_TREE;
+  const search_key key = {sorted->_dtype, values->_dtype, dtype_promote(sorted->_dtype, values->_dtype),
+                          has_tree ? (int32_t)(TREE_BYTES / dtype_size(sorted->_dtype)) : 1};
   builtin *kernel = NULL;
   TRY(builtin_get(sorted->_storage->device, "searchsorted", &key, sizeof key, write_source, &kernel));
   const access_span spans[] = {access_of(sorted, false), access_of(values, false), access_of(places, true)};
@@ -96,7 +109,7 @@ static peri_status launch(const peri_array *places, const peri_array *sorted, co
                      .length = sorted->_shape[0],
                      .count = count,
                      .after_equal = after_equal,
-                     .search_blocks = ceil_div(count, BLOCK_THREADS),
+                     .search_blocks = has_tree ? resident : ceil_div(count, BLOCK_THREADS),
                      .order = order_of(key.common, false)};
   kernel_error_sink sink;
   TRY(kernel_error_prepare(sorted->_storage->device, not_sorted, "searchsorted", &sink));

@@ -87,7 +87,10 @@ def einsum(case: Case) -> None:
 def convolve(case: Case) -> None:
     dtype, shape = case.dtype(NUMBERS), case.shape(1, 3, most=5000, empty=False)
     mode, method = case.pick([None, "same", "valid"]), "fft" if dtype in WIDE[:4] and case.chance(0.4) else None
-    taps = tuple(case.integer(1, min(extent, 5) if mode == "valid" else 5) for extent in shape)
+    if len(shape) < 3 or case.chance(0.5):
+        shape = (*(min(extent, 9) for extent in shape[:-1]), case.pick([shape[-1], 70, 300]))
+    longest = [5] * (len(shape) - 1) + [case.pick([5, 45])]
+    taps = tuple(case.integer(1, min(n, most) if mode == "valid" else most) for n, most in zip(shape, longest, strict=True))
     a, b = case.array(dtype, shape, draw.small), case.array(dtype, taps, draw.small)
     full = np.zeros([n + k - 1 for n, k in zip(shape, taps, strict=True)], wide(a).dtype)
     for tap in np.ndindex(taps):

@@ -104,6 +104,7 @@ typedef struct UnpackArgs {
   const void *values;   /* Their pivots, or eigenvalues. */
   void *results[2];     /* The second may be null. */
   u64 count;            /* Threads that have work. */
+  u64 lanes;            /* How many of them share a determinant: 1 or a warp. */
   u32 rows, columns;
 } UnpackArgs;
 

@@ -32,18 +32,25 @@ struct ScaledComplex {
   }
 };
 
-// A thread multiplies the diagonal of one matrix. It writes the determinant, or its sign and the logarithm of its size.
-template <class Part, u32 Parts> PERIGEE_INLINE void unpack_determinant(const UnpackArgs &p, u64 matrix) {
-  const u64 n = p.rows;
+// A thread or a warp multiplies the diagonal of one matrix. It writes the determinant, or its sign and the logarithm of
+// its size.
+template <class Part, u32 Parts> PERIGEE_INLINE void unpack_determinant(const UnpackArgs &p, u64 index) {
+  const u64 n = p.rows, matrix = index / p.lanes;
   const Element<Part, Parts> *factors = static_cast<const Element<Part, Parts> *>(p.matrices) + matrix * n * n;
   const i32 *pivots = static_cast<const i32 *>(p.values) + matrix * n;
   ScaledComplex product = {1, 0, 0};
-  for (u64 i = 0; i < n; i++) {
+  for (u64 i = index % p.lanes; i < n; i += p.lanes) {
     const Element<Part, Parts> pivot = factors[i * n + i];
     const f64 sign = u64(pivots[i]) == i + 1 ? 1 : -1;
     const ScaledComplex factor = {sign * pivot.parts[0], Parts == 2 ? sign * pivot.parts[Parts - 1] : 0, 0};
     product = (product * factor.normalised()).normalised();
   }
+  for (int by = int(p.lanes) / 2; by > 0; by /= 2) {
+    const ScaledComplex other = {__shfl_xor_sync(~0U, product.real, by), __shfl_xor_sync(~0U, product.imag, by),
+                                 __shfl_xor_sync(~0U, product.exponent, by)};
+    product = (product * other).normalised();
+  }
+  if (index % p.lanes) return;
   const f64 size = hypot(product.real, product.imag), ln2 = 0.6931471805599453;
   // A matrix has fewer than 2^16 rows, so the exponent fits in an int.
   const int exponent = int(product.exponent);

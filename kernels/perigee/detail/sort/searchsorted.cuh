@@ -1,5 +1,5 @@
-// Finds where values belong in a sorted row, with one binary search for each thread. Further blocks of the same launch
-// check that the row is sorted.
+// Finds where values belong in a sorted row, by binary search. Further blocks of the same launch check that the row is
+// sorted.
 #pragma once
 #include "perigee/detail/common/kernel_error.cuh"
 #include "perigee/detail/sort/sort_key.cuh"
@@ -51,21 +51,41 @@ template <class Sorted, class Common, class Order> PERIGEE_INLINE void check_sor
   }
 }
 
-template <class Sorted, class Value, class Common, class Order> PERIGEE_INLINE void search(const SearchArgs &p) {
+// With `Nodes` above 1, a block first copies the top of the search tree to shared memory, in Eytzinger's order: node `n`
+// has the children `2n` and `2n + 1`. The lanes of a warp then seldom wait for each other, as they do for cache lines.
+template <class Sorted, class Value, class Common, class Order, u32 Nodes>
+PERIGEE_INLINE void search(const SearchArgs &p) {
   if (blockIdx.x >= p.search_blocks) return check_sorted<Sorted, Common, Order>(p);
-  const u64 index = u64(blockIdx.x) * blockDim.x + threadIdx.x;
-  if (index >= p.count) return;
-  const auto wanted = key_at<Common, Value, Order>(p.order, static_cast<const Value *>(p.values) + index);
-  i64 low = 0, high = p.length;
-  while (low < high) {
-    const i64 middle = low + (high - low) / 2;
-    const auto found_key = key_at<Common, Sorted, Order>(p.order, p.sorted + middle * p.stride);
-    if (p.after_equal ? !(wanted < found_key) : found_key < wanted)
-      low = middle + 1;
-    else
-      high = middle;
+  struct alignas(Sorted) Raw {
+    char bytes[sizeof(Sorted)];
+  };
+  __shared__ Raw tree[Nodes];
+  if constexpr (Nodes > 1) {
+    for (u32 node = threadIdx.x + 1; node < Nodes; node += blockDim.x) {
+      i64 low = 0, high = p.length;
+      for (int bit = 30 - __clz(int(node)); bit >= 0; bit--) {
+        const i64 middle = (low + high) >> 1;
+        (node >> bit & 1 ? low : high) = middle + (node >> bit & 1);
+      }
+      tree[node] = *reinterpret_cast<const Raw *>(p.sorted + min((low + high) >> 1, p.length - 1) * p.stride);
+    }
+    __syncthreads();
   }
-  p.places[index] = low + 1;
+  for (u64 index = u64(blockIdx.x) * blockDim.x + threadIdx.x; index < p.count; index += p.search_blocks * blockDim.x) {
+    const auto wanted = key_at<Common, Value, Order>(p.order, static_cast<const Value *>(p.values) + index);
+    i64 low = 0, high = p.length;
+    const auto step = [&](const void *address) {
+      const auto found = key_at<Common, Sorted, Order>(p.order, address);
+      const bool goes_up = p.after_equal ? !(wanted < found) : found < wanted;
+      const i64 middle = (low + high) >> 1;
+      low = goes_up ? middle + 1 : low;
+      high = goes_up ? high : middle;
+      return goes_up;
+    };
+    for (u32 node = 1; node < Nodes && low < high;) node = 2 * node + step(tree + node);
+    while (low < high) step(p.sorted + ((low + high) >> 1) * p.stride);
+    p.places[index] = low + 1;
+  }
 }
 
 } // namespace detail

@@ -3,40 +3,62 @@
 // perigee.sparse compiles this as a module.
 #pragma once
 
+constexpr int WARP = 32;
+
+template <class T> __device__ T sum_of_warp(T sum) {
+  for (int by = WARP / 2; by > 0; by /= 2) sum += __shfl_xor_sync(~0U, sum, by);
+  return sum;
+}
+
 // Offsets and columns count from 1. Tile `t` ends the rows from `ends[t]` up to `ends[t + 1]`, counted from 0. What it
 // has of the row after those is its carry.
 template <class T, int Tile, int Threads>
-__global__ void multiply(T *__restrict__ y, T *__restrict__ carries, const int *__restrict__ ends,
-                         const int *__restrict__ offsets, const int *__restrict__ columns, const T *__restrict__ values,
-                         const T *__restrict__ x, int entries, int width) {
-  constexpr int LONG_ROW = 32, WARP = 32;
-  __shared__ T products[Tile];
+__global__ void __launch_bounds__(Threads)
+    multiply(T *__restrict__ y, T *__restrict__ carries, const int *__restrict__ ends, const int *__restrict__ offsets,
+             const int *__restrict__ columns, const T *__restrict__ values, const T *__restrict__ x, int entries,
+             int width) {
+  constexpr int LONG_ROW = 32, STEPS = Tile / Threads;
+  // The tile's products, and then where each of its rows ends among them.
+  __shared__ T slots[Tile];
   __shared__ int long_rows[Tile / LONG_ROW + 1], long_count;
   const int tile = int(blockIdx.x / unsigned(width)), column = int(blockIdx.x % unsigned(width));
-  const int thread = int(threadIdx.x), first_row = ends[tile], last_row = ends[tile + 1];
-  const int first = int((long long)tile * Tile - first_row);
-  const int count = int(min((long long)(tile + 1) * Tile - last_row, (long long)entries) - first);
+  const int thread = int(threadIdx.x), first_row = ends[tile], rows = ends[tile + 1] - first_row;
+  const int first = int((long long)tile * Tile - first_row), count = min(Tile - rows, entries - first);
   if (thread == 0) long_count = 0;
+
+  // The matrix is read once, so it is kept from pushing `x` out of the caches.
+  int indices[STEPS];
+  T factors[STEPS];
 #pragma unroll
-  for (int step = 0; step < Tile / Threads; step++) {
+  for (int step = 0; step < STEPS; step++) {
     const int i = step * Threads + thread;
-    if (i < count) products[i] = values[first + i] * x[(long long)(columns[first + i] - 1) * width + column];
+    indices[step] = __ldcs(i < count ? columns + first + i : offsets + first_row + min(i - count + 1, rows));
+    factors[step] = i < count ? __ldcs(values + first + i) : 0;
   }
+#pragma unroll
+  for (int step = 0; step < STEPS; step++) {
+    const int i = step * Threads + thread, index = indices[step] - 1;
+    const T element = i < count ? x[(long long)index * width + column] : 0;
+    factors[step] = i < count ? factors[step] * element : T(index - first);
+  }
+#pragma unroll
+  for (int step = 0; step < STEPS; step++) slots[step * Threads + thread] = factors[step];
   __syncthreads();
 
-  const auto begin_of = [&](int row) { return max(offsets[row] - 1 - first, 0); };
-  const auto end_of = [&](int row) { return row < last_row ? offsets[row + 1] - 1 - first : count; };
+  const auto begin_of = [&](int row) { return row > 0 ? int(slots[count + row - 1]) : 0; };
+  const auto end_of = [&](int row) { return row < rows ? int(slots[count + row]) : count; };
   const auto place_of = [&](int row) {
-    return row < last_row ? y + (long long)row * width + column : carries + blockIdx.x;
+    return row < rows ? y + (long long)(first_row + row) * width + column : carries + blockIdx.x;
   };
-  for (int row = first_row + thread; row <= last_row; row += Threads) {
+  for (int row = thread; row <= rows; row += Threads) {
     const int begin = begin_of(row), end = end_of(row);
     if (end - begin > LONG_ROW) {
       long_rows[atomicAdd(&long_count, 1)] = row;
       continue;
     }
     T sum = 0;
-    for (int i = begin; i < end; i++) sum += products[i];
+#pragma unroll 1
+    for (int i = begin; i < end; i++) sum += slots[i];
     *place_of(row) = sum;
   }
   __syncthreads();
@@ -44,21 +66,24 @@ __global__ void multiply(T *__restrict__ y, T *__restrict__ carries, const int *
   for (int n = thread / WARP; n < long_count; n += Threads / WARP) {
     const int row = long_rows[n], end = end_of(row);
     T sum = 0;
-    for (int i = begin_of(row) + thread % WARP; i < end; i += WARP) sum += products[i];
-    for (int by = WARP / 2; by > 0; by /= 2) sum += __shfl_xor_sync(~0U, sum, by);
+    for (int i = begin_of(row) + thread % WARP; i < end; i += WARP) sum += slots[i];
+    sum = sum_of_warp(sum);
     if (thread % WARP == 0) *place_of(row) = sum;
   }
 }
 
-// The tile that ends a row adds the carries of those before it.
-template <class T>
-__global__ void add_carries(T *__restrict__ y, const T *__restrict__ carries, const int *__restrict__ ends, int tiles,
-                            int width) {
-  const long long at = (long long)blockIdx.x * blockDim.x + threadIdx.x;
-  const int tile = int(at / width), column = int(at % width);
-  if (tile == 0 || tile >= tiles || ends[tile + 1] == ends[tile]) return;
-  double sum = 0;
-  for (int t = tile - 1; t >= 0 && ends[t + 1] == ends[tile]; t--) sum += carries[(long long)t * width + column];
-  T *place = y + (long long)ends[tile] * width + column;
-  *place = T(*place + sum);
+// For each tile that ends a row, a warp adds the carries of the earlier tiles that hold some of that row.
+template <class T, int Tile>
+__global__ void add_carries(T *__restrict__ y, const T *__restrict__ carries, const int *__restrict__ ends,
+                            const int *__restrict__ offsets, int tiles, int width) {
+  const unsigned warp = blockIdx.x * (blockDim.x / WARP) + threadIdx.x / WARP;
+  const int tile = int(warp / unsigned(width)), column = int(warp % unsigned(width)), lane = int(threadIdx.x % WARP);
+  if (tile >= tiles || ends[tile + 1] == ends[tile]) return;
+  const int row = ends[tile];
+  T *place = y + (long long)row * width + column;
+  double sum = lane == 0 ? *place : 0;
+  for (int t = int(((long long)offsets[row] - 1 + row) / Tile) + lane; t < tile; t += WARP)
+    sum += carries[(long long)t * width + column];
+  sum = sum_of_warp(sum);
+  if (lane == 0) *place = T(sum);
 }

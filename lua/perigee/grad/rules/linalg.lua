@@ -165,6 +165,7 @@ local function unfactor(q, r, of_q, of_r)
 end
 
 define("qr", function(g, y, a)
+  if handle.is(y) then g, y = { nil, g }, { a:qr() } end -- The mode "r".
   local q, r, rows, columns, last = y[1], y[2], a:size(-2), a:size(-1), a._rank
   if q:size(-1) > columns then errors.raise('qr: the mode "complete" has no gradient for a tall matrix') end
   local of_q, of_r = g[1] or q:zeros_like(), g[2] or r:zeros_like()
