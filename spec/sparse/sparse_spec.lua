@@ -42,6 +42,9 @@ describe("a sparse matrix", function()
     end
     assert.is_true(sparse.coo(rows, columns, doubles(values),
       { 6000, 7000 }):matmul(doubles(x)):equal(doubles(expected)))
+    local square, v = sparse.coo(rows, columns, doubles(values), { 7000, 7000 }), doubles(x)[{ {}, 1 }]
+    local _, dot = require("perigee.sparse.matrix").multiply_and_dot(square, v, v + 1)
+    assert.equal(square:matmul(v):dot(v + 1), dot:item())
     assert.same({ 0, 0 }, sparse.coo({}, {}, doubles({}), { 2, 1 }):matmul(doubles({ 1 })):totable())
   end)
 

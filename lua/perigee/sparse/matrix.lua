@@ -125,6 +125,18 @@ function Sparse:matmul(x)
   return product(pattern, self.values, x)
 end
 
+--- `m:matmul(x)`, and the inner product of `w` with that, if one kernel can give both. Neither has a gradient.
+---@param m perigee.Sparse
+---@param x perigee.Array
+---@param w perigee.Array It is like `x`.
+---@return perigee.Array?
+---@return perigee.Array?
+function matrix.multiply_and_dot(m, x, w)
+  local pattern = pattern_of("matmul", m)
+  local suits = x._rank == 1 and #x == pattern.rows and #x == pattern.columns and x.dtype == m.values.dtype
+  if suits and handle.dtype(x).kind == "float" then return patterns.multiply_and_dot(pattern, m.values, x, w) end
+end
+
 ---@return perigee.Sparse
 function Sparse:t()
   local transposed, order = patterns.transpose(pattern_of("t", self))

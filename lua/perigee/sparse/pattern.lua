@@ -8,7 +8,7 @@ local gpu = require("perigee")
 
 local pattern = {}
 
-local TILE, THREADS, WARP = tonumber(os.getenv("TILE") or 2048), tonumber(os.getenv("THREADS") or 256), 32
+local TILE, THREADS, WARP = 2048, 256, 32
 
 --- Indices are 32 bits, which halves their share of a product's traffic.
 pattern.MAX_COUNT = 2 ^ 31 - 2 - TILE
@@ -91,21 +91,34 @@ local function kernels_for(dtype)
   return kernels[dtype]
 end
 
---- The product with a vector or a matrix. Its dtype is that of the values, which is float32 or float64.
----@type fun(self: perigee.Pattern, values: perigee.Array, x: perigee.Array): perigee.Array
-pattern.multiply = gpu.custom_vjp(function(self, values, x)
+--- The product with a vector or a matrix, and if `w` is given, the inner product of that with it. All have one dtype,
+--- which is float32 or float64. It has no gradient.
+---@param self perigee.Pattern
+---@param values perigee.Array
+---@param x perigee.Array
+---@param w perigee.Array?
+---@return perigee.Array
+---@return perigee.Array?
+function pattern.multiply_and_dot(self, values, x, w)
   local tiles, width, like = #self.ends - 1, x._rank == 2 and x:size(2) or 1, { dtype = x.dtype, device = x.device }
   local y = gpu.empty({ self.rows, x._rank == 2 and width or nil }, like)
-  if self.rows * width == 0 then return y end
+  if self.rows * width == 0 then return y, w and y:sum({}) end
   local carries, own = gpu.empty(tiles * width, like), kernels_for(like.dtype)
+  local shares = w and gpu.empty(tiles * width * THREADS / WARP, like)
   own.multiply:launch({ grid = tiles * width, block = THREADS }, y, carries, self.ends, self.offsets, self.indices,
-    values:contiguous(), x:contiguous(), #values, width)
+    values:contiguous(), x:contiguous(), w and w:contiguous() or gpu.null, shares or gpu.null, #values, width)
   if tiles > 1 then
     own.add_carries:launch({ grid = math.ceil(tiles * width * WARP / THREADS), block = THREADS }, y, carries, self.ends,
       self.offsets, tiles, width)
   end
   carries:free()
-  return y
+  return y, shares and shares:sum({})
+end
+
+--- The product alone.
+---@type fun(self: perigee.Pattern, values: perigee.Array, x: perigee.Array): perigee.Array
+pattern.multiply = gpu.custom_vjp(function(self, values, x)
+  return (pattern.multiply_and_dot(self, values, x))
 end, function(g, _, self, values, x)
   local transposed, order = pattern.transpose(self)
   local products = g:take(pattern.rows_of(self), 1) * x:take(self.indices, 1)

@@ -35,17 +35,25 @@ local OPTIONS = {
   x0 = true, rtol = "number", atol = "number", maxiter = "number", preconditioner = true, partial = "boolean",
 }
 
---- The operator as a function that keeps its argument's shape and dtype, and whose result is a constant.
+---@param a perigee.Array
+---@param b perigee.Array
+---@return perigee.Array
+local function inner(a, b) return ((handle.dtype(a).kind == "complex" and a:conj() or a) * b):sum({}) end
+
+--- The operator as a function that keeps its argument's shape and dtype, and whose result is a constant. Given a second
+--- array, it also gives the inner product of that with the result.
 ---@param where string
 ---@param what string
 ---@param given any
----@return fun(x: perigee.Array): perigee.Array
+---@return fun(x: perigee.Array, w: perigee.Array?): perigee.Array, perigee.Array?
 local function as_function(where, what, given)
   if type(given) ~= "function" and not matrix.is(given) and not handle.is(given) then
     errors.raise("%s: %s must be a sparse matrix, an array or a function, got %s", where, what, errors.describe(given))
   end
-  return function(x)
-    local y
+  return function(x, w)
+    local y, dot
+    if w and matrix.is(given) then y, dot = matrix.multiply_and_dot(given, x, w) end
+    if y then return y, dot end
     if type(given) == "function" then y = given(x) else y = given:matmul(x) end
     if not (handle.is(y) and handle.has_shape(y, x.shape)) then
       errors.raise("%s: %s must give an array of shape %s, got %s", where, what, handle.show_shape(x),
@@ -53,14 +61,10 @@ local function as_function(where, what, given)
     end
     y = gpu.stop_gradient(y)
     -- A function may give the same array each time, which the next call overwrites.
-    return type(given) == "function" and y:astype(x.dtype) or common.as(y, x.dtype)
+    y = type(given) == "function" and y:astype(x.dtype) or common.as(y, x.dtype)
+    return y, w and inner(w, y)
   end
 end
-
----@param a perigee.Array
----@param b perigee.Array
----@return perigee.Array
-local function inner(a, b) return ((handle.dtype(a).kind == "complex" and a:conj() or a) * b):sum({}) end
 
 --- A quotient that is 0 once the solve has ended, or if it has broken down.
 ---@param a perigee.Array
@@ -78,12 +82,12 @@ local STEPS = {}
 
 --- Hestenes and Stiefel's conjugate gradients.
 function STEPS.cg(s, live, apply, precondition)
-  local z = precondition and precondition(s.r) or s.r
-  local rho = precondition and inner(s.r, z) or s.square
+  local z, rho = s.r, s.square
+  if precondition then z, rho = precondition(s.r, s.r) end
   local p = s.p and z + (gpu.eval(quotient(rho, s.rho, live), s.count)) * s.p or z
   gpu.eval(p, s.x) -- Both read the last direction.
-  local q = apply(p)
-  local alpha = quotient(rho, inner(p, q), live)
+  local q, curvature = apply(p, p)
+  local alpha = quotient(rho, curvature, live)
   local r = s.r - alpha * q
   return { x = s.x + alpha * p, r = r, square = inner(r, r):real(), p = p, rho = rho }
 end
@@ -100,8 +104,8 @@ function STEPS.bicgstab(s, live, apply, precondition)
   end
   gpu.eval(p, s.x)
   local y = precondition and precondition(p) or p
-  local v = apply(y)
-  local alpha = quotient(rho, inner(shadow, v), live)
+  local v, along_shadow = apply(y, shadow)
+  local alpha = quotient(rho, along_shadow, live)
   local half = s.r - alpha * v
   local z = precondition and precondition(half) or half
   local t = apply(z)
@@ -128,7 +132,8 @@ local function advance(method, state, goal, ...)
     return made
   end, ...), {}
   for _, array in pairs(following) do is_kept[array] = true end
-  gpu.eval(following.r, following.square)
+  following.r:eval()
+  following.square:eval()
   for _, array in pairs(state) do
     if not is_kept[array] then array:free() end
   end

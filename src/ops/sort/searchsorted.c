@@ -9,7 +9,6 @@
 #include "ops/sort/sort_key.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -94,7 +93,7 @@ static peri_status launch(const peri_array *places, const peri_array *sorted, co
   if (count == 0) return PERI_OK;
   const device *on = sorted->_storage->device;
   const int64_t resident = (int64_t)on->info.multiprocessors * BLOCKS_PER_MULTIPROCESSOR;
-  const bool has_tree = (getenv("TREE") || !on->backend->is_host) && !getenv("NOTREE") && sorted->_shape[0] >= MIN_LENGTH_FOR_TREE &&
+  const bool has_tree = !on->backend->is_host && sorted->_shape[0] >= MIN_LENGTH_FOR_TREE &&
                         count >= resident * BLOCK_THREADS * MIN_SEARCHES_FOR_TREE;
   const search_key key = {sorted->_dtype, values->_dtype, dtype_promote(sorted->_dtype, values->_dtype),
                           has_tree ? (int32_t)(TREE_BYTES / dtype_size(sorted->_dtype)) : 1};

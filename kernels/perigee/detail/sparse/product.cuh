@@ -11,12 +11,13 @@ template <class T> __device__ T sum_of_warp(T sum) {
 }
 
 // Offsets and columns count from 1. Tile `t` ends the rows from `ends[t]` up to `ends[t + 1]`, counted from 0. What it
-// has of the row after those is its carry.
+// has of the row after those is its carry. If `w` is given, each warp also writes its share of the inner product of
+// `w` and `y`, which spares a solver one pass over both.
 template <class T, int Tile, int Threads>
 __global__ void __launch_bounds__(Threads)
     multiply(T *__restrict__ y, T *__restrict__ carries, const int *__restrict__ ends, const int *__restrict__ offsets,
-             const int *__restrict__ columns, const T *__restrict__ values, const T *__restrict__ x, int entries,
-             int width) {
+             const int *__restrict__ columns, const T *__restrict__ values, const T *__restrict__ x,
+             const T *__restrict__ w, T *__restrict__ shares, int entries, int width) {
   constexpr int LONG_ROW = 32, STEPS = Tile / Threads;
   // The tile's products, and then where each of its rows ends among them.
   __shared__ T slots[Tile];
@@ -50,26 +51,39 @@ __global__ void __launch_bounds__(Threads)
   const auto place_of = [&](int row) {
     return row < rows ? y + (long long)(first_row + row) * width + column : carries + blockIdx.x;
   };
-  for (int row = thread; row <= rows; row += Threads) {
-    const int begin = begin_of(row), end = end_of(row);
-    if (end - begin > LONG_ROW) {
-      long_rows[atomicAdd(&long_count, 1)] = row;
-      continue;
-    }
-    T sum = 0;
+  T share = 0;
+  // Sums the short rows, and lists the others; or later, takes the others' sums from their first slots.
+  const auto finish_rows = [&](bool is_later) {
+    for (int row = thread; row <= rows; row += Threads) {
+      const int begin = begin_of(row), end = end_of(row);
+      const bool is_long = end - begin > LONG_ROW;
+      if (is_long && !is_later) long_rows[atomicAdd(&long_count, 1)] = row;
+      if (is_long != is_later) continue;
+      const T weight = w && begin < end ? w[(long long)(first_row + row) * width + column] : 0;
+      T sum = 0;
 #pragma unroll 1
-    for (int i = begin; i < end; i++) sum += slots[i];
-    *place_of(row) = sum;
-  }
+      for (int i = begin; i < (is_long ? begin + 1 : end); i++) sum += slots[i];
+      *place_of(row) = sum;
+      share += weight * sum;
+    }
+  };
+  finish_rows(false);
   __syncthreads();
 
-  for (int n = thread / WARP; n < long_count; n += Threads / WARP) {
-    const int row = long_rows[n], end = end_of(row);
-    T sum = 0;
-    for (int i = begin_of(row) + thread % WARP; i < end; i += WARP) sum += slots[i];
-    sum = sum_of_warp(sum);
-    if (thread % WARP == 0) *place_of(row) = sum;
+  if (long_count > 0) {
+    for (int n = thread / WARP; n < long_count; n += Threads / WARP) {
+      const int begin = begin_of(long_rows[n]), end = end_of(long_rows[n]);
+      T sum = 0;
+      for (int i = begin + thread % WARP; i < end; i += WARP) sum += slots[i];
+      sum = sum_of_warp(sum);
+      if (thread % WARP == 0) slots[begin] = sum;
+    }
+    __syncthreads();
+    finish_rows(true);
   }
+  if (!w) return;
+  share = sum_of_warp(share);
+  if (thread % WARP == 0) shares[(long long)blockIdx.x * (Threads / WARP) + thread / WARP] = share;
 }
 
 // For each tile that ends a row, a warp adds the carries of the earlier tiles that hold some of that row.
