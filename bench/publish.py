@@ -177,6 +177,11 @@ def figures(result: Message, chart_name: str) -> str:
     scatter = [row for row in contested if row["name"].endswith(("/ordered", "/atomic"))]
     rest = [row for row in contested if row not in small + large + scatter and not row["name"].endswith("/unified")]
     one_core = [[f"`{name}`", ours(row), side(row, "numpy")] for name, row in rows.items() if name.endswith("/cpu")]
+    files = [
+        [f"`{name}`", ours(row), side(row, "numpy"), number(speedup(row)), row["note"]]
+        for name, row in rows.items()
+        if "-structs-" in name or "-csv-" in name
+    ]
     failures = [
         [f"`{name}`", NAMES[peer], " ".join(error.replace("|", " ").split())[:100]]
         for name, row in rows.items()
@@ -219,6 +224,7 @@ def figures(result: Message, chart_name: str) -> str:
         memory_kinds(rows),
         generality(rows),
         section("The CPU back end", "On one core, with 2^24 elements.", ["Row", "Perigee", "NumPy"], one_core),
+        section("Files", "The peer is NumPy.", ["Row", "Perigee", "NumPy", "Lead", "Note"], files),
         against_floors(rows),
         visible_copies(rows),
         section("Where a peer failed", "It has no time in these.", ["Row", "Peer", "Error"], failures),

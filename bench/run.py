@@ -33,7 +33,7 @@ PEERS = {
 # The peers of the whole steps.
 COMPILERS = ("torch.compile", "jax")
 # The peers of the functions, and how many of sixteen cores compile for each.
-FUNCTION_PEERS = {"cupy": 3, "torch": 1, "jax": 4}
+FUNCTION_PEERS = {"cupy": 5, "torch": 1, "jax": 6}
 # Without this, NVRTC and the driver would answer from the driver's own cache.
 NO_DRIVER_CACHE = {"CUDA_CACHE_DISABLE": "1"}
 FRESH_JAX = Library(
@@ -206,14 +206,16 @@ class Run:
                 self.checked.add((peer, row["name"]))
         self.ready_at[peer] = time.monotonic()
 
-    def warm(self) -> None:
-        rows = [row for row in self.rows if not row.get("unwarmed")]
+    def warm(self, functions: bool) -> None:
+        """The functions' rows have a turn of their own, as the card has no room for their peers beside the others."""
+        rows = [row for row in self.rows if not row.get("unwarmed") and is_function(row) == functions]
+        hands = [(peer, worker, hand) for peer, worker, hand in self.hands if is_function(hand[0]) == functions]
         count, queue = processes(rows, OUR_SHARE), iter(families([row for row in rows if not row.get("one_core")]))
-        with ThreadPoolExecutor(len(self.hands) + count + 1) as pool:
+        with ThreadPoolExecutor(len(hands) + count + 1) as pool:
             # The card may be too full for a new context once rows are running.
-            for started in [pool.submit(self.start_peer, peer, worker) for peer, worker, _ in self.hands]:
+            for started in [pool.submit(self.start_peer, peer, worker) for peer, worker, _ in hands]:
                 started.result()
-            jobs = [pool.submit(self.warm_peer, *hand) for hand in self.hands]
+            jobs = [pool.submit(self.warm_peer, *hand) for hand in hands]
             # With one process there is nothing to overlap, and the timed run may as well do the compiling.
             if count > 1:
                 jobs += [pool.submit(self.warm_ours, queue) for _ in range(count)]
@@ -262,9 +264,11 @@ class Run:
 
     def results(self) -> Iterator[Message]:
         try:
-            self.warm()
-            for first_calls, group in groupby(self.rows, lambda row: row.get("first_call")):
+            self.warm(functions=False)
+            for (first_calls, functions), group in groupby(self.rows, lambda r: (r.get("first_call"), is_function(r))):
                 rows = list(group)
+                if functions:
+                    self.warm(functions=True)
                 if first_calls:
                     for start in range(0, len(rows), FIRST_CALLS_AT_ONCE):
                         yield from self.time_first_calls(rows[start : start + FIRST_CALLS_AT_ONCE])

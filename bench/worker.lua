@@ -3,7 +3,7 @@
 
 local GROUPS = {
   "arrays", "programs", "linalg", "fourier", "scatter", "transfer", "launch", "graphs", "lua_kernels", "views",
-  "structs", "visible", "host", "files", "csv", "collector", "startup", "functions", "networks",
+  "structs", "visible", "host", "files", "csv", "collector", "startup", "networks", "functions",
 }
 -- The fields of a row that run.py needs.
 local DESCRIBED = { "name", "group", "bytes", "steps", "peer", "one_core", "alone", "unwarmed", "first_call" }

@@ -2,6 +2,7 @@
 -- compiles only the function's kernels and its rule's.
 
 local assert = require("luassert")
+local count_of = require("perigee.compose.common").count
 local gpu = require("perigee")
 
 local check = {}
@@ -30,12 +31,6 @@ local function numbers(count, seed)
   local values = {}
   for i = 1, count do values[i] = 0.1 + 0.8 * ((i * i + 37 * seed) * 0.6180339887498949 % 1) end
   return values
-end
-
-local function count_of(shape)
-  local count = 1
-  for _, extent in ipairs(shape) do count = count * extent end
-  return count
 end
 
 function check.array(shape, seed) return build(numbers(count_of(shape), seed or 1), shape) end

@@ -96,6 +96,18 @@ function common.reshape(array, shape)
   return (handle.is_contiguous(array) and array or array:astype(array.dtype)):reshape(shape)
 end
 
+--- Sums over the dimensions that an array of this shape was broadcast along, and keeps each of them.
+---@param array perigee.Array
+---@param shape integer[]
+---@return perigee.Array
+function common.sum_broadcast(array, shape)
+  local own, dims = array.shape, {}
+  for d, extent in ipairs(own) do
+    if extent ~= 1 and (shape[d + #shape - #own] or 1) == 1 then dims[#dims + 1] = d end
+  end
+  return dims[1] and array:sum({ dims = dims, keepdims = true }) or array
+end
+
 --- A vector as dimension `d` of `rank`, for broadcasting.
 ---@param vector perigee.Array
 ---@param d integer

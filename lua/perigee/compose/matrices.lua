@@ -93,17 +93,10 @@ local pseudoinverse = gpu.custom_vjp(function(a, cutoff)
   return (adjoint(vh) / gpu.where(is_significant(a, s, cutoff), s, math.huge):unsqueeze(-2)):matmul(adjoint(u))
 end, function(g, p, a) return through_pseudoinverse(g, a, p) end)
 
---- Sums a cotangent over the batch dimensions that its operand was broadcast along.
 ---@param g perigee.Array
 ---@param operand perigee.Array
 ---@return perigee.Array
-local function sum_to(g, operand)
-  local dims, shape = {}, operand.shape
-  for d = 1, g._rank - 2 do
-    if (shape[d + #shape - g._rank] or 1) == 1 then dims[#dims + 1] = d end
-  end
-  return dims[1] and g:sum({ dims = dims }):reshape(shape) or g
-end
+local function sum_to(g, operand) return common.sum_broadcast(g, operand.shape):reshape(operand.shape) end
 
 --- It applies the factors one by one, which is backward stable, as a product with the pseudoinverse is not.
 --- A tall system is first cut down to a square one, by the QR decomposition of the matrix beside its right-hand sides.

@@ -2,6 +2,7 @@
 -- which anything but an array is passed over.
 
 local C = require("perigee.clib")
+local common = require("perigee.compose.common")
 local dispatch = require("perigee.dispatch")
 local errors = require("perigee.errors")
 local gpu = require("perigee")
@@ -278,7 +279,7 @@ local function own_copy(g, spec, since, claimed)
   if not g then return shapes.zeros(spec.shape, spec) end
   local place = tape.places:of("grad", g)
   local root = place.root
-  local is_whole = place == root or shapes.count(root.spec.shape) == handle.count(g)
+  local is_whole = place == root or common.count(root.spec.shape) == handle.count(g)
   local is_own = root.serial > since and is_whole and not (claimed[root] or root.is_shared or root.frozen)
     and not place.is_number and handle.is_contiguous(g) and not C.perix_array_is_read_only(g)
   claimed[root] = true

@@ -1,5 +1,6 @@
 -- What the gradient rules share: undoing a broadcast, and scattering. Like the rules, it uses public operations.
 
+local common = require("perigee.compose.common")
 local dtype = require("perigee.dtype")
 local gpu = require("perigee")
 local handle = require("perigee.array.handle")
@@ -17,14 +18,6 @@ jit.off(true, true)
 ---@param array perigee.Array
 ---@return perigee.Spec
 function shapes.spec_of(array) return { shape = array.shape, dtype = array.dtype, device = array.device } end
-
----@param shape integer[]
----@return integer
-function shapes.count(shape)
-  local count = 1
-  for _, extent in ipairs(shape) do count = count * extent end
-  return count
-end
 
 ---@param value any
 ---@return boolean
@@ -64,13 +57,7 @@ end
 ---@param g perigee.Array
 ---@param shape integer[]
 ---@return perigee.Array
-function shapes.unbroadcast(g, shape)
-  local own, dims = g.shape, {}
-  for d, extent in ipairs(own) do
-    if extent ~= 1 and (shape[d + #shape - #own] or 1) == 1 then dims[#dims + 1] = d end
-  end
-  return shapes.reshape(dims[1] and g:sum({ dims = dims, keepdims = true }) or g, shape)
-end
+function shapes.unbroadcast(g, shape) return shapes.reshape(common.sum_broadcast(g, shape), shape) end
 
 --- The cotangent of an operand, from that of its broadcast and promoted copy.
 ---@param g perigee.Array
@@ -88,7 +75,7 @@ end
 ---@param like perigee.Array|perigee.Spec
 ---@return perigee.Array
 function shapes.positions(like)
-  return gpu.range(1, shapes.count(like.shape), { device = like.device }):reshape(like.shape)
+  return gpu.range(1, common.count(like.shape), { device = like.device }):reshape(like.shape)
 end
 
 --- The adjoint of `take`: it adds slices into zeros, in a fixed order.
@@ -99,7 +86,7 @@ end
 ---@return perigee.Array
 function shapes.scatter(g, indices, shape, dim)
   if dim then return shapes.zeros(shape, g):index_add_(indices, g, dim) end
-  return shapes.zeros({ shapes.count(shape) }, g):index_add_(indices, g):reshape(shape)
+  return shapes.zeros({ common.count(shape) }, g):index_add_(indices, g):reshape(shape)
 end
 
 --- A range of one dimension.
@@ -108,11 +95,7 @@ end
 ---@param first integer
 ---@param count integer
 ---@return perigee.Array
-function shapes.narrow(array, dim, first, count)
-  local key = {}
-  for d = 1, dim do key[d] = d < dim and {} or count > 0 and { first, first + count - 1 } or { 1, 0 } end
-  return array[key]
-end
+function shapes.narrow(array, dim, first, count) return common.narrow(array, dim, first, first + count - 1) end
 
 --- A dimension as a number from 1.
 ---@param dim integer

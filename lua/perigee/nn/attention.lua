@@ -7,6 +7,7 @@ local errors = require("perigee.errors")
 local gpu = require("perigee")
 local handle = require("perigee.array.handle")
 local native = require("perigee.nn.native")
+local narrow = require("perigee.compose.common").narrow
 local options = require("perigee.options")
 
 local attention = {}
@@ -33,11 +34,7 @@ local MIN_QUERIES = 32
 ---@param first integer
 ---@param last integer
 ---@return perigee.Array
-local function rows_of(array, first, last)
-  local key = {}
-  for d = 1, array._rank - 1 do key[d] = d < array._rank - 1 and {} or { first, last } end
-  return array[key]
-end
+local function rows_of(array, first, last) return narrow(array, array._rank - 1, first, last) end
 
 --- The attention of some queries, of which the first is number `first`.
 ---@param q perigee.Array

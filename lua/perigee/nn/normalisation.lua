@@ -6,6 +6,7 @@ local gpu = require("perigee")
 local handle = require("perigee.array.handle")
 local native = require("perigee.nn.native")
 local options = require("perigee.options")
+local sum_broadcast = require("perigee.compose.common").sum_broadcast
 
 local normalisation = {}
 
@@ -22,11 +23,7 @@ local store = native.store
 ---@param parameter perigee.Array
 ---@return perigee.Array
 local function summed_to(g, parameter)
-  local dims, lacking = {}, g._rank - parameter._rank
-  for d = 1, g._rank do
-    if d <= lacking or parameter:size(d - lacking) == 1 then dims[#dims + 1] = d end
-  end
-  return as((dims[1] and g:sum({ dims = dims }) or g):reshape(parameter.shape), parameter)
+  return as(sum_broadcast(g, parameter.shape):reshape(parameter.shape), parameter)
 end
 
 --- The result, the reciprocal of the deviation, and the mean if that is subtracted. One kernel computes them, and `x`

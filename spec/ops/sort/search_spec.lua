@@ -88,6 +88,19 @@ describe("searchsorted", function()
     raises(function() a:searchsorted(a, { side = "up" }) end, "option 'side'")
     raises(function() a:searchsorted({ 1 }) end, "gpu.asarray")
   end)
+
+  it("gives millions of values the places that it gives a few at a time #gpu", function()
+    for _, dtype in ipairs({ "uint8", "float16", "float32", "int64", "complex128" }) do
+      for _, length in ipairs({ 256, 1000, 70001 }) do
+        local sorted = (gpu.rand(2 * length) * 200 + 9):astype(dtype):sort()[{ { 1, -1, 2 } }]
+        local values = (gpu.rand({ 10, 2 ^ 19 }) * 220):astype(dtype)
+        for _, how in ipairs({ {}, RIGHT }) do
+          local places = sorted:searchsorted(values, how)
+          for i = 1, #values do assert.is_true(places[i]:equal(sorted:searchsorted(values[i], how)), dtype) end
+        end
+      end
+    end
+  end)
 end)
 
 describe("unique", function()

@@ -1,6 +1,7 @@
 -- The gradients of products, solves and decompositions. The formulas are those of Giles (2008), Murray (2016) for
 -- Cholesky, Liao and others (2019) for QR, and Townsend (2016) for the SVD.
 
+local common = require("perigee.compose.common")
 local errors = require("perigee.errors")
 local gpu = require("perigee")
 local handle = require("perigee.array.handle")
@@ -31,7 +32,7 @@ end
 ---@param array perigee.Array
 ---@return perigee.Array
 local function as_rows(array)
-  return reshape(array, { shapes.count({ unpack(array.shape, 1, #array.shape - 1) }), array:size(-1) })
+  return reshape(array, { common.count({ unpack(array.shape, 1, #array.shape - 1) }), array:size(-1) })
 end
 
 rules.matmul = {

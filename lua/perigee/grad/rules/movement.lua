@@ -1,5 +1,6 @@
 -- The gradients of what only moves elements: views, copies, gathers, joins, sorts and writes.
 
+local common = require("perigee.compose.common")
 local dispatch = require("perigee.dispatch")
 local gpu = require("perigee")
 local handle = require("perigee.array.handle")
@@ -44,8 +45,8 @@ define("tile", function(g, a)
   for d = 1, rank do
     local shape, extent = g.shape, a.shape[d + #a.shape - rank] or 1
     if shape[d] ~= extent then
-      local outer = shapes.count({ unpack(shape, 1, d - 1) })
-      local split = { outer, shape[d] / extent, extent, shapes.count({ unpack(shape, d + 1) }) }
+      local outer = common.count({ unpack(shape, 1, d - 1) })
+      local split = { outer, shape[d] / extent, extent, common.count({ unpack(shape, d + 1) }) }
       shape[d] = extent
       g = shapes.reshape(g, split):sum(2):reshape(shape)
     end
@@ -147,7 +148,7 @@ local function unslice(g, shape, key)
     local first, last = axis(range[1] or 1, extent), axis(range[2] or range[1] or extent, extent)
     widths[d], counts[d], is_plain = { first - 1, extent - last }, last - first + 1, is_plain and (range[3] or 1) == 1
   end
-  if is_plain and shapes.count(counts) == shapes.count(shape) then return shapes.reshape(g, shape) end
+  if is_plain and common.count(counts) == common.count(shape) then return shapes.reshape(g, shape) end
   if is_plain then return shapes.reshape(g, counts):pad(widths) end
   local whole = shapes.zeros(shape, g)
   whole[key] = g
