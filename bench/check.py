@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .peers.base import Function
 from .peers.functions import REFERENCES, SUMMARIES
 from .peers.steps import STEPS
 from .process import Message
@@ -49,7 +50,8 @@ def compare(results: Sequence[Any], expected: Sequence[Any], axis: int = 0, seam
 
 
 def check_function(name: str, arguments: Sequence[Any], results: Sequence[Any]) -> None:
-    arguments, summary = widened(arguments), SUMMARIES.get(name, lambda _, *results: results)
+    arguments = widened(arguments)
+    summary: Function = SUMMARIES.get(name, lambda _, *results: results)
     expected = summary(arguments, *as_tuple(REFERENCES[name](*arguments)))
     got = [np.asarray(each, np.float32) for each in summary(arguments, *results)]
     compare(got, [np.asarray(each, np.float64) for each in expected])

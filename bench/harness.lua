@@ -32,7 +32,7 @@ local gc = require("perigee.gc")
 ---@field goals? bench.Goal[]
 ---@field bytes? number The fewest that a step must move.
 ---@field steps? integer How many steps a call takes, if the figure is for one of them.
----@field peer? bench.PeerOperation|bench.PeerStep|{ network: string }|{ call: string } The same work, as peers/ knows it.
+---@field peer? bench.PeerOperation|bench.PeerStep|{ network: string }|{ call: string } The same work in peers/.
 ---@field evidence? fun(request: { folder: string }): bench.Evidence Saves a call's arrays, for NumPy to check.
 ---@field first_call? boolean Whether it needs a new process with an empty kernel cache.
 ---@field stage? fun(): table Gets such a row ready to be measured, while other processes do the same.

@@ -11,7 +11,7 @@ local KERNELS = {
   float32 = ("correlate<float, %d, %d>"):format(RUN, WARPS), float64 = ("correlate<double, %d, %d>"):format(RUN, WARPS),
 }
 
---- With fewer taps the sums are a short reduction, which fuses and shares its loads. With more, one thread's running sum
+--- With fewer taps the sums are a short reduction, which fuses and shares its loads. With more, a thread's running sum
 --- would lose digits.
 local MIN_TAPS_FOR_KERNEL, MAX_TAPS_FOR_KERNEL = 28, 1024
 --- A warp of the kernel stays within one row, so shorter rows would leave most of it idle.

@@ -16,20 +16,6 @@ local function read_offset(where, offset)
   return type(offset) == "nil" and 0 or args.integer(where, "the offset", offset)
 end
 
---- The number of each element's diagonal.
----@param rows integer
----@param columns integer
----@param like perigee.Array
----@return perigee.Array
-local function offsets(rows, columns, like)
-  return common.range(columns, like) - common.range(rows, like):unsqueeze(2)
-end
-
---- A zero of any dtype.
----@param like perigee.Array
----@return perigee.Array
-local function zero(like) return gpu.zeros({}, { dtype = like.dtype, device = like.device }) end
-
 --- The range that a diagonal takes in a flattened matrix.
 ---@param rows integer
 ---@param columns integer
@@ -94,8 +80,11 @@ for name, keeps in pairs({ tril = "le", triu = "ge" }) do
   ---@return perigee.Array
   diagonals[name] = function(array, offset)
     common.check(name, array, 2)
-    local is_kept = gpu[keeps](offsets(array:size(-2), array:size(-1), array), read_offset(name, offset))
-    return gpu.where(is_kept, array, zero(array))
+    local rows, columns, device = array:size(-2), array:size(-1), array.device
+    local k = math.max(-rows, math.min(read_offset(name, offset), columns))
+    local on_diagonal = gpu.range(1 + k, rows + k, { device = device }):unsqueeze(2)
+    local zero = common.is_inexact(array) and 0 or gpu.zeros({}, { dtype = array.dtype, device = device })
+    return gpu.where(gpu[keeps](common.range(columns, array), on_diagonal), array, zero)
   end
 end
 

@@ -14,6 +14,10 @@ local function example(given)
   return gpu.empty(0, { dtype = handle.is(given) and given.dtype or given })
 end
 
+---@param given any
+---@return perigee.DType
+local function kind_of(given) return handle.dtype(handle.is(given) and given or example(given)) end
+
 --- The dtype that arrays of these are promoted to.
 ---@param ... string|perigee.Array
 ---@return string
@@ -39,9 +43,9 @@ local KINDS = {
 ---@param kinds string|string[] Each is a dtype or a kind of them.
 ---@return boolean
 function dtypes.isdtype(given, kinds)
-  local own, found = handle.dtype(example(given)), false
+  local own, found = kind_of(given), false
   for _, kind in ipairs(type(kinds) == "table" and kinds or { kinds or false }) do
-    if KINDS[kind] and KINDS[kind][own.kind] or not KINDS[kind] and handle.dtype(example(kind)).id == own.id then
+    if KINDS[kind] and KINDS[kind][own.kind] or not KINDS[kind] and kind_of(kind).id == own.id then
       found = true
     end
   end
@@ -54,7 +58,7 @@ local FLOATS = { float16 = { 11, 15 }, bfloat16 = { 8, 127 }, float32 = { 24, 12
 ---@param given string|perigee.Array
 ---@return { bits: integer, eps: number, max: number, min: number, smallest_normal: number, dtype: string }
 function dtypes.finfo(given)
-  local kind = handle.dtype(example(given))
+  local kind = kind_of(given)
   local bits = 8 * kind.size / (kind.kind == "complex" and 2 or 1)
   local name = kind.kind == "complex" and "float" .. bits or kind.name
   if not FLOATS[name] then errors.raise("finfo: expected a float or a complex dtype, got %s", name) end
@@ -67,7 +71,7 @@ end
 ---@param given string|perigee.Array
 ---@return { bits: integer, max: integer, min: integer, dtype: string }
 function dtypes.iinfo(given)
-  local kind = handle.dtype(example(given))
+  local kind = kind_of(given)
   local bits, is_signed = 8 * kind.size, kind.kind == "signed"
   if not is_signed and kind.kind ~= "unsigned" then
     errors.raise("iinfo: expected an integer dtype, got %s", kind.name)

@@ -28,7 +28,8 @@ local function assert_close(expected, got)
   local x, y, largest = parts_of(expected), parts_of(got), 0
   for i = 1, #x do largest = math.max(largest, math.abs(x[i])) end
   for i = 1, #x do
-    if not (math.abs(x[i] - y[i]) <= TOLERANCE[got.dtype] * largest) then assert.equal(x[i], y[i]) end -- luacheck: ignore
+    local is_close = math.abs(x[i] - y[i]) <= TOLERANCE[got.dtype] * largest
+    if not is_close then assert.equal(x[i], y[i]) end
   end
 end
 

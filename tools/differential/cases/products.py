@@ -90,7 +90,9 @@ def convolve(case: Case) -> None:
     if len(shape) < 3 or case.chance(0.5):
         shape = (*(min(extent, 9) for extent in shape[:-1]), case.pick([shape[-1], 70, 300]))
     longest = [5] * (len(shape) - 1) + [case.pick([5, 45])]
-    taps = tuple(case.integer(1, min(n, most) if mode == "valid" else most) for n, most in zip(shape, longest, strict=True))
+    taps = tuple(
+        case.integer(1, min(n, most) if mode == "valid" else most) for n, most in zip(shape, longest, strict=True)
+    )
     a, b = case.array(dtype, shape, draw.small), case.array(dtype, taps, draw.small)
     full = np.zeros([n + k - 1 for n, k in zip(shape, taps, strict=True)], wide(a).dtype)
     for tap in np.ndindex(taps):

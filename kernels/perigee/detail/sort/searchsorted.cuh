@@ -51,8 +51,9 @@ template <class Sorted, class Common, class Order> PERIGEE_INLINE void check_sor
   }
 }
 
-// With `Nodes` above 1, a block first copies the top of the search tree to shared memory, in Eytzinger's order: node `n`
-// has the children `2n` and `2n + 1`. The lanes of a warp then seldom wait for each other, as they do for cache lines.
+// With `Nodes` above 1, a block first copies the top of the search tree to shared memory, in Eytzinger's order: node
+// `n` has the children `2n` and `2n + 1`. The lanes of a warp then seldom wait for each other, as they do for cache
+// lines.
 template <class Sorted, class Value, class Common, class Order, u32 Nodes>
 PERIGEE_INLINE void search(const SearchArgs &p) {
   if (blockIdx.x >= p.search_blocks) return check_sorted<Sorted, Common, Order>(p);
