@@ -53,15 +53,19 @@ function sample.multinomial(weights, count, how)
   local rows = { dims = -1, keepdims = true }
   local drawing = { dtype = "float64", device = weights.device, generator = chosen.generator }
   weights = gpu.stop_gradient(weights):astype("float64")
-  local is_valid = weights:min(rows):ge(0) * weights:max(rows):isfinite()
-    * weights:count_nonzero(rows):ge(chosen.replacement and 1 or count)
+  local has_no_negative, largest = weights:min(rows):ge(0), weights:max(rows)
   if chosen.replacement then
-    -- In fixed point the running sums are exact, so they never fall, and a weight of 0 adds nothing to them.
-    local units = gpu.where(is_valid, weights / weights:max(rows), 1) * math.floor(2 ^ 62 / shape[#shape])
+    -- In fixed point the running sums are exact, so they never fall, and a weight of 0 adds nothing to them. The unit
+    -- is a share of the total, so rounding up adds at most 2^-62 to a chance, however long the row.
+    local relative = weights / largest
+    local total = relative:sum(rows) -- It is NaN if the largest weight is 0 or is not finite.
+    local is_valid = has_no_negative * total:isfinite()
+    local units = gpu.where(is_valid, relative / total * 2 ^ 62, 1)
     local sums = kernels.with_valid_weights(units:ceil(), is_valid):cumsum(-1):astype("float64")
     shape[#shape] = count
     return bisect(sums / sums:max(rows), gpu.rand(shape, drawing))
   end
+  local is_valid = has_no_negative * largest:isfinite() * weights:count_nonzero(rows):ge(count)
   local times = gpu.rand(shape, drawing):log():negative()
   local speeds = gpu.where(weights:gt(0), weights:log() - times:log():minimum(1e3), -math.huge)
   return kernels.with_valid_weights(count == 1 and speeds:argmax(rows) or select(2, speeds:topk(count)), is_valid)

@@ -42,6 +42,14 @@ describe("multinomial", function()
     assert_in_proportion(others, drawn[2])
   end)
 
+  it("gives many tiny weights no more chance than they have", function()
+    local weights, rand = { 1 }, gpu.rand
+    for i = 2, 2 ^ 12 do weights[i] = 1e-30 end
+    finally(function() gpu.rand = rand end)
+    gpu.rand = function() return wide({ 1 - 2 ^ -48 }) end
+    assert.same({ 1 }, wide(weights):multinomial({ replacement = true }):totable())
+  end)
+
   it("draws without replacement, each time in proportion to the weights that are left", function()
     local counts = {}
     for _, pair in ipairs(rows_of(WEIGHTS, DRAWS):multinomial(2):totable()) do
