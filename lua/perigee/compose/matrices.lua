@@ -110,9 +110,11 @@ end
 local least_squares = gpu.custom_vjp(function(a, b, cutoff)
   local matrix, columns = a, a:size(-1)
   if a._rank == 2 and b._rank == 2 and #a >= MIN_TALLNESS * columns and b:size(2) <= columns and b:numel() > 0 then
-    -- A right-hand side that is not finite spoils only its own solution.
-    local r = common.narrow(gpu.concat({ a, gpu.where(b:isfinite(), b, 0) }, 2):qr(ONLY_R), 1, 1, columns)
-    matrix, b = common.narrow(r, 2, 1, columns), common.narrow(r, 2, columns + 1, r:size(2)) + (b * 0):sum(1)
+    -- A right-hand side that is not finite spoils only its own solution. So does one whose norm is not: it is divided
+    -- by a power of two that keeps its part of the factor in range.
+    local headroom = 2 ^ math.ceil(math.log(#a) / math.log(4) + 3)
+    local r = common.narrow(gpu.concat({ a, gpu.where(b:isfinite(), b / headroom, 0) }, 2):qr(ONLY_R), 1, 1, columns)
+    matrix, b = common.narrow(r, 2, 1, columns), common.narrow(r, 2, columns + 1, r:size(2)) * headroom + (b * 0):sum(1)
   end
   local u, s, vh = matrix:svd(REDUCED)
   local counts = is_significant(a, s, cutoff)

@@ -103,6 +103,13 @@ describe("the functions that follow from those", function()
     assert_near({ { 1, 1 }, 2, 1 }, { x, residuals, rank })
   end)
 
+  it("fit a tall system to a right-hand side whose norm overflows", function()
+    local a, b = {}, {}
+    for i = 1, 16 do a[i], b[i] = { 1, i == 1 and 1 or 0 }, { 3, (-1) ^ i * 1e308 } end
+    local x = doubles(a):lstsq(doubles(b)):totable()
+    assert_near({ 3, 0, 1 / 15, -16 / 15 }, { x[1][1], x[2][1], x[1][2] / 1e308, x[2][2] / 1e308 })
+  end)
+
   it("drop the singular values below the cutoff", function()
     local a = diagonal({ 2, 1e-3 })
     assert.same({ 2, 1 }, { a:matrix_rank(), a:matrix_rank({ atol = 0.01 }):item() })
