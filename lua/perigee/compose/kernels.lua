@@ -29,21 +29,25 @@ end, { name = "randperm" })
 
 ---@alias perigee.ResamplingKernel { radius: number, weights: function }
 
---- Where a result's centre lies among the elements, and the element that one of its taps falls on.
+--- The element that one of a result's taps falls on, and its distance from the result's centre. Only the divisions
+--- leave the whole numbers, so a weight that should be 0 is exactly that.
 ---@param place number
 ---@param tap number
----@param scale number
----@param reach number
----@return number centre
+---@param extent number
+---@param count number Of the results.
+---@param span number The kernel is widened by `span / count`.
+---@param radius number
 ---@return number element
-local function locate(place, tap, scale, reach)
-  local centre = (place - 0.5) * scale + 0.5
-  return centre, math.floor(centre - reach) + tap
+---@return number distance
+local function locate(place, tap, extent, count, span, radius)
+  local centre = (2 * place - 1) * extent + count -- An element is `2 * count` wide.
+  local element = math.floor((centre - 2 * radius * span) / (2 * count)) + tap
+  return element, math.abs(2 * count * element - centre) / (2 * span)
 end
 
 --- The element of each tap, or the nearest one.
-kernels.elements_of = gpu.elementwise(function(place, tap, scale, reach, extent)
-  local _, element = locate(place, tap, scale, reach)
+kernels.elements_of = gpu.elementwise(function(place, tap, extent, count, span, radius)
+  local element = locate(place, tap, extent, count, span, radius)
   return math.max(1, math.min(element, extent))
 end, { dtype = "int64", name = "resize" })
 
@@ -52,9 +56,8 @@ end, { dtype = "int64", name = "resize" })
 ---@param weight fun(distance: number): number Up to that radius.
 ---@return perigee.ResamplingKernel
 local function new_kernel(radius, weight)
-  local weights = gpu.elementwise(function(place, tap, scale, reach, extent)
-    local centre, element = locate(place, tap, scale, reach)
-    local distance = math.abs(element - centre) * radius / reach
+  local weights = gpu.elementwise(function(place, tap, extent, count, span)
+    local element, distance = locate(place, tap, extent, count, span, radius)
     return element >= 1 and element <= extent and distance < radius and weight(distance) or 0
   end, { name = "resize" })
   return { radius = radius, weights = weights }

@@ -18,12 +18,12 @@ local resize = {}
 ---@return perigee.Array
 local function resample(values, d, count, kernel, antialias)
   local extent = values:size(d)
-  local reach = kernel.radius * (antialias and math.max(extent / count, 1) or 1)
+  local span = antialias and math.max(extent, count) or count
   local places = common.range(count, values, "float64"):unsqueeze(2)
-  local taps = common.range(math.ceil(2 * reach), values, "float64")
-  local weights = kernel.weights(places, taps, extent / count, reach, extent)
+  local taps = common.range(math.ceil(2 * kernel.radius * span / count), values, "float64")
+  local weights = kernel.weights(places, taps, extent, count, span)
   weights = (weights / weights:sum({ dims = 2, keepdims = true })):astype(values:real().dtype)
-  local elements = kernels.elements_of(places, taps, extent / count, reach, extent)
+  local elements = kernels.elements_of(places, taps, extent, count, span, kernel.radius)
   -- Fused with this dimension's sums, each of the last one's would be made again for each tap.
   gpu.eval(values)
   gpu.eval(weights, elements)
