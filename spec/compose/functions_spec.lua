@@ -45,6 +45,16 @@ describe("a composition", function()
     end
   end)
 
+  it("that has a kernel refuses arrays on two devices in its own words #cpu", function()
+    local output = support.run([[
+      local here, there = gpu.empty(64), gpu.empty(64, { device = "cpu:1" })
+      print(pcall(function() here:convolve(there):eval() end))
+      print(pcall(function() require("perigee.sparse").coo({}, {}, 1, { 64, 64 }):matmul(there) end))
+    ]], { PERIGEE_DEVICE = "cpu", PERIGEE_CPU_DEVICES = "2" })
+    assert.matches("convolve: the arrays are on cpu:0 and cpu:1.*matmul: the matrix is on cpu:0 and the array on cpu:1",
+      output)
+  end)
+
   it("gives no copy that a write could be lost in", function()
     raises(function() m:diagonal():fill_(0) end, "fill_")
     raises(function() v:sliding_windows(2):fill_(0) end, "overlap")
@@ -64,6 +74,51 @@ describe("a composition", function()
     local tall, wide = gpu.ones({ 2 ^ 16, 2 }), gpu.ones({ 2, 2 ^ 16 })
     assert.equal(2 ^ 17, gpu.einsum("ij,jk,k->i", tall, wide, wide[1])[1])
     assert.is_true(gpu.stats().peak_bytes < before + 2 ^ 24)
+  end)
+
+  it("contracts in the order with the fewest multiplications, which is not the greedy one", function()
+    local products = require("perigee.compose.products")
+    local contract, sizes = products.contract, {}
+    finally(function() products.contract = contract end)
+    products.contract = function(...)
+      local result = contract(...)
+      sizes[#sizes + 1] = result:numel()
+      return result
+    end
+    -- From the right it takes 40 + 16 multiplications. From the left, where the data shrinks most, it takes 80 + 10.
+    local chain = gpu.einsum("ij,jk,kl->il", gpu.ones({ 2, 8 }), gpu.ones({ 8, 5 }), gpu.ones({ 5, 1 }))
+    assert.same({ { 8, 2 }, { { 40 }, { 40 } } }, { sizes, chain:totable() })
+  end)
+
+  it("convolves long rows with a wide filter exactly, and has both gradients", function()
+    -- A row of results takes two warps, and one of the filter two passes. Whole numbers make every sum exact.
+    local function pattern(rows, columns, period)
+      local values = {}
+      for i = 1, rows do
+        values[i] = {}
+        for j = 1, columns do values[i][j] = period and (i * j * j + j) % period - 2 or 0 end
+      end
+      return values
+    end
+    local signal, filter, g = pattern(3, 291, 7), pattern(2, 35, 5), pattern(3, 291, 11)
+    local y, of_signal, of_filter = pattern(3, 291), pattern(3, 291), pattern(2, 35)
+    for i = 1, 3 do
+      for j = 1, 291 do
+        for k = 1, math.min(2, i) do
+          for l = math.max(1, j + 18 - 291), math.min(35, j + 17) do
+            local row, column = i + 1 - k, j + 18 - l
+            y[i][j] = y[i][j] + filter[k][l] * signal[row][column]
+            of_signal[row][column] = of_signal[row][column] + filter[k][l] * g[i][j]
+            of_filter[k][l] = of_filter[k][l] + signal[row][column] * g[i][j]
+          end
+        end
+      end
+    end
+    local function convolve(pair) return pair[1]:convolve(pair[2], { mode = "same" }) end
+    local pair = { gpu.array(signal), gpu.array(filter) }
+    assert.same(y, convolve(pair):totable())
+    local gradients = gpu.grad(function(p) return (convolve(p) * gpu.array(g)):sum() end)(pair)
+    assert.same({ of_signal, of_filter }, { gradients[1]:totable(), gradients[2]:totable() })
   end)
 
   it("unravels positions in a shape that no memory would hold", function()
@@ -86,6 +141,13 @@ describe("a composition", function()
   it("rounds a resized picture of bytes, and keeps it within their range", function()
     local edge = gpu.array({ 0, 0, 255, 255 }, { dtype = "uint8" })
     assert.same({ 0, 0, 0, 52, 203, 255, 255, 255 }, edge:resize(8, { method = "cubic" }):totable())
+  end)
+
+  it("resizes a NaN into no result that is centred on its neighbour", function()
+    for factor = 3, 49, 2 do
+      local resized = vector(1, 1, 1, 1, 1, 1, 1, 0 / 0, 1):resize(9 * factor, { method = "cubic" }):totable()
+      for _, before in ipairs({ 5, 6, 8 }) do assert.equal(1, resized[before * factor + (factor + 1) / 2]) end
+    end
   end)
 end)
 
@@ -112,6 +174,20 @@ describe("randperm and choice", function()
     assert.same({ { 6, 6 }, { 6, 6 } }, indices(5, 6, 7):choice({ 2, 2 }, { weights = { 0, 2, 0 } }):totable())
     assert.equal(3, #gpu.choice(2 ^ 40, 3))
     assert.same({ 1, 2, 3 }, gpu.choice(3, 200):unique():totable())
+  end)
+
+  it("shuffle the positions whose random keys are equal", function()
+    local randint, counts = gpu.randint, {}
+    finally(function() gpu.randint = randint end)
+    gpu.randint = function(_, _, _, how) return gpu.array({ 5, 9, 5, 5, 1 }, { dtype = how.dtype }) end
+    gpu.seed(1)
+    for _ = 1, 600 do
+      local order = table.concat(gpu.randperm(5):totable())
+      counts[order] = (counts[order] or 0) + 1
+    end
+    for _, order in ipairs({ "21345", "21435", "23145", "23415", "24135", "24315" }) do
+      assert.near(100, counts[order] or 0, 40)
+    end
   end)
 end)
 

@@ -11,8 +11,8 @@ local KERNELS = {
   float32 = ("correlate<float, %d, %d>"):format(RUN, WARPS), float64 = ("correlate<double, %d, %d>"):format(RUN, WARPS),
 }
 
---- With fewer taps the sums are a short reduction, which fuses and shares its loads. With more, one thread's running sum
---- would lose digits.
+--- With fewer taps the sums are a short reduction, which fuses and shares its loads. With more, one thread's running
+--- sum would lose digits.
 local MIN_TAPS_FOR_KERNEL, MAX_TAPS_FOR_KERNEL = 28, 1024
 --- A warp of the kernel stays within one row, so shorter rows would leave most of it idle.
 local MIN_ROW_FOR_KERNEL = 64
@@ -59,6 +59,7 @@ function correlation.correlate(signal, filter, starts, shape)
   local taps = filter:numel()
   local suits = KERNELS[handle.dtype(signal).name] and taps >= MIN_TAPS_FOR_KERNEL and taps <= MAX_TAPS_FOR_KERNEL
     and shape[#shape] >= MIN_ROW_FOR_KERNEL and filter:size(-1) > 1
+    and signal.device == filter.device -- The reduction has the usual error for that.
   return (suits and by_kernel or by_reduction)(signal, filter, starts, shape)
 end
 

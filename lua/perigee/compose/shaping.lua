@@ -144,7 +144,8 @@ function shaping.repeat_each(array, counts, dim)
     for i = 1, d do slices = slices * shape[i] end
     local inner = slices > 0 and array:numel() / slices or 0
     shape[d] = extent * count
-    return common.reshape(array, { slices, 1, inner }):expand({ slices, count, inner }):astype(array.dtype):reshape(shape)
+    local repeated = common.reshape(array, { slices, 1, inner }):expand({ slices, count, inner })
+    return repeated:astype(array.dtype):reshape(shape)
   end
   local own = common.array(counts, array, "int64")
   if common.is_inexact(own) or not handle.has_shape(own, { extent }) then

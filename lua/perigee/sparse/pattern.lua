@@ -101,9 +101,13 @@ end
 ---@return perigee.Array?
 function pattern.multiply_and_dot(self, values, x, w)
   local tiles, width, like = #self.ends - 1, x._rank == 2 and x:size(2) or 1, { dtype = x.dtype, device = x.device }
+  if like.device ~= values.device then
+    errors.raise('matmul: the matrix is on %s and the array on %s; move that with a:to("%s")', values.device,
+      like.device, values.device)
+  end
   local y = gpu.empty({ self.rows, x._rank == 2 and width or nil }, like)
   if self.rows * width == 0 then return y, w and y:sum({}) end
-  local carries, own = gpu.empty(tiles * width, like), kernels_for(like.dtype)
+  local carries, own = gpu.empty(tiles * width, like), kernels_for(like.dtype --[[@as string]])
   local shares = w and gpu.empty(tiles * width * THREADS / WARP, like)
   own.multiply:launch({ grid = tiles * width, block = THREADS }, y, carries, self.ends, self.offsets, self.indices,
     values:contiguous(), x:contiguous(), w and w:contiguous() or gpu.null, shares or gpu.null, #values, width)
