@@ -59,6 +59,7 @@ function correlation.correlate(signal, filter, starts, shape)
   local taps = filter:numel()
   local suits = KERNELS[handle.dtype(signal).name] and taps >= MIN_TAPS_FOR_KERNEL and taps <= MAX_TAPS_FOR_KERNEL
     and shape[#shape] >= MIN_ROW_FOR_KERNEL and filter:size(-1) > 1
+    and signal.device == filter.device -- The reduction has the usual error for that.
   return (suits and by_kernel or by_reduction)(signal, filter, starts, shape)
 end
 
