@@ -3,6 +3,7 @@
 import argparse
 import datetime
 import fnmatch
+import functools
 import os
 import shlex
 import sys
@@ -24,7 +25,7 @@ def parse() -> argparse.Namespace:
     add("--peers", metavar="LIST", help=f"none, or some of {','.join(PEERS)}; by default those that are installed")
     add("--output", type=Path, default=ROOT / "build/bench.json", metavar="FILE", help="default: build/bench.json")
     add("--compare", type=Path, metavar="FILE", help="an earlier result file to compare with")
-    add("--load", type=Path, metavar="FILE", help="show this result file, and run nothing")
+    add("--load", type=Path, action="append", metavar="FILE", help="show this result file, or several, and run nothing")
     add("--publish", type=Path, metavar="PAGE", help="rewrite the figures in this page, and the chart beside it")
     add("--list", action="store_true", help="list the rows, and run nothing")
     return parser.parse_intermixed_args()
@@ -94,8 +95,8 @@ def measure(options: argparse.Namespace) -> Message | None:
     return result
 
 
-def show(path: Path) -> Message:
-    result = results.load(path)
+def show(paths: list[Path]) -> Message:
+    result = functools.reduce(results.joined, map(results.load, paths))
     print(text.table(result))
     return result
 

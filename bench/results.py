@@ -79,3 +79,17 @@ def load(path: Path) -> Message:
     if not is_whole(result):
         raise UsageError(f"{path} is damaged: a field is missing, or a time is not a positive number")
     return result
+
+
+def joined(first: Message, second: Message) -> Message:
+    """Two parts of the benchmarks as one result. Each row's sides were timed in one run."""
+    if first["hardware"] != second["hardware"]:
+        raise UsageError("those results are from different hardware, so they cannot be joined")
+    if shared := {row["name"] for row in first["rows"]} & {row["name"] for row in second["rows"]}:
+        raise UsageError(f"two of those results have the row {min(shared)}")
+    return first | {
+        "command": f"{first['command']}; {second['command']}",
+        "versions": first["versions"] | second["versions"],
+        "complete": first["complete"] and second["complete"],
+        "rows": first["rows"] + second["rows"],
+    }

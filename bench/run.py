@@ -206,10 +206,9 @@ class Run:
                 self.checked.add((peer, row["name"]))
         self.ready_at[peer] = time.monotonic()
 
-    def warm(self, functions: bool) -> None:
-        """The functions' rows have a turn of their own, as the card has no room for their peers beside the others."""
-        rows = [row for row in self.rows if not row.get("unwarmed") and is_function(row) == functions]
-        hands = [(peer, worker, hand) for peer, worker, hand in self.hands if is_function(hand[0]) == functions]
+    def warm(self, turn: list[Message]) -> None:
+        rows = [row for row in turn if not row.get("unwarmed")]
+        hands = [(peer, worker, hand) for peer, worker, hand in self.hands if hand[0] in turn]
         count, queue = processes(rows, OUR_SHARE), iter(families([row for row in rows if not row.get("one_core")]))
         with ThreadPoolExecutor(len(hands) + count + 1) as pool:
             # The card may be too full for a new context once rows are running.
@@ -262,18 +261,21 @@ class Run:
             finally:
                 list(pool.map(Worker.close, ours + theirs))
 
+    def take_turn(self, turn: list[Message]) -> Iterator[Message]:
+        self.warm(turn)
+        for first_calls, group in groupby(turn, lambda row: row.get("first_call")):
+            rows = list(group)
+            if first_calls:
+                for start in range(0, len(rows), FIRST_CALLS_AT_ONCE):
+                    yield from self.time_first_calls(rows[start : start + FIRST_CALLS_AT_ONCE])
+            else:
+                yield from map(self.time_row, rows)
+
     def results(self) -> Iterator[Message]:
+        """The networks and the functions have turns of their own, as a card has no room for all the peers at once."""
         try:
-            self.warm(functions=False)
-            for (first_calls, functions), group in groupby(self.rows, lambda r: (r.get("first_call"), is_function(r))):
-                rows = list(group)
-                if functions:
-                    self.warm(functions=True)
-                if first_calls:
-                    for start in range(0, len(rows), FIRST_CALLS_AT_ONCE):
-                        yield from self.time_first_calls(rows[start : start + FIRST_CALLS_AT_ONCE])
-                else:
-                    yield from map(self.time_row, rows)
+            for _, turn in groupby(self.rows, lambda row: (is_network(row), is_function(row))):
+                yield from self.take_turn(list(turn))
         finally:
             for worker in [*self.ours.values(), *(worker for _, worker, _ in self.hands)]:
                 worker.close()

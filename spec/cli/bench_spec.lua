@@ -145,6 +145,16 @@ describe("the benchmarks #cpu", function()
     assert.matches("\nsum/small [^\n]* failed [^\n]*jax FAILED: it broke", output)
   end)
 
+  it("join results with other rows, if they are from the same hardware", function()
+    local first = made_up(folder .. "/a.json", function(result) table.remove(result.rows, 3) end)
+    local function with_second(change)
+      return bench(("--load %s --load %s"):format(first, made_up(folder .. "/b.json", change)))
+    end
+    assert.matches("\nMean +>= 2 +3.00 +met\n", (with_second(function(result) result.rows = { result.rows[3] } end)))
+    assert.matches("have the row add/large", (with_second()))
+    assert.matches("different hardware", (with_second(function(result) result.hardware.cores = 4 end)))
+  end)
+
   it("flag the rows that have become slower, or now fail", function()
     local current = made_up(folder .. "/b.json", function(result)
       result.rows[2].us, result.rows[3].us, result.rows[4].us = 15, 10, 210

@@ -119,7 +119,7 @@ function sample.choice(source, given, how)
   elseif is_replaced then
     picks = gpu.randint(1, math.max(size, 1), count, drawing)
   else
-    picks = common.narrow(sample.randperm(size, drawing), 1, 1, count)
+    picks = common.narrow(sample.randperm(size, drawing), 1, 1, count):clone()
   end
   return is_array and array:take(picks:reshape(shape), 1) or common.as(picks, "int64"):reshape(shape)
 end

@@ -201,7 +201,7 @@ local function solve(method, operator, b, chosen)
     local has_halved = residual < before / 2 -- Not if it is NaN.
     aim, is_stalled = math.max(goal, residual / RESTART_GAIN), has_ended and not has_halved
   until residual <= goal or is_stalled or not has_ended
-  local takes_floor = is_stalled and not chosen.rtol and not chosen.atol
+  local takes_floor = is_stalled and not chosen.rtol and atol == 0
   local converged = residual <= goal or takes_floor and residual * scale <= MAX_STALLED_RESIDUAL * size
   local report = { converged = converged, iterations = count:item(), residual = residual * scale }
   if not converged and not chosen.partial then
