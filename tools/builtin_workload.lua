@@ -84,6 +84,7 @@ local function use_sorts(a)
   long:argsort()
   long:topk(1)
   a[1]:searchsorted(a)
+  if a.dtype == "float32" then long:searchsorted(gpu.empty(2 ^ 22)) end
 end
 
 ---@param a any
@@ -185,13 +186,14 @@ local function use_attention()
   end
 end
 
-local function use_sparse()
+local function use_modules()
   local patterns, indices = require("perigee.sparse.pattern"), gpu.empty(3, { dtype = "int32" })
   for _, dtype in ipairs({ "float32", "float64" }) do
     local x, pattern = gpu.empty({ 2, 1 }, { dtype = dtype }), { offsets = indices, indices = indices, ends = indices }
     pattern.rows = 2
     patterns.multiply(pattern, x, x)
   end
+  gpu.empty(64):convolve(gpu.empty(32))
 end
 
 local workload = {}
@@ -208,7 +210,7 @@ function workload.on_card(try, only)
   try(use_large_plans)
   try(use_lua)
   try(use_attention)
-  try(use_sparse)
+  try(use_modules)
   for id = 0, #dtypes.by_id do
     local dtype = dtypes.by_id[id]
     if not only or only[dtype.name] then

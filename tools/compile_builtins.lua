@@ -83,7 +83,7 @@ local listing = assert(io.popen("cd kernels/perigee/detail && ls */*.cuh"))
 for header in listing:lines() do unseen[header] = not header:find("^port/") or nil end
 -- These, like those of port/, are for users' kernels. The workload's kernel in Lua is compiled when it is launched.
 unseen["common/layout_probe.cuh"], unseen["lua/threads.cuh"], unseen["lua/random.cuh"] = nil, nil, nil
-unseen["sparse/product.cuh"] = nil -- So is this module.
+unseen["sparse/product.cuh"], unseen["signal/correlate.cuh"] = nil, nil -- So are these modules.
 listing:close()
 
 ---@param source string

@@ -74,8 +74,7 @@ PERIGEE_INLINE void search(const SearchArgs &p) {
   }
   for (u64 index = u64(blockIdx.x) * blockDim.x + threadIdx.x; index < p.count; index += p.search_blocks * blockDim.x) {
     const auto wanted = key_at<Common, Value, Order>(p.order, static_cast<const Value *>(p.values) + index);
-    i64 low = 0, high = p.length;
-    const auto step = [&](const void *address) {
+    const auto step = [&](const void *address, i64 &low, i64 &high) {
       const auto found = key_at<Common, Sorted, Order>(p.order, address);
       const bool goes_up = p.after_equal ? !(wanted < found) : found < wanted;
       const i64 middle = (low + high) >> 1;
@@ -83,8 +82,9 @@ PERIGEE_INLINE void search(const SearchArgs &p) {
       high = goes_up ? high : middle;
       return goes_up;
     };
-    for (u32 node = 1; node < Nodes && low < high;) node = 2 * node + step(tree + node);
-    while (low < high) step(p.sorted + ((low + high) >> 1) * p.stride);
+    i64 low = 0, high = p.length;
+    for (u32 node = 1; node < Nodes && low < high;) node = 2 * node + step(tree + node, low, high);
+    while (low < high) step(p.sorted + ((low + high) >> 1) * p.stride, low, high);
     p.places[index] = low + 1;
   }
 }
