@@ -22,6 +22,7 @@ local gc = require("perigee.gc")
 ---@field rounds? integer
 ---@field seconds? number After this long, FEWEST_ROUNDS will do.
 ---@field warm_up_once? boolean
+---@field warm_up? number Seconds, for Lua code that is too long for its compiler to finish with in the usual time.
 ---@field settles? boolean Whether it drops its results as an elastic side does, and so has to let the pool settle.
 ---@field check? fun(): string? Runs last, and raises if a result is wrong. It may give a note for the table.
 
@@ -94,18 +95,18 @@ end
 
 --- Runs the sides until Lua's compiler has seen them, and chooses how many calls make one sample.
 ---@param sides bench.Side[]
----@param once boolean?
-local function warm_up(sides, once)
-  local began = C.perix_now()
+---@param trial bench.Trial
+local function warm_up(sides, trial)
+  local began, length = C.perix_now(), trial.warm_up or WARM_UP
   for _, side in ipairs(sides) do time(side) end
-  if once or C.perix_now() - began > WARM_UP and not sides[1].elastic then return end
+  if trial.warm_up_once or C.perix_now() - began > length and not sides[1].elastic then return end
   began = C.perix_now()
   repeat
     for _, side in ipairs(sides) do
       local seconds = time(side)
       if side.elastic then side.calls = math.ceil(SAMPLE_SECONDS / seconds) end
     end
-  until C.perix_now() - began > WARM_UP * #sides
+  until C.perix_now() - began > length * #sides
 end
 
 --- The sides take turns, and swap places each round, so that neither drift nor going first favours one.
@@ -161,7 +162,7 @@ end
 function harness.measure(trial)
   local sides = { trial.ours, unpack(trial.floors or {}) }
   gpu.sync()
-  warm_up(sides, trial.warm_up_once)
+  warm_up(sides, trial)
   local settled_by = C.perix_now() + ((trial.ours.elastic or trial.settles) and SETTLING or 0)
   local microseconds, grew
   repeat microseconds, grew = sample(sides, trial, C.perix_now() < settled_by) until microseconds

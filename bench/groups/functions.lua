@@ -20,6 +20,9 @@ local sparse = require("perigee.sparse")
 ---@field dominant? boolean Whether its diagonal is large enough to keep it well conditioned.
 ---@field sparse? "grid"|"skewed"
 
+-- Enough for a few hundred calls, in which LuaJIT compiles a function and the collector finds its pace.
+local WARM_UP = 0.15
+
 -- These are the same in peers/function_timing.py.
 local MISSING_SHARE, GRID_DIAGONAL, DRAWS_PER_ROW, SKEW = 0.1, 4.004, 8, 4
 
@@ -95,7 +98,7 @@ local function row(each)
       local run, a, b, c = each.run, unpack(make_all(large))
       local with_count = { function() finish(run(a)) end, function() finish(run(a, b)) end,
         function() finish(run(a, b, c)) end }
-      return { ours = harness.repeated(with_count[#large]) }
+      return { ours = harness.repeated(with_count[#large]), warm_up = WARM_UP }
     end,
     evidence = function(request)
       local made = make_all(small)

@@ -51,7 +51,7 @@ local function measure(call, check)
     gpu.sync()
   end
   for _ = 1, 6 do run() end
-  local figures = harness.measure({ ours = harness.repeated(run), rounds = 21, seconds = 0.5 })
+  local figures = harness.measure({ ours = harness.repeated(run), rounds = 21, seconds = 0.5, warm_up = 0.5 })
   figures.peak = gpu.stats().peak_bytes
   check()
   return figures

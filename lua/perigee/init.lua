@@ -106,16 +106,13 @@ local gpu = {
   help = help.show,
 }
 
-for module, names in pairs({
+lazy.add_compositions(gpu, {
   dtypes = "can_cast finfo iinfo isdtype result_type",
   einsum = "einsum",
   sample = "randperm",
   shaping = "broadcast_arrays broadcast_shapes meshgrid",
   signals = "bartlett blackman hamming hann kaiser",
-}) do
-  local stubs = lazy.compositions("perigee.compose." .. module)
-  for name in names:gmatch("%S+") do gpu[name] = stubs[name] end
-end
+})
 for name, fn in pairs(create) do gpu[name] = arity.guard(name, fn, true) end
 for name, fn in pairs(runtime) do gpu[name] = arity.guard(name, fn) end
 for name, fn in pairs(methods) do gpu[name] = fn end

@@ -82,4 +82,14 @@ function lazy.compositions(name, calls_users)
   })
 end
 
+--- Puts the stubs of some compositions into a table.
+---@param target table
+---@param names table<string, string> For each module of compose/, its functions, with spaces between them.
+function lazy.add_compositions(target, names)
+  for module, own in pairs(names) do
+    local stubs = lazy.compositions("perigee.compose." .. module)
+    for name in own:gmatch("%S+") do target[name] = stubs[name] end
+  end
+end
+
 return lazy

@@ -61,7 +61,7 @@ local methods = {
   flip = view.flip, squeeze = view.squeeze, unsqueeze = view.unsqueeze, view = view.view,
   sliding_windows = view.sliding_windows,
 }
-for module, names in pairs({
+lazy.add_compositions(methods, {
   diagonals = "diag diagonal trace tril triu",
   differences = "diff gradient interp",
   matrices = "lstsq matrix_power matrix_rank pinv",
@@ -74,10 +74,7 @@ for module, names in pairs({
   shaping = "matrix_transpose moveaxis repeat_each split unstack",
   signals = "convolve",
   statistics = "corrcoef cov logsumexp median nanmedian nanquantile quantile",
-}) do
-  local stubs = lazy.compositions("perigee.compose." .. module)
-  for name in names:gmatch("%S+") do methods[name] = stubs[name] end
-end
+})
 for name, fn in pairs(properties) do methods[name] = arity.guard(name, fn, name ~= "free") end
 -- Only the in-place functions need a guard. The other element-wise functions count their own operands.
 for name, fn in pairs(elementwise.functions) do

@@ -13,7 +13,9 @@ local options = require("perigee.options")
 
 local solvers = {}
 
-local ITERATIONS_PER_LOOK = 16
+--- A look at the residual leaves the device idle, and an iteration past the goal is wasted. So the host looks once this
+--- share of the iterations that seem to be left has been done, within these limits.
+local SHARE_OF_FORECAST, MIN_GAP, USUAL_GAP, MAX_SHARE_OF_DONE = 0.75, 4, 16, 0.25
 
 --- A restart tries to shrink the residual by this factor.
 local RESTART_GAIN = 16
@@ -72,8 +74,7 @@ end
 ---@param is_live perigee.Array
 ---@return perigee.Array
 local function quotient(a, b, is_live)
-  local is_valid = is_live:logical_and(b:ne(0))
-  return gpu.where(is_valid, a / gpu.where(is_valid, b, 1), 0)
+  return gpu.where(is_live:logical_and(b:ne(0)), a / b, 0)
 end
 
 --- Each gives the next state. All have the iterate `x`, the residual `r`, and its squared norm `square`.
@@ -148,10 +149,14 @@ end
 ---@param ... function?
 ---@return table
 local function iterate(method, state, goal, most, ...)
-  for done = 0, most - state.count:item() - 1 do
-    local goes_on = done % ITERATIONS_PER_LOOK > 0 or state.square:item() > goal
-    if not goes_on then break end
-    state = advance(method, state, goal, ...)
+  local done, allowed, gap, square = 0, most - state.count:item(), USUAL_GAP, state.square:item()
+  while square > goal and done < allowed do
+    for _ = 1, math.min(gap, allowed - done) do state = advance(method, state, goal, ...) end
+    local before = square
+    done, square = done + gap, state.square:item()
+    local forecast = square < before and gap * math.log(goal / square) / math.log(square / before) or math.huge
+    local longest = math.max(USUAL_GAP, MAX_SHARE_OF_DONE * done)
+    gap = math.ceil(math.max(MIN_GAP, math.min(SHARE_OF_FORECAST * forecast, longest)))
   end
   return state
 end
