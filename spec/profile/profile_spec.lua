@@ -93,7 +93,7 @@ describe("gpu.profile", function()
             { lines = false })[1]
           return row.calls - row.untimed, io.open("/proc/self/status"):read("*a"):match("VmHWM:%s*(%d+)")
         end
-        local _, before = run(5000)
+        local _, before = run(100000) -- The heap and the queue reach their usual sizes.
         local calls, after = run(100000)
         print(calls, after - before)]], { ASAN_OPTIONS = "detect_leaks=0:protect_shadow_gap=0:quarantine_size_mb=0" })
       local calls, kibibytes = output:match("^(%d+)\t(%-?%d+)\n$")
