@@ -96,9 +96,7 @@ local function row(each)
     peer = { call = each.name, small = small, large = large },
     prepare = function()
       local run, a, b, c = each.run, unpack(make_all(large))
-      local with_count = { function() finish(run(a)) end, function() finish(run(a, b)) end,
-        function() finish(run(a, b, c)) end }
-      return { ours = harness.repeated(with_count[#large]), warm_up = WARM_UP }
+      return { ours = harness.repeated(function() finish(run(a, b, c)) end), warm_up = WARM_UP }
     end,
     evidence = function(request)
       local made = make_all(small)

@@ -3,13 +3,10 @@
 local C = require("perigee.clib")
 local anchors = require("perigee.anchors")
 local errors = require("perigee.errors")
-local new_table = require("table.new")
 
 local scope = {}
 
 local WEAK_KEYS = { __mode = "k" }
---- Room for this many arrays spares most scopes the rehashing of their tables.
-local USUAL_COUNT = 16
 
 ---@class perigee.Scope
 ---@field made table<perigee.Array, true> Weak, so that a long loop's garbage can still be collected.
@@ -60,43 +57,16 @@ function scope.reachable(results, step)
   return seen
 end
 
----@param self perigee.Scope
----@param value any
-local function hand_on(self, value)
-  if not self.made[value] then return end
-  self.made[value] = nil
-  scope.track(value)
-end
-
 --- Hands the arrays in `results` on to the outer scope.
 ---@param self perigee.Scope
 ---@param results table
 local function hand_on_results(self, results)
-  for value in pairs(scope.reachable(results, next)) do hand_on(self, value) end
-end
-
----@param self perigee.Scope
----@param thread thread|table
----@param ok boolean
----@param ... any The results, or the error.
----@return any ...
-local function close(self, thread, ok, ...)
-  innermost[thread], scope.open = self.outer, scope.open - 1
-  local first, wrapped = ..., false
-  if ok and select("#", ...) == 1 and type(first) ~= "table" then
-    hand_on(self, first)
-  elseif ok then
-    hand_on_results(self, { ... })
-  end
-  for array in pairs(self.made) do
-    if not kept[array] then
-      wrapped = wrapped or C.perix_array_is_wrap(array)
-      C.peri_array_release(array)
+  for value in pairs(scope.reachable(results, next)) do
+    if self.made[value] then
+      self.made[value] = nil
+      scope.track(value)
     end
   end
-  if wrapped then anchors.release_finished() end
-  if not ok then error(first, 0) end
-  return ...
 end
 
 --- Calls `fn` and gives its results. Every array made meanwhile is then freed, after an error too, except those in the
@@ -108,9 +78,21 @@ function scope.run(fn, ...)
   errors.check_function("scope", fn)
   local thread = running()
   ---@type perigee.Scope
-  local self = { made = setmetatable(new_table(0, USUAL_COUNT), WEAK_KEYS), outer = innermost[thread] }
+  local self = { made = setmetatable({}, WEAK_KEYS), outer = innermost[thread] }
+  local function close(...)
+    innermost[thread], scope.open = self.outer, scope.open - 1
+    hand_on_results(self, { ... })
+    local wrapped = false
+    for array in pairs(self.made) do
+      if not kept[array] then
+        wrapped = wrapped or C.perix_array_is_wrap(array)
+        C.peri_array_release(array)
+      end
+    end
+    if wrapped then anchors.release_finished() end
+  end
   innermost[thread], scope.open = self, scope.open + 1
-  return close(self, thread, pcall(fn, ...))
+  return errors.finally(close, pcall(fn, ...))
 end
 
 ---@param where string

@@ -3,9 +3,9 @@
 
 #include "base/embedded.h"
 #include "base/error.h"
+#include "base/strbuf.h"
 
 #include <ctype.h>
-#include <locale.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -78,10 +78,7 @@ static peri_status read_size(const char *name, int64_t *out) {
   *out = 0;
   if (!value || !*value) return PERI_OK;
   char *rest = NULL;
-  const locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0); /* The program's may have a decimal comma. */
-  if (!plain) return FAIL(PERI_OUT_OF_MEMORY, "out of memory: cannot read %s", name);
-  double bytes = strtod_l(value, &rest, plain);
-  freelocale(plain);
+  double bytes = strtod_l(value, &rest, plain_locale());
   const char *unit = *rest ? strchr(units, toupper((unsigned char)*rest)) : NULL;
   if (unit) {
     bytes *= (double)(1ULL << (10U * (unsigned)(unit - units + 1)));

@@ -66,6 +66,9 @@ const char **strbuf_index_words(const strbuf *words, int *count) {
 
 bool has_prefix(const char *string, const char *prefix) { return strncmp(string, prefix, strlen(prefix)) == 0; }
 
+/* glibc gives its built-in object for this name, and so cannot fail. */
+locale_t plain_locale(void) { return newlocale(LC_ALL_MASK, "C", (locale_t)0); }
+
 short_string format_number(double number) {
   short_string out = {"nan"};
   if (isnan(number)) return out;

@@ -4,6 +4,8 @@
 
 #include "perigee.h"
 
+#include <locale.h>
+
 /* Start from {0}. After any append, `data` ends in a NUL that `length` does not count. */
 typedef struct strbuf {
   char *data;
@@ -24,6 +26,8 @@ void strbuf_free(strbuf *self);
 const char **strbuf_index_words(const strbuf *words, int *count);
 
 bool has_prefix(const char *string, const char *prefix);
+/* The "C" locale, which need not be freed. The program's own may have a decimal comma. */
+locale_t plain_locale(void);
 
 /* A short string that is returned by value, for messages: `FAIL(..., "%s", format_bytes(n).chars)`. */
 typedef struct short_string {

@@ -61,15 +61,21 @@ static void *serve(void *unused) {
   return unused;
 }
 
-/* With fewer threads than asked for, the job only takes longer. */
-static void start_threads(int threads) {
+int thread_start(void *(*run)(void *unused)) {
   sigset_t all;
   sigset_t before;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before);
-  for (pthread_t thread; pool.threads < threads && pthread_create(&thread, NULL, serve, NULL) == 0; pool.threads++)
-    pthread_detach(thread);
+  pthread_t thread;
+  const int problem = pthread_create(&thread, NULL, run, NULL);
   pthread_sigmask(SIG_SETMASK, &before, NULL);
+  if (!problem) pthread_detach(thread);
+  return problem;
+}
+
+/* With fewer threads than asked for, the job only takes longer. */
+static void start_threads(int threads) {
+  while (pool.threads < threads && thread_start(serve) == 0) pool.threads++;
 }
 
 void thread_pool_run(int parts, void (*work)(void *context, int part), void *context) {

@@ -18,4 +18,7 @@ void thread_pool_run(int parts, void (*work)(void *context, int part), void *con
 /* memcpy, split among the pool's threads when that is faster. */
 void parallel_memcpy(void *target, const void *source, size_t bytes);
 
+/* Starts a detached thread that takes no signals, and gives 0 or an errno. */
+int thread_start(void *(*run)(void *unused));
+
 #endif

@@ -8,11 +8,10 @@
 #include "base/error.h"
 #include "base/heap.h"
 #include "base/runtime.h"
+#include "base/thread_pool.h"
 
 #include <errno.h>
 #include <math.h>
-#include <pthread.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -84,15 +83,8 @@ static void note_exit(void) { exiting = true; }
 static peri_status start_thread(void) {
   static bool watches_exit;
   if (!watches_exit) watches_exit = atexit(note_exit) == 0;
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  pthread_t thread;
-  const int problem = pthread_create(&thread, NULL, poll_pending, NULL);
-  pthread_sigmask(SIG_SETMASK, &before, NULL);
+  const int problem = thread_start(poll_pending);
   if (problem) return FAIL(PERI_UNAVAILABLE, "cannot start a thread to watch the event: %s", strerror(problem));
-  pthread_detach(thread);
   has_thread = true;
   return PERI_OK;
 }

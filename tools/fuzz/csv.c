@@ -15,10 +15,6 @@ typedef struct bytes {
   int64_t count;
 } bytes;
 
-static void require(bool condition) {
-  if (!condition) __builtin_trap();
-}
-
 static peri_status take(const void *file, int64_t at, void *buffer, int64_t count) {
   const bytes *self = file;
   require(at >= 0 && count >= 0 && at + count <= self->count);

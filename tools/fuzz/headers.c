@@ -15,10 +15,6 @@ typedef struct input {
   int64_t left;
 } input;
 
-static void require(bool condition) {
-  if (!condition) __builtin_trap();
-}
-
 static peri_status take(void *context, void *buffer, int64_t bytes) {
   input *self = context;
   require(bytes >= 0 && bytes <= self->left);

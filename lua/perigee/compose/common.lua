@@ -170,6 +170,11 @@ end
 ---@return perigee.Array
 function common.as(array, dtype) return array.dtype == dtype and array or array:astype(dtype) end
 
+--- The array in float32 if it has 16-bit floats. The copy fuses, so a function is rounded only once, at its end.
+---@param array perigee.Array
+---@return perigee.Array
+function common.widen(array) return handle.dtype(array).half and array:astype("float32") or array end
+
 --- The array as floats of at least 32 bits, so that a function of 16-bit ones is rounded only at its end.
 ---@param array perigee.Array
 ---@return perigee.Array

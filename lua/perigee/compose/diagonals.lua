@@ -16,14 +16,26 @@ local function read_offset(where, offset)
   return type(offset) == "nil" and 0 or args.integer(where, "the offset", offset)
 end
 
+--- How many rows and columns come before a diagonal's first element, and its length.
+---@param rows integer
+---@param columns integer
+---@param k integer
+---@return integer above
+---@return integer left
+---@return integer length
+local function locate(rows, columns, k)
+  local above, left = math.max(-k, 0), math.max(k, 0)
+  return above, left, math.max(0, math.min(rows - above, columns - left))
+end
+
 --- The range that a diagonal takes in a flattened matrix.
 ---@param rows integer
 ---@param columns integer
 ---@param k integer
 ---@return integer[]
 local function flat_range(rows, columns, k)
-  local above, left = math.max(-k, 0), math.max(k, 0)
-  local first, length = above * columns + left + 1, math.min(rows - above, columns - left)
+  local above, left, length = locate(rows, columns, k)
+  local first = above * columns + left + 1
   return length > 0 and { first, first + (length - 1) * (columns + 1), columns + 1 } or { 1, 0 }
 end
 
@@ -33,9 +45,8 @@ end
 ---@return perigee.Array
 function diagonals.diagonal(array, offset)
   common.check("diagonal", array, 2)
-  local k = read_offset("diagonal", offset)
-  local above, left = math.max(-k, 0), math.max(k, 0)
-  local steps, key = common.range(math.max(0, math.min(array:size(-2) - above, array:size(-1) - left)), array), {}
+  local above, left, length = locate(array:size(-2), array:size(-1), read_offset("diagonal", offset))
+  local steps, key = common.range(length, array), {}
   for d = 1, array._rank - 2 do key[d] = {} end
   key[array._rank - 1], key[array._rank] = steps + above, steps + left
   return array[key]

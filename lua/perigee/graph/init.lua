@@ -57,7 +57,7 @@ local function gather(bound, r, ...)
 end
 
 --- Keeps a replay's registers for the next one, and passes its results on. New ones would cost a model with hundreds of
---- arrays more in page faults than all else in the call.
+--- arrays about as much in page faults as all else in the call.
 ---@param self perigee.Graph
 ---@param registers table
 ---@param ... any

@@ -50,10 +50,7 @@ function common.positions(where, what, value)
   return value:maximum(0)
 end
 
---- The array in float32 if it has 16-bit floats. The copy fuses, so a function is rounded only once, at its end.
----@param array perigee.Array
----@return perigee.Array
-function common.widen(array) return handle.dtype(array).half and array:astype("float32") or array end
+common.widen = require("perigee.compose.common").widen
 
 ---@param array perigee.Array
 ---@param like perigee.Array

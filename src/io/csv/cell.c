@@ -25,9 +25,6 @@ static const char *const GROUPING[] = {" ", "'", "\u00a0", "\u202f", "\u2009", "
 static const char *const FORMULA[] = {"=",  "+",      "-",      "@",      "\t",     "\r",
                                       "\n", "\uff1d", "\uff0b", "\uff0d", "\uff20", NULL};
 
-/* glibc gives its built-in object for this name, and so cannot fail. */
-locale_t plain_locale(void) { return newlocale(LC_ALL_MASK, "C", (locale_t)0); }
-
 static bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
 /* A no-break space is common around a number that was pasted from a web page. */

@@ -4,8 +4,6 @@
 
 #include "base/strbuf.h"
 
-#include <locale.h>
-
 typedef enum cell_kind { CELL_TEXT, CELL_MISSING, CELL_WHOLE, CELL_REAL } cell_kind;
 
 typedef struct csv_number {
@@ -37,8 +35,5 @@ const char *cell_unguarded(const char *text);
 
 /* The start of a cell, in quotes, for a message. */
 short_string cell_shown(const char *text);
-
-/* The "C" locale, which need not be freed. */
-locale_t plain_locale(void);
 
 #endif

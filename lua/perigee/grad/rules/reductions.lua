@@ -2,8 +2,8 @@
 
 local args = require("perigee.array.args")
 local gpu = require("perigee")
-local handle = require("perigee.array.handle")
 local shapes = require("perigee.grad.shapes")
+local widen = require("perigee.compose.common").widen
 
 ---@type table<string, perigee.GradRule>
 local rules = {}
@@ -29,17 +29,12 @@ local function define(name, reads, term)
   rules[name] = { is_reduction = true, reads_operands = reads, reads_result = reads, backward = backward }
 end
 
---- A count may not fit in a 16-bit float.
----@param array perigee.Array
----@return perigee.Array
-local function at_least_float32(array) return handle.dtype(array).half and array:astype("float32") or array end
-
 define("sum", false, function(g, _, a) return g:expand(a.shape) end)
 define("mean", false, function(g, _, a, _, count) return (g / count):expand(a.shape) end)
 
 --- Half the gradient of the variance.
 local function deviations(a, kept, count, how)
-  a = at_least_float32(a)
+  a = widen(a)
   return (a - a:mean(kept)):conj() / (count - (type(how) == "table" and how.correction or 0))
 end
 
@@ -50,7 +45,7 @@ define("std", true, function(g, y, ...) return g / where(y:eq(0), 1, y) * deviat
 for name in ("min max findmin findmax"):gmatch("%S+") do
   define(name, true, function(g, y, a, kept)
     local is_extreme = a:eq(y):logical_or(a:isnan())
-    g = at_least_float32(g)
+    g = widen(g) -- A count may not fit in a 16-bit float.
     return where(is_extreme, g / is_extreme:count_nonzero(kept):astype(g.dtype), 0)
   end)
 end
@@ -90,7 +85,7 @@ rules.cumprod = {
 rules.softmax = {
   reads_result = true,
   backward = function(_, g, y, _, dim)
-    g, y = at_least_float32(g), at_least_float32(y)
+    g, y = widen(g), widen(y)
     return { y * (g - (g * y):sum({ dims = dim or -1, keepdims = true })) }
   end,
 }
