@@ -94,6 +94,7 @@ function gc.pace()
   if counters.orphaned > MIN_ORPHANED + counters.live_bytes * ORPHANED_SHARE then C.perix_limit_orphans() end
 end
 
+local MIN_GROWTH_TO_FILL_WAIT = 32 * 2 ^ 20
 local pressure_at_last_wait = 0
 
 --- Called before a wait for the device, to collect in time that the host would spend idle. Dead arrays are then found
@@ -104,7 +105,9 @@ function gc.before_wait()
     run(free_half_budget)
     if C.perix_busy() then scale_budget(0.5) end -- That collection cost nothing, so they may come more often.
   elseif pressure > pressure_at_last_wait and is_running() then
-    collectgarbage("step") -- One step takes about as long as the wait for the shortest kernel.
+    -- One step takes about as long as the wait for the shortest kernel. After large results, steps fill the whole wait.
+    local fills_wait = pressure > pressure_at_last_wait + MIN_GROWTH_TO_FILL_WAIT
+    repeat until collectgarbage("step") or not (fills_wait and C.perix_busy())
   end
   pressure_at_last_wait = counters.pressure
 end

@@ -69,6 +69,16 @@ describe("the collector", function()
       print(math.floor(gpu.stats().live_bytes / 2 ^ 20))]])))
   end)
 
+  it("steps through a whole cycle while sync would wait after a large result, before it is due", function()
+    assert.equal("0\n", (support.run([[
+      local function litter() gpu.empty(2 ^ 20, { memory = "host" }) end
+      require("spec.support.slow").hold(gpu.stream(), 1e9)
+      collectgarbage()
+      litter()
+      gpu.sync()
+      print(math.floor(gpu.stats().live_bytes / 2 ^ 20))]])))
+  end)
+
   it("finds room in garbage, in other sizes and kinds, and behind queued work, before it gives up", function()
     assert.equal("done\n", limited("32M", [[
       local slow = require("spec.support.slow")
