@@ -42,9 +42,10 @@ arity.guarded = {}
 ---@param name string
 ---@param fn function
 ---@param one_result boolean? True if `fn` has one result. That saves a tail call, of which a trace may hold only 15.
+---@param wrap (fun(fn: function): function)? Makes what a call runs in place of `fn`. A trace still sees `fn`.
 ---@return function
-function arity.guard(name, fn, one_result)
-  local limit = arity.of(fn)
+function arity.guard(name, fn, one_result, wrap)
+  local limit, body = arity.of(fn), wrap and wrap(fn) or fn
   if limit == math.huge then return fn end
   local function guard(a, b, c, d, e, f, g, h)
     if dispatch.current and not dispatch.transparent[guard] then
@@ -53,8 +54,8 @@ function arity.guard(name, fn, one_result)
     if count(a, b, c, d, e, f, g, h) > limit then
       arity.check(name, limit, select(limit + 1, a, b, c, d, e, f, g, h))
     end
-    if one_result then return (fn(a, b, c, d, e, f, g, h)) end
-    return fn(a, b, c, d, e, f, g, h)
+    if one_result then return (body(a, b, c, d, e, f, g, h)) end
+    return body(a, b, c, d, e, f, g, h)
   end
   arity.guarded[guard] = fn
   return guard

@@ -259,6 +259,12 @@ void peri_array_release(peri_array *array) {
   runtime_unlock();
 }
 
+void perix_release_all(peri_array *const *arrays, int32_t count) {
+  if (!runtime_enter()) return;
+  for (int i = count - 1; i >= 0; i--) array_release(arrays[i]);
+  runtime_unlock();
+}
+
 static peri_status describe(const peri_array *self, peri_array_spec *out) {
   TRY(array_check(self));
   *out = (peri_array_spec){

@@ -12,6 +12,9 @@ peri_status perix_array_empty(peri_array *out, const peri_array_spec *spec);
 peri_status perix_array_wrap(peri_array *out, const peri_array_spec *spec, void *data, const int64_t *strides,
                              uint32_t flags, peri_owner owner);
 
+/* peri_array_release for each of a list. */
+void perix_release_all(peri_array *const *arrays, int32_t count);
+
 /* ---- Queries ---- */
 
 peri_memory perix_array_memory(const peri_array *array);

@@ -46,11 +46,17 @@ handle.MEMORY_NAMES =
 
 local istype, pace = ffi.istype, gc.pace
 
+--- Where new handles come from while a layer of perigee.nn runs.
+---@type perigee.HandlePool?
+handle.pool = nil
+
 --- An array with no storage yet, for C to fill in.
 ---@return perigee.Array
 function handle.new()
   pace()
-  local array = Array()
+  local array = handle.pool and handle.pool.take()
+  if array then return array end
+  array = Array()
   if scope.open > 0 then scope.track(array) end
   return array
 end

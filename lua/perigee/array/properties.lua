@@ -57,6 +57,7 @@ end
 function properties.keep(array)
   handle.check("keep", array)
   scope.forget(array)
+  if handle.pool then handle.pool.forget(array) end
   return array
 end
 

@@ -4,7 +4,9 @@ local activation = require("perigee.nn.activation")
 local arity = require("perigee.arity")
 local convolution = require("perigee.nn.convolution")
 local dense = require("perigee.nn.dense")
+local dispatch = require("perigee.dispatch")
 local normalisation = require("perigee.nn.normalisation")
+local temporaries = require("perigee.nn.temporaries")
 
 ---@class perigee.nn
 local nn = {
@@ -27,4 +29,9 @@ local nn = {
   avg_pool2d = convolution.avg_pool2d,
 }
 
-return arity.guard_compositions(nn)
+for name, layer in pairs(nn) do
+  nn[name] = arity.guard(name, layer, true, temporaries.freed_after)
+  dispatch.transparent[nn[name]] = true
+end
+
+return nn
