@@ -94,7 +94,7 @@ function gc.pace()
   if counters.orphaned > MIN_ORPHANED + counters.live_bytes * ORPHANED_SHARE then C.perix_limit_orphans() end
 end
 
-local MIN_GROWTH_TO_FILL_WAIT = 32 * 2 ^ 20
+local MIN_GROWTH_TO_FILL_WAIT = 8 * 2 ^ 20
 local pressure_at_last_wait = 0
 
 --- Called before a wait for the device, to collect in time that the host would spend idle. Dead arrays are then found

@@ -110,7 +110,6 @@ function missing.nan_to_num(array, how)
     return missing.nan_to_num(array:real(), how) + missing.nan_to_num(array:imag(), how) * I
   end
   local largest = gpu.finfo(array).max
-  if not how then return filled(array, 0):clip(-largest, largest) end
   local finite = gpu.where(array:eq(-math.huge), chosen.neginf or -largest, filled(array, chosen.nan or 0))
   return gpu.where(array:eq(math.huge), chosen.posinf or largest, finite)
 end
