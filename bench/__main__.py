@@ -68,7 +68,7 @@ def measure(options: argparse.Namespace) -> Message | None:
         print("\n".join(row["name"] for row in rows))
         return None
     run = Run(ours, rows, choose_peers(options.peers, about["on_gpu"]), about["on_gpu"])
-    arguments = shlex.join(options.words + ([f"--peers={options.peers}"] if options.peers else []))
+    arguments = " ".join(options.words + ([f"--peers={options.peers}"] if options.peers else []))
     result: Message = {
         "format": results.FORMAT,
         "date": datetime.date.today().isoformat(),
