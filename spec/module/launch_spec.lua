@@ -186,7 +186,7 @@ describe("a launch", function()
   end)
 
   it("is compiled whole by the JIT, and allocates nothing", function()
-    local output, code = support.run(([[
+    local program = ([[
       local step, x = gpu.module(%q):kernel("step"), gpu.zeros({ 4 })
       local config, p = { threads = { 1, 1 }, shared = 0 }, { dt = 1, gravity = { 0, 1, 0 }, n = 4, x = x, on = true }
       local function run() for i = 1, 2000 do p.n = i; step:launch(config, p, x) end end
@@ -194,8 +194,15 @@ describe("a launch", function()
       collectgarbage("stop")
       local before = collectgarbage("count")
       run()
-      io.write(math.floor((collectgarbage("count") - before) * 1024 / 2000))]]):format(SOURCE))
-    assert.same({ "0", 0 }, { output, code })
+      io.write(math.floor((collectgarbage("count") - before) * 1024 / 2000))]]):format(SOURCE)
+    -- LuaJIT's heuristics are partly random: in one process of forty it compiles the loop late, or not whole.
+    local output, code
+    for _ = 1, 5 do
+      output, code = support.run(program)
+      assert.equal(0, code, output)
+      if output == "0" then break end
+    end
+    assert.equal("0", output)
   end)
 
   it("runs on the device of its stream, else of its arrays, and again after a reset", function()
